@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/cudnn_frontend_version.h version_lines REGEX "define CUDNN_FRONTEND_(MAJOR|MINOR|PATCH)_VERSION")
+string(REGEX MATCHALL "[0-9]+" version_numbers "${version_lines}")
+list(JOIN version_numbers "." version)
+project(cudnn_frontend VERSION ${version} LANGUAGES CXX)
+
+option(CUDNN_FRONTEND_SKIP_JSON_LIB "Leave out nlohmann_json and the overloads that take it" OFF)
+option(CUDNN_FRONTEND_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
+option(CUDNN_FRONTEND_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(CUDNN_FRONTEND_BUILD_PYTHON_BINDINGS "Build the Python module" OFF)
+
+include(GNUInstallDirs)
+include(cmake/cudnn_frontend_cuda.cmake)
+include(cmake/packages.cmake)
+
+# Headers only: a program links cudnn_frontend::backend as well, or loads cuDNN at run time.
+add_library(cudnn_frontend INTERFACE)
+add_library(cudnn_frontend::cudnn_frontend ALIAS cudnn_frontend)
+target_compile_features(cudnn_frontend INTERFACE cxx_std_17)
+target_include_directories(cudnn_frontend INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(cudnn_frontend INTERFACE cudnn_frontend::cuda_headers ${CMAKE_DL_LIBS})
+if(CUDNN_FRONTEND_SKIP_JSON_LIB)
+    target_compile_definitions(cudnn_frontend INTERFACE CUDNN_FRONTEND_SKIP_JSON_LIB)
+else()
+    cudnn_frontend_need(nlohmann_json 3.10 https://github.com/nlohmann/json/releases/download/v3.12.0/json.tar.xz)
+    target_link_libraries(cudnn_frontend INTERFACE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+endif()
+
+if(MSVC)
+    set(CUDNN_FRONTEND_WARNINGS /W4)
+else()
+    set(CUDNN_FRONTEND_WARNINGS -Wall -Wextra -Wpedantic)
+endif()
+if(CUDNN_FRONTEND_BUILD_PYTHON_BINDINGS)
+    add_subdirectory(python)
+endif()
+if(CUDNN_FRONTEND_BUILD_SAMPLES)
+    add_subdirectory(samples)
+endif()
+if(CUDNN_FRONTEND_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(test)
+endif()
+
+include(cmake/install.cmake)

@@ -1,0 +1,122 @@
+// The machinery that derives an enum's members, names and backend values from one list.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <ostream>
+#include <string>
+
+#include "config.h"
+
+namespace cudnn_frontend::detail {
+
+constexpr int NO_BACKEND_VALUE = -1;
+
+/// A backend value that has no member here travels as this offset plus itself. Users store such numbers.
+constexpr int64_t UNNAMED_VALUE_OFFSET = 100000;
+
+struct EnumEntry {
+    char const* name;
+    int64_t value;
+    int backend;
+    int since;  ///< The first cuDNN that takes the value; 0 for any.
+};
+
+struct EnumInfo {
+    char const* type_name;
+    int backend_type;  ///< A cudnnBackendAttributeType_t.
+    EnumEntry const* first;
+    size_t count;
+
+    EnumEntry const* begin() const { return first; }
+    EnumEntry const* end() const { return first + count; }
+
+    CUDNN_FRONTEND_OUTLINED EnumEntry const* find(int64_t value) const {
+        for (auto const& entry : *this) {
+            if (entry.value == value) return &entry;
+        }
+        return nullptr;
+    }
+
+    EnumEntry const* find(std::string const& name) const {
+        for (auto const& entry : *this) {
+            if (name == entry.name) return &entry;
+        }
+        return nullptr;
+    }
+
+    /// The member's name, or the number where there is none.
+    CUDNN_FRONTEND_OUTLINED std::string name_of(int64_t value) const {
+        auto const* entry = find(value);
+        return entry ? entry->name : std::to_string(value);
+    }
+
+    int to_backend(int64_t value) const {
+        if (auto const* entry = find(value)) return entry->backend;
+        bool const carried = value >= UNNAMED_VALUE_OFFSET && value - UNNAMED_VALUE_OFFSET <= INT32_MAX;
+        return carried ? static_cast<int>(value - UNNAMED_VALUE_OFFSET) : NO_BACKEND_VALUE;
+    }
+
+    int64_t from_backend(int backend) const {
+        for (auto const& entry : *this) {
+            if (entry.backend == backend) return entry.value;
+        }
+        return UNNAMED_VALUE_OFFSET + backend;
+    }
+};
+
+template <class Enum>
+int to_backend(Enum value) {
+    return _enum_info(value).to_backend(static_cast<int64_t>(value));
+}
+
+template <class Enum>
+Enum from_backend(int backend) {
+    return static_cast<Enum>(_enum_info(Enum{}).from_backend(backend));
+}
+
+template <class Json, class Enum>
+void enum_to_json(Json& json, Enum value) {
+    if (auto const* entry = _enum_info(value).find(static_cast<int64_t>(value))) {
+        json = entry->name;
+    } else {
+        json = static_cast<int64_t>(value);
+    }
+}
+
+template <class Json, class Enum>
+void enum_from_json(Json const& json, Enum& value) {
+    auto const* entry = json.is_string() ? _enum_info(value).find(json.template get<std::string>()) : nullptr;
+    // An unknown name is no number either, so the JSON library reports it.
+    value = static_cast<Enum>(entry ? entry->value : json.template get<int64_t>());
+}
+
+}  // namespace cudnn_frontend::detail
+
+// A list calls X(member, backend value, first cuDNN version) for each member.
+#define CUDNN_FRONTEND_ENUM_MEMBER(name, backend, since) name,
+#define CUDNN_FRONTEND_ENUM_ENTRY(name, backend, since) {#name, static_cast<int64_t>(Enum::name), backend, since},
+
+#define CUDNN_FRONTEND_ENUM_INFO(Name, backend_type, LIST)                                            \
+    inline ::cudnn_frontend::detail::EnumInfo const& _enum_info(Name) {                               \
+        using Enum = Name;                                                                            \
+        static constexpr ::cudnn_frontend::detail::EnumEntry entries[] = {LIST(CUDNN_FRONTEND_ENUM_ENTRY)}; \
+        static constexpr ::cudnn_frontend::detail::EnumInfo info = {#Name, backend_type, entries,     \
+                                                                    sizeof entries / sizeof entries[0]}; \
+        return info;                                                                                  \
+    }                                                                                                 \
+    inline std::ostream& operator<<(std::ostream& out, Name value) {                                  \
+        return out << _enum_info(value).name_of(static_cast<int64_t>(value));                         \
+    }                                                                                                 \
+    template <class Json>                                                                             \
+    void to_json(Json& json, Name const& value) {                                                     \
+        ::cudnn_frontend::detail::enum_to_json(json, value);                                          \
+    }                                                                                                 \
+    template <class Json>                                                                             \
+    void from_json(Json const& json, Name& value) {                                                   \
+        ::cudnn_frontend::detail::enum_from_json(json, value);                                        \
+    }
+
+#define CUDNN_FRONTEND_ENUM(Name, backend_type, LIST)   \
+    enum class Name { LIST(CUDNN_FRONTEND_ENUM_MEMBER) }; \
+    CUDNN_FRONTEND_ENUM_INFO(Name, backend_type, LIST)

@@ -1,0 +1,111 @@
+// The pass that replaces composite nodes by primitive ones. It never changes a tensor of the user's.
+#pragma once
+
+#include "tensor_index.h"
+
+namespace cudnn_frontend::detail {
+
+/// An engine with its knobs, as parallel lists of KnobType_t numbers and values.
+struct EngineChoice {
+    int64_t engine = -1;
+    Dims knobs;
+    Dims values;
+};
+
+/// Where the memory of a real tensor that the user never sees comes from.
+struct Placement {
+    Tensor source;            ///< A tensor of the user's, or null for the workspace.
+    int64_t offset = 0;       ///< Bytes into the source.
+    bool transposed = false;  ///< The last two axes are the source's, swapped.
+    int64_t bytes = 0;        ///< Size in the workspace.
+    bool zeroed = false;      ///< Cleared before each launch.
+    std::string contents;     ///< Copied from the host before each launch.
+};
+
+class Expansion {
+public:
+    CUDNN_FRONTEND_OUTLINED Expansion(Settings const& graph_settings, Nodes const& nodes) : settings(graph_settings) {
+        for (auto const& node : nodes) {
+            PortList const ports(*node);
+            for (auto const& use : ports.uses) {
+                bool const seen = uses_.has(*use.tensor);
+                if (!use.port.is_input()) {
+                    uses_.set(*use.tensor, WRITTEN);
+                } else if (uses_.find(*use.tensor) != WRITTEN) {
+                    uses_.set(*use.tensor, seen ? READ_OFTEN : READ_ONCE);
+                }
+            }
+        }
+    }
+
+    /// Appends the primitive form of `nodes`. It recurses only as deep as composites are made of composites.
+    CUDNN_FRONTEND_OUTLINED void flatten(Nodes const& nodes, Nodes& primitives) {
+        for (auto const& node : nodes) {
+            Nodes parts;
+            if (node->expand(*this, parts)) {
+                flatten(parts, primitives);
+            } else {
+                primitives.push_back(node);
+            }
+        }
+    }
+
+    /// Another description of the source's memory, under a uid of its own.
+    CUDNN_FRONTEND_OUTLINED Tensor alias(Tensor const& source, Dims const& dims, Dims const& strides,
+                                         int64_t offset = 0) {
+        Tensor view = make_tensor(*source);
+        view->set_dim(dims).set_stride(strides).clear_uid();
+        Placement placement;
+        if (Placement const* inner = find(source)) placement = *inner;
+        if (!placement.source) placement.source = source;
+        placement.offset += offset;
+        place(view, placement);
+        return view;
+    }
+
+    /// The same tensor to cuDNN, with other dims and strides. It keeps the uid, which is the only link to a producer,
+    /// unless cuDNN would then meet one input uid with two descriptions.
+    CUDNN_FRONTEND_OUTLINED Tensor redescribe(Tensor const& source, Dims const& dims, Dims const& strides) {
+        Tensor view = alias(source, dims, strides);
+        if (uses_.find(source) != READ_OFTEN && source->has_uid()) view->set_uid(source->get_uid());
+        return view;
+    }
+
+    CUDNN_FRONTEND_OUTLINED Tensor transposed(Tensor const& source) {
+        Tensor view = redescribe(source, swap_last_two(data(source).dim), swap_last_two(data(source).stride));
+        placements_.back().transposed = !placements_.back().transposed;
+        return view;
+    }
+
+    /// Makes `tensor` real, in the workspace.
+    CUDNN_FRONTEND_OUTLINED Tensor in_workspace(Tensor tensor, int64_t bytes, bool zeroed = false,
+                                                std::string const& contents = {}) {
+        tensor->set_output(true);
+        place(tensor, {nullptr, 0, false, bytes, zeroed, contents});
+        return tensor;
+    }
+
+    Placement const* find(Tensor const& tensor) const {
+        size_t const position = positions_.find(tensor);
+        return position == IndexMap::ABSENT ? nullptr : &placements_[position];
+    }
+
+    Settings const& settings;
+    EngineChoice required_engine;  ///< Replaces the heuristics, where only one configuration is right.
+
+private:
+    enum Use : size_t { READ_ONCE, READ_OFTEN, WRITTEN };
+
+    CUDNN_FRONTEND_OUTLINED void place(Tensor const& tensor, Placement const& placement) {
+        positions_.set(tensor, placements_.size());
+        placements_.push_back(placement);
+        placed_.push_back(tensor);
+    }
+
+    IndexMap uses_;
+    IndexMap positions_;
+    std::vector<Placement> placements_;
+    Tensors placed_;  // Keeps the addresses in `positions_` from being reused.
+};
+
+}  // namespace cudnn_frontend::detail

@@ -1,0 +1,90 @@
+// The pass that turns primitive nodes into backend descriptors.
+#pragma once
+
+#include "tensor_index.h"
+
+namespace cudnn_frontend::detail {
+
+class Lowering {
+public:
+    struct Binding {
+        Gated attribute;
+        Tensor const& tensor;
+    };
+
+    explicit Lowering(Uids& uids) : uids_(uids) {}
+
+    /// An operation descriptor with its tensors set. Null tensors are left out.
+    CUDNN_FRONTEND_OUTLINED Descriptor operation(Gated type, std::initializer_list<Binding> ports) {
+        Descriptor op(type, "operation");
+        for (auto const& port : ports) {
+            if (port.tensor) op.set(port.attribute, descriptor(port.tensor));
+        }
+        return op;
+    }
+
+    /// The node's finalized operation.
+    CUDNN_FRONTEND_OUTLINED Descriptor finished(Node const& node) { return node.lower(*this).finalize(); }
+
+    /// An operation graph, not yet finalized.
+    CUDNN_FRONTEND_OUTLINED Descriptor graph(Nodes const& nodes) {
+        Descriptor whole(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, "operation graph");
+        std::vector<Descriptor> operations;
+        for (auto const& node : nodes) {
+            operations.push_back(finished(*node));
+            if (!operations.back().ok()) return whole.reject(node->blame(operations.back().error()));
+        }
+        return whole.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
+    }
+
+    /// One descriptor for each tensor serves all operations.
+    CUDNN_FRONTEND_OUTLINED Descriptor descriptor(Tensor const& tensor) {
+        if (!positions_.has(tensor)) {
+            Descriptor made = describe(data(tensor));
+            if (!made.ok()) made = Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR, "tensor")
+                                       .reject(within({"tensor ", tensor}, made.error()));
+            positions_.set(tensor, tensors_.size());
+            tensors_.push_back(tensor);
+            descriptors_.push_back(made);
+        }
+        return descriptors_[positions_.find(tensor)];
+    }
+
+    int64_t uid(Tensor const& tensor) { return uids_.assign(data(tensor)), data(tensor).uid; }
+
+    /// Every tensor that cuDNN was told of.
+    Tensors const& tensors() const { return tensors_; }
+
+private:
+    Descriptor describe(TensorData& t) {
+        uids_.assign(t);
+        Descriptor d(CUDNN_BACKEND_TENSOR_DESCRIPTOR, "descriptor");
+        d.set(CUDNN_ATTR_TENSOR_DATA_TYPE, t.type)
+            .set(CUDNN_ATTR_TENSOR_DIMENSIONS, t.dim)
+            .set(CUDNN_ATTR_TENSOR_STRIDES, t.stride)
+            .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, t.uid)
+            .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, t.alignment)
+            .set_unless_default(CUDNN_ATTR_TENSOR_IS_VIRTUAL, t.is_virtual, false)
+            .set_unless_default(CUDNN_ATTR_TENSOR_IS_BY_VALUE, t.by_value, false)
+            .set_unless_default(CUDNN_ATTR_TENSOR_REORDERING_MODE, t.reordering, TensorReordering_t::NONE)
+            .set_unless_default(CUDNN_ATTR_TENSOR_VECTOR_COUNT, t.vector_count, int64_t{1})
+            .set_unless_default(CUDNN_ATTR_TENSOR_VECTORIZED_DIMENSION, t.vector_dimension, int64_t{-1});
+        if (t.ragged_offset) {
+            d.set(CUDNN_ATTR_TENSOR_RAGGED_OFFSET_DESC, descriptor(t.ragged_offset))
+                .set_unless_default(CUDNN_FRONTEND_SINCE(92400, CUDNN_ATTR_TENSOR_RAGGED_OFFSET_MULTIPLIER),
+                                    t.ragged_multiplier, int64_t{1});
+        }
+        int64_t const constant = t.constant ? t.constant.bytes() : 0;
+        if (t.constant) {
+            d.set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_TENSOR_CONSTANT_VALUE), CUDNN_TYPE_VOID_PTR, 1, &constant);
+        }
+        return d.finalize();
+    }
+
+    Uids& uids_;
+    IndexMap positions_;
+    Tensors tensors_;
+    std::vector<Descriptor> descriptors_;
+};
+
+}  // namespace cudnn_frontend::detail

@@ -1,0 +1,139 @@
+// The base class of operations.
+#pragma once
+
+#include <functional>
+
+#include "attributes.h"
+#include "context.h"
+
+namespace cudnn_frontend {
+namespace graph {
+class Graph;
+}
+
+namespace detail {
+
+class Expansion;
+class Inference;
+class Lowering;
+class Node;
+
+using NodePtr = std::shared_ptr<Node>;
+using Nodes = std::vector<NodePtr>;
+
+/// A tensor in an argument list, by reference.
+struct Operand {
+    Operand(Tensor const& argument) : tensor(argument) {}
+    Tensor const& tensor;
+};
+using Operands = std::initializer_list<Operand>;
+
+/// One operation. The passes call it in the order of the members below, and put its label in front of its errors.
+class Node {
+public:
+    CUDNN_FRONTEND_OUTLINED Node(char const* operation_name, CommonAttributes const& attributes)
+        : operation(operation_name), name(attributes.name), compute_type(attributes.compute_data_type) {}
+    Node(Node const&) = delete;
+    Node& operator=(Node const&) = delete;
+    CUDNN_FRONTEND_OUTLINED virtual ~Node() = default;
+
+    /// Lists the ports and fields.
+    virtual void describe(Fields& f) = 0;
+
+    /// Refuses, when the node is added, what no later change to its tensors could make work.
+    virtual error_t admit(Settings const& /*settings*/) const { return {}; }
+
+    /// Checks the inputs, which are complete by now, and fills in the outputs' shapes.
+    virtual error_t infer(Inference& inference) = 0;
+
+    /// Refuses a valid node that this GPU or cuDNN cannot run. Zero-element graphs skip it.
+    virtual error_t check_support(Settings const& /*settings*/) const { return {}; }
+
+    /// Appends the nodes that stand for this one and returns true, or returns false to be lowered as it is.
+    virtual bool expand(Expansion& /*expansion*/, Nodes& /*out*/) const { return false; }
+
+    /// The backend operation, not yet finalized. A node that always expands has none.
+    virtual Descriptor lower(Lowering& /*lowering*/) const { return {}; }
+
+    DataType_t compute() const { return compute_type != DataType_t::NOT_SET ? compute_type : types.compute; }
+
+    CUDNN_FRONTEND_COLD error_t blame(error_t const& error) const {
+        return within({operation, " '", name, "'"}, error);
+    }
+
+    char const* const operation;  ///< The name of the Graph method. Its upper case is the JSON tag.
+    std::string name;
+    DataType_t compute_type;
+    DefaultTypes types;  ///< The graph's, when the node was added.
+    bool names_inputs = false;
+
+protected:
+    error_t require_compute_type() const {
+        CUDNN_FRONTEND_REQUIRE(compute() != DataType_t::NOT_SET, ATTRIBUTE_NOT_SET,
+                               "it has no compute type; call set_compute_data_type on it or on the graph");
+        return {};
+    }
+};
+
+/// A node that holds its operation's attribute object.
+template <class Attrs>
+class NodeOf : public Node {
+public:
+    using In = typename Attrs::input_names;
+    using Out = typename Attrs::output_names;
+
+    NodeOf(char const* operation_name, Attrs const& attributes) : Node(operation_name, attributes), a(attributes) {}
+
+    Tensor& port(In key) { return a.inputs[key]; }
+    Tensor& port(Out key) { return a.outputs[key]; }
+    Tensor const& port(In key) const { return a.inputs[key]; }
+    Tensor const& port(Out key) const { return a.outputs[key]; }
+
+    Attrs a;
+};
+
+CUDNN_FRONTEND_OUTLINED inline NodePtr own(Node* node) { return NodePtr(node); }
+
+using ScoreMod = std::function<Tensor(std::shared_ptr<graph::Graph>, Tensor)>;
+
+/// The operations that a user's callback adds between one input and one output. The callback runs once, at the first
+/// validation, and again only if the input's dims change. A subgraph read from JSON has none.
+struct Subgraph {
+    ScoreMod callback;
+    Tensor input;
+    Tensor output;
+    Nodes nodes;
+
+    Subgraph() = default;
+    CUDNN_FRONTEND_OUTLINED Subgraph(Subgraph const&) = default;
+    CUDNN_FRONTEND_OUTLINED Subgraph& operator=(Subgraph const&) = default;
+    CUDNN_FRONTEND_OUTLINED ~Subgraph() = default;
+
+    explicit operator bool() const { return callback || output; }
+};
+
+/// One entry of a node's list of ports.
+struct PortUse {
+    Port port;
+    Tensor* tensor;
+};
+
+/// A node's ports and subgraphs, in the order of `describe`.
+class PortList final : Fields {
+public:
+    CUDNN_FRONTEND_OUTLINED explicit PortList(Node& node) { node.describe(*this); }
+    CUDNN_FRONTEND_OUTLINED ~PortList() = default;
+
+    std::vector<PortUse> uses;
+    Subgraph* subgraphs[2] = {};
+
+private:
+    void port(Port const& entry, Tensor& tensor) override { uses.push_back({entry, &tensor}); }
+
+    void subgraph(char const*, Subgraph& body) override {
+        if (body) subgraphs[subgraphs[0] ? 1 : 0] = &body;
+    }
+};
+
+}  // namespace detail
+}  // namespace cudnn_frontend

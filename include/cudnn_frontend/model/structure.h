@@ -1,0 +1,115 @@
+// A graph's tensors and nodes, and the checks on the whole.
+#pragma once
+
+#include "inference.h"
+
+namespace cudnn_frontend::detail {
+
+struct Structure {
+    Nodes nodes;       ///< In creation order, which is also the order of the data flow.
+    Tensors declared;  ///< Those made with `Graph::tensor`, used or not.
+
+    /// Appends the node, and creates its results in the order of its ports.
+    CUDNN_FRONTEND_OUTLINED Tensors add(NodePtr const& node, Settings const& settings) {
+        if (node->name.empty()) node->name = concat({nodes.size()});
+        node->types = settings.types;
+        Tensors results;
+        PortList const ports(*node);
+        for (auto const& use : ports.uses) {
+            Tensor& tensor = *use.tensor;
+            bool const is_result = use.port.role == Port::RESULT || use.port.role == Port::UNWANTED_RESULT;
+            if (is_result) {
+                tensor = use.port.role == Port::RESULT ? make_tensor() : nullptr;
+                if (tensor) tensor->set_is_virtual(true);
+                results.push_back(tensor);
+            }
+            if (tensor && data(tensor).name.empty() && (is_result || node->names_inputs)) {
+                data(tensor).name = concat({node->name, "::", use.port.name});
+            }
+        }
+        nodes.push_back(node);
+        return results;
+    }
+
+    /// Those that operations use, then the others.
+    CUDNN_FRONTEND_OUTLINED TensorIndex all_tensors() const {
+        TensorIndex index(nodes);
+        index.add(declared);
+        return index;
+    }
+
+    /// Gives a uid to each tensor that operations use.
+    CUDNN_FRONTEND_OUTLINED error_t assign_uids(Uids& uids) const {
+        CHECK_CUDNN_FRONTEND_ERROR(uids.reserve(all_tensors().all()));
+        TensorIndex const used(nodes);
+        for (auto const& tensor : used.all()) uids.assign(data(tensor));
+        return {};
+    }
+
+    bool has_untraced_callback() const {
+        for (auto const& node : nodes) {
+            PortList const ports(*node);
+            for (Subgraph const* body : ports.subgraphs) {
+                if (body && !body->output) return true;
+            }
+        }
+        return false;
+    }
+};
+
+/// What validation learns about a graph as a whole.
+struct Verdict {
+    bool has_output = false;
+    bool zero_element = false;
+};
+
+CUDNN_FRONTEND_OUTLINED inline error_t check_support(Nodes const& nodes, Settings const& settings) {
+    for (auto const& node : nodes) {
+        error_t result = node->check_support(settings);
+        PortList const ports(*node);
+        for (Subgraph const* body : ports.subgraphs) {
+            if (body && result.is_good()) result = check_support(body->nodes, settings);
+        }
+        if (result.is_bad()) return node->blame(result);
+    }
+    return {};
+}
+
+CUDNN_FRONTEND_OUTLINED inline error_t check_gates(Tensor const& tensor, Versions const& available) {
+    TensorData const& t = data(tensor);
+    auto const since = static_cast<size_t>(_enum_info(t.type).find(static_cast<int64_t>(t.type))->since);
+    CHECK_CUDNN_FRONTEND_ERROR(available.require(since, {"tensor ", tensor, ": type ", t.type}));
+    return t.constant ? available.require(92200, {"tensor ", tensor, ": a compile-time constant"}) : error_t{};
+}
+
+CUDNN_FRONTEND_OUTLINED inline error_t validate(Structure const& structure, Settings const& settings,
+                                                Inference::Tracer tracer, Verdict& verdict) {
+    Inference inference(settings, tracer);
+    CHECK_CUDNN_FRONTEND_ERROR(inference.run(structure.nodes));
+    // A tensor that no operation uses may stay incomplete, unless tensors are all that there is to check.
+    if (structure.nodes.empty()) {
+        for (auto const& tensor : structure.declared) CHECK_CUDNN_FRONTEND_ERROR(tensor->validate());
+    }
+    CHECK_CUDNN_FRONTEND_ERROR(Uids().reserve(structure.all_tensors().all()));
+
+    TensorIndex const used(structure.nodes);
+    Tensor empty;
+    Tensor filled_output;
+    for (auto const& tensor : used.all()) {
+        bool const is_output = is_real(tensor) && inference.is_result(tensor);
+        verdict.has_output = verdict.has_output || is_output;
+        if (tensor->get_volume() == 0 && !empty) empty = tensor;
+        if (tensor->get_volume() > 0 && is_output) filled_output = tensor;
+    }
+    CUDNN_FRONTEND_REQUIRE(!empty || !filled_output, GRAPH_NOT_SUPPORTED, "tensor ", empty,
+                           " has no elements, but output ", filled_output,
+                           " has some; cuDNN takes no dim of 0, so fill that output yourself");
+    verdict.zero_element = empty && verdict.has_output;
+    if (empty) return {};
+
+    Versions const available = versions();
+    for (auto const& tensor : used.all()) CHECK_CUDNN_FRONTEND_ERROR(check_gates(tensor, available));
+    return check_support(structure.nodes, settings);
+}
+
+}  // namespace cudnn_frontend::detail

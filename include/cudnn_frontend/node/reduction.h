@@ -1,0 +1,88 @@
+// Reduction along the axes on which the result's dims are smaller than the input's.
+#pragma once
+
+#include "operation.h"
+
+namespace cudnn_frontend {
+namespace detail {
+class ReductionNode;
+}
+
+namespace graph {
+
+class Reduction_attributes : public detail::Attributes<Reduction_attributes> {
+public:
+    enum class input_names { X };
+    enum class output_names { Y };
+    detail::Ports<input_names::X> inputs;
+    detail::Ports<output_names::Y> outputs;
+
+    Reduction_attributes& set_mode(ReductionMode_t mode) { return assign(mode_, mode); }
+
+    template <class Mode = ReductionMode_t>
+    std::optional<Mode> get_mode() const {
+        return mode_ == ReductionMode_t::NOT_SET ? std::optional<Mode>() : std::optional<Mode>(mode_);
+    }
+
+    /// Needs cuDNN 9.11.
+    Reduction_attributes& set_is_deterministic(bool value) { return assign(deterministic_, value); }
+    bool get_is_deterministic() const { return deterministic_; }
+
+private:
+    friend class detail::ReductionNode;
+    ReductionMode_t mode_ = ReductionMode_t::NOT_SET;
+    bool deterministic_ = false;
+};
+
+}  // namespace graph
+
+namespace detail {
+
+class ReductionNode final : public NodeOf<graph::Reduction_attributes> {
+public:
+    explicit ReductionNode(graph::Reduction_attributes const& attributes = {}) : NodeOf("reduction", attributes) {}
+
+    void describe(Fields& f) override {
+        f.input("X", port(In::X));
+        f.result("Y", port(Out::Y));
+        f.field("mode", a.mode_);
+        f.field("is_deterministic", a.deterministic_);
+    }
+
+    error_t infer(Inference&) override {
+        CUDNN_FRONTEND_REQUIRE(a.mode_ != ReductionMode_t::NOT_SET, ATTRIBUTE_NOT_SET, "it has no mode; call set_mode");
+        CHECK_CUDNN_FRONTEND_ERROR(require_compute_type());
+        Dims const& from = data(port(In::X)).dim;
+        TensorData& y = data(port(Out::Y));
+        y.suggest(from, channels_last(from));
+        CUDNN_FRONTEND_REQUIRE(y.rank() == from.size(), INVALID_VALUE, "Y ", port(Out::Y), " must have the rank of X ",
+                               port(In::X), ", with 1 on each reduced axis");
+        for (size_t i = 0; i < from.size(); ++i) {
+            CUDNN_FRONTEND_REQUIRE(y.dim[i] == from[i] || y.dim[i] == 1 ||
+                                       (y.dim[i] > 0 && from[i] > 0 && from[i] % y.dim[i] == 0),
+                                   INVALID_VALUE, "axis ", i, " of X ", port(In::X), " cannot be reduced from ", from[i],
+                                   " to ", y.dim[i], " (Y ", port(Out::Y), ")");
+        }
+        return {};
+    }
+
+    error_t check_support(Settings const&) const override {
+        return a.deterministic_ ? versions().require(91100, {"a deterministic reduction"}) : error_t{};
+    }
+
+    Descriptor lower(Lowering& lowering) const override {
+        Descriptor reduction(CUDNN_BACKEND_REDUCTION_DESCRIPTOR, "reduction settings");
+        reduction.set(CUDNN_ATTR_REDUCTION_COMP_TYPE, compute())
+            .set(CUDNN_ATTR_REDUCTION_OPERATOR, a.mode_)
+            .set_unless_default(CUDNN_FRONTEND_SINCE(91100, CUDNN_ATTR_REDUCTION_IS_DETERMINISTIC), a.deterministic_,
+                                false);
+        return lowering
+            .operation(CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR,
+                       {{CUDNN_ATTR_OPERATION_REDUCTION_XDESC, port(In::X)},
+                        {CUDNN_ATTR_OPERATION_REDUCTION_YDESC, port(Out::Y)}})
+            .set(CUDNN_ATTR_OPERATION_REDUCTION_DESC, reduction.finalize());
+    }
+};
+
+}  // namespace detail
+}  // namespace cudnn_frontend

@@ -1,0 +1,146 @@
+// One attention node's tensors, options and sizes, as its checks and expansions see them.
+#pragma once
+
+#include "attributes.h"
+#include "support.h"
+
+namespace cudnn_frontend::detail {
+
+enum class Pass { FORWARD, BACKWARD };
+enum class Precision { BITS_16, FP8, MXFP8 };
+
+class AttentionProblem {
+public:
+    using In = AttentionInput;
+    using Out = AttentionOutput;
+
+    /// The sizes are 0 while Q, K or V has no rank-4 dims.
+    CUDNN_FRONTEND_OUTLINED AttentionProblem(Node const& attention, AttentionData const& attributes, Pass pass,
+                                             Precision precision)
+        : node(attention),
+          options(attributes._options),
+          backward(pass == Pass::BACKWARD),
+          fp8(precision != Precision::BITS_16),
+          mx(precision == Precision::MXFP8),
+          data_(attributes) {
+        if (!is_4d(in(In::Q)) || !is_4d(in(In::K)) || !is_4d(in(In::V))) return;
+        b = dim(In::Q, 0);
+        hq = dim(In::Q, 1);
+        hk = dim(In::K, 1);
+        hv = dim(In::V, 1);
+        sq = dim(In::Q, 2);
+        skv = key_length();
+        d = dim(In::Q, 3);
+        dv = dim(In::V, 3);
+    }
+
+    Tensor const& in(In key) const { return data_.inputs[key]; }
+    Tensor const& out(Out key) const { return data_.outputs[key]; }
+    int64_t dim(In key, size_t axis) const { return data(in(key)).dim[axis]; }
+    static bool is_4d(Tensor const& tensor) { return tensor && data(tensor).rank() == 4; }
+
+    DataType_t io() const { return data(in(In::Q)).type; }
+    CUDNN_FRONTEND_OUTLINED Dims scores() const { return {b, hq, sq, skv}; }
+    CUDNN_FRONTEND_OUTLINED Dims rows() const { return {b, hq, sq, 1}; }
+    bool paged() const { return in(In::Page_table_K) || in(In::Page_table_V); }
+    Tensor const& stats() const { return backward ? in(In::Stats) : out(Out::Stats); }
+
+    /// What the attributes alone say. Tensors may still change.
+    CUDNN_FRONTEND_OUTLINED AttentionFacts early_facts(Settings const& settings) const {
+        AttentionFacts f;
+        Versions const available = versions();
+        f.sm = settings.sm();
+        f.version = static_cast<int64_t>(available.running);
+        f.usable = static_cast<int64_t>(available.has(available.running) ? available.running : available.compiled);
+        f.backward = backward;
+        f.fp8 = fp8;
+        f.mx = mx;
+        f.left = options.left_bound.has_value();
+        f.right = options.right_bound.has_value();
+        f.causal = f.right && *options.right_bound == 0;
+        f.bottom_right = options.alignment == DiagonalAlignment_t::BOTTOM_RIGHT;
+        f.padding = options.padding;
+        f.lengths = in(In::SEQ_LEN_Q) || in(In::SEQ_LEN_KV);
+        f.cumulative = in(In::CU_SEQ_LEN_Q) || in(In::CU_SEQ_LEN_KV);
+        f.mixed_lengths = f.cumulative && f.lengths;
+        f.paged = paged();
+        f.block_mask = in(In::Block_mask) != nullptr;
+        f.bias = in(In::Bias) != nullptr;
+        f.dbias = out(Out::dBias) != nullptr;
+        f.alibi = options.alibi;
+        f.score_mod = options.score_mod || options.score_mod_bprop;
+        f.philox = options.dropout.has_value();
+        f.dropout_mask = in(In::Dropout_mask) != nullptr;
+        f.dropout = f.dropout_mask || options.dropout.value_or(0) != 0;
+        f.rng_dump = out(Out::RNG_DUMP) != nullptr;
+        f.sink = in(In::SINK_TOKEN) != nullptr;
+        f.dsink = out(Out::DSINK_TOKEN) != nullptr;
+        f.stats = options.stats;
+        f.max = out(Out::Max) != nullptr;
+        f.sum_exp = out(Out::Sum_exp) != nullptr;
+        f.stats_log2 = options.stats_log2;
+        f.deterministic = options.deterministic;
+        f.dynamic_shapes = settings.dynamic_shapes;
+        for (DataType_t type : {node.compute_type, node.types.compute}) {
+            f.float_compute = f.float_compute && (type == DataType_t::FLOAT || type == DataType_t::NOT_SET);
+        }
+        return f;
+    }
+
+    /// For a node that has passed inference.
+    CUDNN_FRONTEND_OUTLINED AttentionFacts facts(Settings const& settings) const {
+        AttentionFacts f = early_facts(settings);
+        f.b = b;
+        f.hq = hq;
+        f.hk = hk;
+        f.hv = hv;
+        f.sq = sq;
+        f.skv = skv;
+        f.d = d;
+        f.dv = dv;
+        if (paged()) f.page_size = dim(in(In::Page_table_K) ? In::K : In::V, 2);
+        f.packed_table = is_ragged(in(In::Page_table_K)) || is_ragged(in(In::Page_table_V));
+        f.ragged_stats = is_ragged(stats());
+        f.strided_stats = is_real(stats()) && !f.ragged_stats && !same_layout(rows(), data(stats()).stride, row_major(rows()));
+        f.dbias_row = f.dbias && out(Out::dBias)->get_volume() == data(out(Out::dBias)).dim[3] && b * hq * sq > 1;
+        f.do_unlike_o = backward && !same_layout(data(in(In::O)).dim, data(in(In::O)).stride, data(in(In::dO)).stride);
+        for (In key : {In::Q, In::K, In::V, In::O, In::dO, In::Stats}) note_offsets(in(key), f);
+        for (Out key : {Out::O, Out::Stats, Out::Max, Out::Sum_exp, Out::dQ, Out::dK, Out::dV}) note_offsets(out(key), f);
+        for (Out key : {Out::O, Out::dQ, Out::dK, Out::dV}) {
+            if (!fp8 || !out(key)) continue;
+            f.wide_out = f.wide_out || is_16_bit_float(data(out(key)).type);
+            f.bf16_out = f.bf16_out || data(out(key)).type == DataType_t::BFLOAT16;
+        }
+        return f;
+    }
+
+    Node const& node;
+    AttentionOptions const& options;
+    bool const backward, fp8, mx;
+    int64_t b = 0, hq = 0, hk = 0, hv = 0, sq = 0, skv = 0, d = 0, dv = 0;
+
+private:
+    static void note_offsets(Tensor const& tensor, AttentionFacts& f) {
+        if (!is_ragged(tensor)) return;
+        f.ragged = true;
+        f.offsets_64 = f.offsets_64 || data(data(tensor).ragged_offset).type == DataType_t::INT64;
+        f.offset_multiplier = f.offset_multiplier || data(tensor).ragged_multiplier != 1;
+    }
+
+    // A container does not show the length, so with paging it comes from the first of these that does.
+    int64_t key_length() const {
+        if (paged() && options.max_seq_len_kv) return *options.max_seq_len_kv;
+        if (!in(In::Page_table_K)) return dim(In::K, 2);
+        if (!in(In::Page_table_V)) return dim(In::V, 2);
+        if (is_4d(in(In::Bias)) && dim(In::Bias, 3) > 1) return dim(In::Bias, 3);
+        if (is_4d(out(Out::RNG_DUMP))) return data(out(Out::RNG_DUMP)).dim[3];
+        if (!is_4d(in(In::Page_table_K)) || !is_4d(in(In::Page_table_V))) return 0;
+        int64_t const keys = saturating_product(dim(In::Page_table_K, 2), dim(In::K, 2));
+        int64_t const values = saturating_product(dim(In::Page_table_V, 2), dim(In::V, 2));
+        return keys < values ? keys : values;
+    }
+
+    AttentionData const& data_;
+};
+
+}  // namespace cudnn_frontend::detail

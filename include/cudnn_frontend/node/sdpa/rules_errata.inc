@@ -1,0 +1,87 @@
+// Graphs that cuDNN accepts and then gets wrong.
+// Rows of the table in rules.h: id, effect, scope, condition, reason, source.
+
+// Those with a cure.
+CUDNN_FRONTEND_RULE("stale-accumulator", ZERO_ACCUMULATOR, BACKWARD_16,
+    f.version < 90600,
+    "cuDNN does not clear the dQ accumulator", "FE")
+CUDNN_FRONTEND_RULE("padded-stats", MASK_TWICE, BACKWARD_16,
+    f.padding && f.version < 91000,
+    "the Stats of padded rows give NaN", "FE#59")
+CUDNN_FRONTEND_RULE("partial-tile", FULL_LENGTHS, BACKWARD_16,
+    f.version <= 91500 && f.skv % 128 != 0,
+    "a partly filled tile of keys gives NaN, and an illegal access in CUDA graphs", "FE#160")
+CUDNN_FRONTEND_RULE("half-tile", FULL_LENGTHS, BACKWARD_16,
+    f.arch() == 9 && f.version < 92600 && f.skv % 128 == 64,
+    "a half-filled tile of keys gives NaN in dQ when a row's Stats is below -88.7", "FE#628, PT#196678")
+CUDNN_FRONTEND_RULE("single-query", FULL_LENGTHS, BACKWARD_16,
+    f.arch() == 9 && f.sq == 1 && (f.version == 92501 || f.version == 92600),
+    "one query with very negative Stats gives NaN in dK and dV", "FE#1072")
+CUDNN_FRONTEND_RULE("token-totals", DENSE_WORKSPACE, BACKWARD_16,
+    f.version < 90600 || f.d % 16 != 0 || f.dv % 16 != 0 || f.arch() == 8 || f.arch() == 12,
+    "workspace sized by max_total_seq_len is mishandled", "FE")
+
+// Those without.
+CUDNN_FRONTEND_RULE("release-9.10", REFUSE, ALL_16,
+    f.version == 91000 || f.version == 91001,
+    "16-bit attention is faulty in cuDNN 9.10.0 and 9.10.1; use 9.10.2", "FE, TE")
+CUDNN_FRONTEND_RULE("release-9.10-fp8", REFUSE, ALL_8,
+    f.version == 91000,
+    "FP8 attention is faulty in cuDNN 9.10.0; use 9.10.2", "FE, TE")
+CUDNN_FRONTEND_RULE("do-strides", REFUSE, BACKWARD,
+    f.do_unlike_o && f.version < 90501,
+    "dO is read with O's strides; lay it out like O, or use cuDNN 9.5.1", "PT")
+CUDNN_FRONTEND_RULE("blackwell-window", REFUSE, ALL,
+    f.sm >= 100 && f.version <= 90700 && f.bottom_right && f.left && f.sq != f.skv,
+    "a bottom-right window with unequal lengths is faulty; use cuDNN 9.7.1", "TE")
+CUDNN_FRONTEND_RULE("hopper-window", REFUSE, ALL_16,
+    f.arch() == 9 && f.version <= 90900 && f.bottom_right && f.right && f.left && f.sq > 0 && f.sq == f.skv,
+    "a bottom-right window with equal lengths is faulty; use cuDNN 9.10.2", "FE")
+CUDNN_FRONTEND_RULE("hopper-head-dims", REFUSE, BACKWARD_16,
+    f.arch() == 9 && f.version >= 91100 && f.version < 91300 && f.d > 128 && f.d <= 192 && f.dv > 64 && f.dv <= 128 && !f.dims(192, 128),
+    "the backward pass of these head dims is faulty; use cuDNN 9.13.0", "FE#166")
+CUDNN_FRONTEND_RULE("hopper-unequal-head-dims", AVOID, BACKWARD_16,
+    f.arch() == 9 && f.version >= 91100 && f.d != f.dv && f.d >= 128 && f.dv >= 128 && !f.dims(192, 128),
+    "training with unequal head dims of 128 or more is trusted only for 192 with 128", "TE")
+CUDNN_FRONTEND_RULE("dropout-heuristics", AVOID, ALL_16,
+    f.dropout && f.version > 91100 && f.version < 91400,
+    "the heuristics can fail on dropout; use cuDNN 9.14.0", "PT#163903")
+CUDNN_FRONTEND_RULE("window-9.14", REFUSE, ALL_16,
+    f.version == 91400 && f.left && !f.right && f.skv > 1024,
+    "a window with no right bound gives NaN above 1024 keys; use cuDNN 9.15.0", "FE, TE#2344")
+CUDNN_FRONTEND_RULE("padded-window-9.14", AVOID, ALL_16,
+    f.version == 91400 && f.left && f.padding && f.skv > 1024,
+    "a padded window is not trusted above 1024 keys; use cuDNN 9.15.0", "TE#2344")
+CUDNN_FRONTEND_RULE("decode-causal", WARN, FORWARD_16,
+    f.version == 91801 && f.sq == 1 && f.right && f.grouped(),
+    "causal decoding with grouped heads has a known fault; drop the causal mask, or use cuDNN 9.19.0", "cuDNN's release notes")
+CUDNN_FRONTEND_RULE("decode-blackwell", AVOID, FORWARD_16,
+    f.sq == 1 && (f.arch() == 10 || f.arch() == 11) && f.version >= 91900 && f.version <= 92500 && f.version != 92401,
+    "decoding on SM10x and SM11x can give wrong values; use cuDNN 9.25.1", "PT#193893")
+CUDNN_FRONTEND_RULE("sm103-hang", WARN, FORWARD_16,
+    f.sm == 103 && f.version / 100 == 921 && f.right,
+    "causal attention over very long keys can hang on SM103", "TE#3285")
+CUDNN_FRONTEND_RULE("mxfp8-9.23", REFUSE, ALL_8,
+    f.mx && (f.version == 92300 || f.version == 92301),
+    "MXFP8 gives Inf and NaN; use cuDNN 9.23.2", "TE#3173")
+CUDNN_FRONTEND_RULE("fp8-bf16-9.24", REFUSE, FORWARD_8,
+    f.version / 100 == 924 && f.sm >= 100 && f.bf16_out && f.sq > 1 && f.skv >= 4096 && !f.bounded() && !f.paged && !f.ragged && !f.dropout,
+    "a BFLOAT16 O is written as HALF; use cuDNN 9.25.0", "FE#414")
+CUDNN_FRONTEND_RULE("strided-stats", REFUSE, ALL,
+    f.strided_stats && f.version < 92600,
+    "dense Stats must be packed in B,H,S order, since backward kernels ignore its strides; or use cuDNN 9.26.0", "FE#304, FE#1023")
+CUDNN_FRONTEND_RULE("ragged-dsink", REFUSE, BACKWARD,
+    f.ragged && f.dsink && f.version < 92600 && (f.fp8 || (f.dv != 0 && f.dv != 64 && f.dv != 128 && f.dv != 256)),
+    "dSink of ragged tensors is wrong, except in 16 bits with a V head dim of 64, 128 or 256; use cuDNN 9.26.0", "TE#3249, FE#630")
+CUDNN_FRONTEND_RULE("single-row-9.26", REFUSE, BACKWARD,
+    f.version == 92600 && f.arch() == 9 && f.b == 1 && f.hq == 1 && f.sq == 1,
+    "the heuristics crash on a single row of scores; use cuDNN 9.27.0", "FE#1071")
+CUDNN_FRONTEND_RULE("fp8-padded-window", REFUSE, FORWARD_8,
+    f.arch() == 9 && f.padding && f.left,
+    "on SM90, FP8 with both padding and a left bound can hang, and no release is known to fix it", "FE#1069")
+CUDNN_FRONTEND_RULE("fp8-empty-sequence", WARN, FORWARD_8,
+    f.arch() == 9 && f.padding,
+    "on SM90, FP8 attention hangs if a sequence has queries but no keys", "FE#1069")
+CUDNN_FRONTEND_RULE("kv-cache-ada", AVOID, FORWARD,
+    f.paged && (f.sm == 89 || f.sm == 120),
+    "KV caching is not trusted on SM89 and SM120", "TE#1776")

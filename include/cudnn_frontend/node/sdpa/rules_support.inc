@@ -1,0 +1,178 @@
+// What cuDNN has kernels for.
+// Rows of the table in rules.h: id, effect, scope, condition, reason, source.
+CUDNN_FRONTEND_RULE("blackwell", REFUSE, ALL,
+    f.sm >= 100 && f.version < 90700,
+    "SM100 and later need cuDNN 9.7.0", "TE")
+CUDNN_FRONTEND_RULE("sm120", AVOID, ALL,
+    f.arch() == 12 && f.version < 91801,
+    "SM120 is trusted from cuDNN 9.18.1", "TE")
+CUDNN_FRONTEND_RULE("grid", AVOID, ALL,
+    f.b > 65535 || f.hq > 65535,
+    "the batch size and the heads must each be at most 65535", "PT")
+
+// Head dims.
+CUDNN_FRONTEND_RULE("head-dim", REFUSE, ALL_16,
+    f.d % 8 != 0 || f.dv % 8 != 0,
+    "head dims must be multiples of 8", "FE")
+CUDNN_FRONTEND_RULE("head-dim-forward", REFUSE, FORWARD_16,
+    f.version <= 90900 && f.sm > 0 && f.widest() > (f.arch() == 9 ? 256 : 128) && !(f.arch() == 10 && f.version == 90900),
+    "a head dim above 128 (256 on SM90) needs cuDNN 9.10.2", "FE")
+CUDNN_FRONTEND_RULE("head-dim-decode", REFUSE, FORWARD_16,
+    f.version <= 90900 && f.widest() > 128 && (f.paged || (f.sq == 1 && f.arch() == 10)),
+    "a head dim above 128 in decoding needs cuDNN 9.10.2", "FE")
+CUDNN_FRONTEND_RULE("head-dim-backward-hopper", REFUSE, BACKWARD_16,
+    f.arch() == 9 && f.widest() > 256,
+    "on SM90 the backward pass takes head dims up to 256", "FE")
+CUDNN_FRONTEND_RULE("head-dim-backward-blackwell", REFUSE, BACKWARD_16,
+    f.arch() == 10 && f.widest() > 128 && !(f.dims(192, 128) && f.version >= 91100) && !(f.dims(256, 256) && f.version >= 92300),
+    "on SM100 the backward pass takes head dims up to 128, 192 with 128 from cuDNN 9.11.0, and 256 from 9.23.0", "FE")
+CUDNN_FRONTEND_RULE("head-dim-backward-256", REFUSE, BACKWARD_16,
+    f.arch() == 10 && f.dims(256, 256) && (f.bias || f.dropout || f.alibi || f.sink || (f.left && !f.causal) || (f.ragged && f.version < 92500)),
+    "on SM100 head dim 256 takes no bias, dropout, ALiBi or sink, a window only if causal, and ragged tensors from cuDNN 9.25.0", "TE")
+CUDNN_FRONTEND_RULE("head-dim-backward", REFUSE, BACKWARD_16,
+    f.sm > 0 && f.arch() != 9 && f.arch() != 10 && f.widest() > 128,
+    "on this architecture the backward pass takes head dims up to 128", "FE")
+
+// Masks and scores.
+CUDNN_FRONTEND_RULE("score-mod-masks", REFUSE, ALL_16,
+    f.score_mod && (f.alibi || f.padding || f.bounded()),
+    "score_mod cannot be combined with ALiBi, the padding mask or a bound; apply them inside it", "FE")
+CUDNN_FRONTEND_RULE("score-mod-fp8", REFUSE, BACKWARD_8,
+    f.score_mod || f.alibi,
+    "the FP8 backward pass takes no score_mod and no ALiBi", "FE")
+CUDNN_FRONTEND_RULE("alibi", REFUSE, ALL,
+    f.alibi && !f.causal,
+    "ALiBi needs a causal mask (a right bound of 0)", "FE")
+CUDNN_FRONTEND_RULE("bottom-right-scores", REFUSE, ALL,
+    f.bottom_right && f.right && (f.bias || f.alibi || f.dropout),
+    "a bottom-right causal mask takes no bias, ALiBi or dropout", "FE")
+CUDNN_FRONTEND_RULE("bottom-right-lengths", REFUSE, ALL,
+    f.bottom_right && f.right && !f.padding && f.skv > 0 && f.sq > f.skv,
+    "a bottom-right causal mask needs no more queries than keys, or the padding mask", "FE")
+CUDNN_FRONTEND_RULE("bottom-right-version", REFUSE, ALL,
+    f.bottom_right && f.right && f.version < 90600 && (f.sq % 64 != 0 || f.skv % 64 != 0 || (f.left && f.sq != f.skv)),
+    "a bottom-right mask with a window, or with lengths that are no multiples of 64, needs cuDNN 9.6.0", "FE")
+CUDNN_FRONTEND_RULE("window-lengths", REFUSE, ALL,
+    f.left && !f.padding && f.skv > 0 && f.sq > f.skv,
+    "a left bound needs no more queries than keys, or the padding mask", "FE")
+CUDNN_FRONTEND_RULE("window-version", REFUSE, ALL,
+    f.left && (!f.right || f.dropout || f.bias) && f.version < 91002,
+    "a left bound without a right bound, or with dropout or bias, needs cuDNN 9.10.2", "FE")
+CUDNN_FRONTEND_RULE("decode-bound", REFUSE, FORWARD_16,
+    f.sq == 1 && f.right && f.version <= 90900,
+    "a right bound with one query needs cuDNN 9.10.2", "FE")
+CUDNN_FRONTEND_RULE("block-mask", REFUSE, FORWARD,
+    f.block_mask && f.sm > 0 && f.arch() != 10,
+    "a block mask needs SM10x", "FE")
+CUDNN_FRONTEND_RULE("sink", REFUSE, ALL,
+    f.sink && f.version < 91300,
+    "a sink needs cuDNN 9.13.0", "FE")
+CUDNN_FRONTEND_RULE("sink-decode", REFUSE, FORWARD_16,
+    f.sink && f.sq == 1,
+    "a sink needs more than one query", "FE")
+CUDNN_FRONTEND_RULE("sink-ragged", AVOID, ALL,
+    f.sink && f.ragged && f.version < 91800,
+    "a sink with ragged tensors is trusted from cuDNN 9.18.0", "TE")
+CUDNN_FRONTEND_RULE("softmax-outputs", REFUSE, FORWARD,
+    f.usable < 92100 && (f.max != f.sum_exp || (f.max && f.stats)),
+    "Max and Sum_exp come together and in place of Stats; other sets need cuDNN 9.21.0", "FE")
+CUDNN_FRONTEND_RULE("stats-log2", REFUSE, FORWARD,
+    f.stats_log2 && f.usable < 92700,
+    "Stats in base 2 needs cuDNN 9.27.0", "cuDNN's headers")
+CUDNN_FRONTEND_RULE("single-score", REFUSE, BACKWARD,
+    f.sq == 1 && f.skv == 1,
+    "the backward pass needs more than one query or more than one key", "FE")
+CUDNN_FRONTEND_RULE("dbias-version", REFUSE, BACKWARD_16,
+    f.dbias && f.version < 90500 && (f.padding || f.sq % 64 != 0 || f.skv % 64 != 0),
+    "dBias with padding, or with lengths that are no multiples of 64, needs cuDNN 9.5.0", "FE")
+CUDNN_FRONTEND_RULE("dbias-ragged", REFUSE, BACKWARD_16,
+    f.dbias && f.ragged && f.arch() == 10,
+    "on SM100 dBias takes no ragged tensors", "FE")
+CUDNN_FRONTEND_RULE("dbias-row", AVOID, BACKWARD_16,
+    f.dbias_row,
+    "dBias of dims [1,1,1,S_kv] is not trusted", "TE")
+CUDNN_FRONTEND_RULE("blackwell-dropout-bias", AVOID, BACKWARD_16,
+    f.sm >= 100 && f.dropout && f.bias,
+    "on SM100 and later, training with both dropout and bias is not trusted", "TE")
+
+// Layouts.
+CUDNN_FRONTEND_RULE("paged", REFUSE, FORWARD,
+    f.paged && f.usable < 90500,
+    "paged caches need cuDNN 9.5.0", "FE")
+CUDNN_FRONTEND_RULE("paged-ragged", REFUSE, FORWARD,
+    f.paged && f.ragged && f.version < 90700,
+    "paged caches with ragged tensors need cuDNN 9.7.0", "FE")
+CUDNN_FRONTEND_RULE("paged-packed", REFUSE, FORWARD,
+    f.packed_table && f.version < 91002,
+    "packed page tables need cuDNN 9.10.2", "FE")
+CUDNN_FRONTEND_RULE("paged-backward", REFUSE, BACKWARD,
+    f.paged,
+    "paged caches have no backward pass", "FE")
+CUDNN_FRONTEND_RULE("ragged-ampere", REFUSE, ALL,
+    f.ragged && f.arch() == 8 && f.version < 91801,
+    "ragged tensors on SM8x need cuDNN 9.18.1", "FE")
+CUDNN_FRONTEND_RULE("ragged-64", REFUSE, ALL,
+    f.offsets_64 && f.version < 90500,
+    "INT64 ragged offsets need cuDNN 9.5.0", "TE")
+CUDNN_FRONTEND_RULE("ragged-grouped", REFUSE, BACKWARD,
+    f.ragged && f.grouped() && f.version < 90600,
+    "the backward pass of ragged, grouped heads needs cuDNN 9.6.0", "FE")
+CUDNN_FRONTEND_RULE("ragged-stats", REFUSE, BACKWARD_16,
+    f.ragged_stats && (f.arch() == 8 || f.arch() == 12) && f.version >= 91801,
+    "on SM8x and SM12x the backward pass needs dense Stats", "FE")
+
+// FP8.
+CUDNN_FRONTEND_RULE("fp8-version", REFUSE, ALL_8,
+    f.version < 90100,
+    "FP8 attention needs cuDNN 9.1.0", "FE")
+CUDNN_FRONTEND_RULE("fp8-early", AVOID, ALL_8,
+    f.version < 90201 || (f.version < 90700 && (f.padding || f.widest() != 128 || f.sq % 128 != 0 || f.skv % 128 != 0)),
+    "FP8 is trusted from cuDNN 9.2.1, and before 9.7.0 only unpadded with head dim 128 and lengths in multiples of 128", "TE")
+CUDNN_FRONTEND_RULE("fp8-head-dim", REFUSE, ALL_8,
+    f.d % 16 != 0 || f.dv % 16 != 0,
+    "FP8 head dims must be multiples of 16", "FE")
+CUDNN_FRONTEND_RULE("fp8-bias", REFUSE, FORWARD_8,
+    f.bias,
+    "FP8 attention takes no bias", "FE")
+CUDNN_FRONTEND_RULE("fp8-dbias", REFUSE, BACKWARD_8,
+    f.dbias,
+    "FP8 attention has no bias gradient", "FE")
+CUDNN_FRONTEND_RULE("fp8-head-dim-hopper", REFUSE, FORWARD_8,
+    f.arch() == 9 && f.widest() > 256,
+    "on SM90 FP8 takes head dims up to 256", "FE")
+CUDNN_FRONTEND_RULE("fp8-head-dim-hopper-backward", REFUSE, BACKWARD_8,
+    f.arch() == 9 && f.d > 0 && !f.dims(128, 128),
+    "on SM90 the FP8 backward pass takes only head dim 128", "FE")
+CUDNN_FRONTEND_RULE("fp8-head-dim-blackwell", REFUSE, ALL_8,
+    f.sm >= 100 && f.widest() > 128 && !(f.dims(192, 128) && f.version >= 91900),
+    "on SM100 and later FP8 takes head dims up to 128, and 192 with 128 from cuDNN 9.19.0", "FE")
+CUDNN_FRONTEND_RULE("fp8-bottom-right", REFUSE, ALL_8,
+    f.bottom_right && f.right && f.below(100),
+    "an FP8 bottom-right mask needs SM100", "FE")
+CUDNN_FRONTEND_RULE("fp8-bottom-right-backward", REFUSE, BACKWARD_8,
+    f.bottom_right && f.right && (f.sq % 64 != 0 || f.skv % 64 != 0),
+    "the FP8 backward pass of a bottom-right mask needs lengths in multiples of 64", "FE")
+CUDNN_FRONTEND_RULE("fp8-wide-output", REFUSE, ALL_8,
+    f.wide_out && (f.below(100) || f.version < 91300),
+    "16-bit results of FP8 attention need SM100 and cuDNN 9.13.0", "FE")
+CUDNN_FRONTEND_RULE("fp8-ragged", REFUSE, FORWARD_8,
+    f.ragged && f.arch() == 12,
+    "on SM12x FP8 takes no ragged tensors", "FE")
+CUDNN_FRONTEND_RULE("fp8-ragged-backward", REFUSE, BACKWARD_8,
+    f.ragged && f.arch() == 9,
+    "on SM90 the FP8 backward pass takes no ragged tensors", "FE")
+CUDNN_FRONTEND_RULE("fp8-backward-blackwell", REFUSE, BACKWARD_8,
+    f.arch() == 10 && (f.version < 91900 || f.dropout),
+    "on SM100 the FP8 backward pass needs cuDNN 9.19.0, and takes no dropout", "FE")
+CUDNN_FRONTEND_RULE("fp8-backward-sm120", AVOID, BACKWARD_8,
+    f.arch() == 12,
+    "SM12x has no FP8 backward engine", "measured")
+CUDNN_FRONTEND_RULE("fp8-sink-window", AVOID, ALL_8,
+    (f.sink || f.left) && (f.below(100) || f.version < 92100),
+    "FP8 with a sink or a window is trusted on SM100 from cuDNN 9.21.0", "TE")
+CUDNN_FRONTEND_RULE("mxfp8", REFUSE, ALL_8,
+    f.mx && (f.usable < 92100 || (f.sm > 0 && f.arch() != 10)),
+    "MXFP8 needs SM10x and cuDNN 9.21.0", "FE")
+CUDNN_FRONTEND_RULE("mxfp8-ragged", AVOID, ALL_8,
+    f.mx && f.ragged,
+    "MXFP8 with ragged tensors is not trusted", "TE")

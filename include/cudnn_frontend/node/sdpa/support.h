@@ -1,0 +1,186 @@
+// Applies the rules: which implementation runs, what is refused, and the support query.
+#pragma once
+
+#include "../../backend/cuda_api.h"
+#include "rules.h"
+
+namespace cudnn_frontend {
+namespace detail {
+
+CUDNN_FRONTEND_OUTLINED inline bool applies(Effect effect, AttentionFacts const& facts) {
+    for (auto const& rule : attention_rules()) {
+        if (rule.effect == effect && rule.matches(facts)) return true;
+    }
+    return false;
+}
+
+/// The reasons of all matching rules with this effect, joined.
+CUDNN_FRONTEND_COLD inline std::string reasons(Effect effect, AttentionFacts const& facts) {
+    std::string text;
+    for (auto const& rule : attention_rules()) {
+        if (rule.effect == effect && rule.matches(facts)) append(text, {text.empty() ? "" : "; and ", rule.reason});
+    }
+    return text;
+}
+
+inline bool can_be_unified(AttentionFacts const& facts) {
+    return !facts.backward && !applies(Effect::NOT_UNIFIED, facts);
+}
+
+inline bool has_implementation(AttentionFacts const& facts) {
+    return !applies(Effect::NO_IMPLEMENTATION, facts) && (can_be_unified(facts) || !applies(Effect::NOT_COMPOSITE, facts));
+}
+
+CUDNN_FRONTEND_COLD inline std::string describe_machine(AttentionFacts const& facts) {
+    return concat({facts.sm ? concat({"SM", facts.sm, "; "}) : "", "cuDNN ", versions().describe()});
+}
+
+/// Refuses, with each implementation's reason, unless `wanted` (for AUTO: any) can express the request.
+CUDNN_FRONTEND_OUTLINED inline error_t check_implementation(AttentionFacts const& facts,
+                                                            AttentionImplementation_t wanted) {
+    bool const anywhere = !applies(Effect::NO_IMPLEMENTATION, facts);
+    bool const try_unified = !facts.backward && wanted != AttentionImplementation_t::COMPOSITE;
+    bool const try_composite = facts.backward || wanted != AttentionImplementation_t::UNIFIED;
+    if (anywhere && try_unified && can_be_unified(facts)) return {};
+    if (anywhere && try_composite && !applies(Effect::NOT_COMPOSITE, facts)) return {};
+
+    std::string text = concat({"no implementation supports these attributes (", describe_machine(facts), ")"});
+    if (try_unified) {
+        append(text, {". UNIFIED: ", reasons(anywhere ? Effect::NOT_UNIFIED : Effect::NO_IMPLEMENTATION, facts)});
+    }
+    if (try_composite) {
+        append(text, {". COMPOSITE: ", reasons(anywhere ? Effect::NOT_COMPOSITE : Effect::NO_IMPLEMENTATION, facts)});
+    }
+    return fail(error_code_t::GRAPH_NOT_SUPPORTED, {text});
+}
+
+}  // namespace detail
+
+/// An attention call, for `attention_support`. A size of 0 is unknown, and is then taken to be no obstacle.
+struct AttentionQuery {
+    int sm = 0;                ///< 10 * major + minor. 0 is the current GPU.
+    size_t cudnn_version = 0;  ///< 91900 for 9.19.0. 0 is the loaded cuDNN.
+    DataType_t dtype = DataType_t::BFLOAT16;
+    DataType_t output_dtype = DataType_t::NOT_SET;  ///< NOT_SET is `dtype`. FP8 may have 16-bit results.
+    bool mxfp8 = false;                             ///< FP8 with block scales, not one scale for each tensor.
+
+    int64_t batch = 0;
+    int64_t heads = 0;
+    int64_t kv_heads = 0;  ///< 0 is `heads`.
+    int64_t seq_len_q = 0;
+    int64_t seq_len_kv = 0;
+    int64_t head_dim = 0;
+    int64_t head_dim_v = 0;  ///< 0 is `head_dim`.
+
+    bool is_training = false;  ///< Forward with Stats, and backward.
+    bool deterministic = false;
+
+    bool causal = false;
+    bool bottom_right = false;   ///< The alignment of `causal` and `sliding_window`.
+    int64_t sliding_window = 0;  ///< The left bound; 0 is none.
+    bool padding_mask = false;
+    bool ragged = false;      ///< Packed batches, with dense Stats. Implies `padding_mask`, as the next two do.
+    bool cu_seq_len = false;  ///< The forward pass takes prefix sums in place of lengths.
+    bool paged = false;
+    bool bias = false;
+    bool bias_grad = false;  ///< Implies `bias`.
+    bool alibi = false;
+    bool dropout = false;
+    bool sink = false;  ///< With its gradient in training.
+    bool score_mod = false;
+    bool block_mask = false;
+    bool max_logit = false;  ///< The Max output.
+};
+
+struct AttentionSupport {
+    /// One entry for each rule that refused: its id, a colon and its reason.
+    std::vector<std::string> reasons;
+
+    explicit operator bool() const { return reasons.empty(); }
+};
+
+namespace detail {
+
+inline AttentionFacts facts_of(AttentionQuery const& q, bool backward) {
+    AttentionFacts f;
+    f.sm = q.sm ? q.sm : current_sm_version();
+    f.version = static_cast<int64_t>(q.cudnn_version ? q.cudnn_version : versions().running);
+    auto const compiled = static_cast<int64_t>(get_compiled_version());
+    f.usable = q.cudnn_version || f.version < compiled ? f.version : compiled;
+    f.b = q.batch;
+    f.hq = q.heads;
+    f.hk = f.hv = q.kv_heads ? q.kv_heads : q.heads;
+    f.sq = q.seq_len_q;
+    f.skv = q.seq_len_kv;
+    f.d = q.head_dim;
+    f.dv = q.head_dim_v ? q.head_dim_v : q.head_dim;
+    f.backward = backward;
+    f.fp8 = is_8_bit_float(q.dtype);
+    f.mx = q.mxfp8;
+    f.wide_out = f.fp8 && is_16_bit_float(q.output_dtype);
+    f.bf16_out = f.fp8 && q.output_dtype == DataType_t::BFLOAT16;
+    f.left = q.sliding_window > 0;
+    f.right = f.causal = q.causal;
+    f.bottom_right = q.bottom_right;
+    f.padding = q.padding_mask || q.ragged || q.cu_seq_len || q.paged;
+    f.cumulative = q.cu_seq_len && !backward;
+    f.ragged = q.ragged;
+    f.paged = q.paged;
+    f.block_mask = q.block_mask;
+    f.bias = q.bias || q.bias_grad;
+    f.dbias = q.bias_grad && backward;
+    f.alibi = q.alibi;
+    f.score_mod = q.score_mod;
+    f.philox = f.dropout = q.dropout;
+    f.sink = q.sink;
+    f.dsink = q.sink && backward;
+    f.stats = q.is_training;
+    f.max = q.max_logit && !backward;
+    f.deterministic = q.deterministic;
+    return f;
+}
+
+/// What is wrong with the question itself, or null.
+inline char const* malformed(AttentionQuery const& q, AttentionFacts const& f) {
+    if (!q.cudnn_version && !CUDNN_FRONTEND_HAS_ENTRY(cudnnGetVersion)) return "no-cudnn: no cuDNN is loaded";
+    if (f.sm <= 0) return "no-gpu: there is no GPU to ask; give sm";
+    if (!f.fp8 && (q.mxfp8 || !is_16_bit_float(q.dtype))) {
+        return "type: attention takes HALF, BFLOAT16, FP8_E4M3 and FP8_E5M2, and MXFP8 only the last two";
+    }
+    bool const fp8_result = f.fp8 && is_8_bit_float(q.output_dtype);
+    if (q.output_dtype != DataType_t::NOT_SET && q.output_dtype != q.dtype && !f.wide_out && !fp8_result) {
+        return "output-type: the result has the type of the inputs, or for FP8 a 16-bit one";
+    }
+    for (int64_t size : {f.b, f.hq, f.hk, f.sq, f.skv, f.d, f.dv, q.sliding_window}) {
+        if (size < 0) return "size: sizes cannot be negative";
+    }
+    return f.hk > 0 && f.hq % f.hk != 0 ? "heads: the query heads must be a multiple of the KV heads" : nullptr;
+}
+
+}  // namespace detail
+
+/// Whether cuDNN attention can be relied on for this call. It needs no GPU, handle or graph, and is more cautious
+/// than `Graph::validate`.
+inline AttentionSupport attention_support(AttentionQuery const& query) {
+    using detail::Effect;
+    AttentionSupport support;
+    detail::AttentionFacts const passes[] = {detail::facts_of(query, false), detail::facts_of(query, true)};
+    if (char const* fault = detail::malformed(query, passes[0])) support.reasons.emplace_back(fault);
+    bool const implemented[] = {detail::has_implementation(passes[0]), detail::has_implementation(passes[1])};
+
+    for (auto const& rule : detail::attention_rules()) {
+        bool const is_form = rule.effect == Effect::NOT_UNIFIED || rule.effect == Effect::NOT_COMPOSITE;
+        bool const refuses =
+            rule.effect == Effect::NO_IMPLEMENTATION || rule.effect == Effect::REFUSE || rule.effect == Effect::AVOID;
+        bool matched = false;
+        for (int pass = 0; pass < (query.is_training ? 2 : 1); ++pass) {
+            bool const no_form = !implemented[pass] && !detail::applies(Effect::NO_IMPLEMENTATION, passes[pass]);
+            matched = matched || ((refuses || (is_form && no_form)) && rule.matches(passes[pass]));
+        }
+        char const* form = !is_form ? "" : rule.effect == Effect::NOT_UNIFIED ? "UNIFIED: " : "COMPOSITE: ";
+        if (matched) support.reasons.push_back(detail::concat({rule.id, ": ", form, rule.reason}));
+    }
+    return support;
+}
+
+}  // namespace cudnn_frontend

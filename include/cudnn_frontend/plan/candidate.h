@@ -1,0 +1,87 @@
+// One way to run a graph, and the filters that may bar it.
+#pragma once
+
+#include "launch.h"
+
+namespace cudnn_frontend::detail {
+
+struct Candidate {
+    Descriptor config;  ///< Null in a plan that was deserialized.
+    EngineChoice choice;
+    Dims numerical_notes;
+    Dims behavior_notes;
+    int64_t workspace = -1;  ///< The library's and cuDNN's together; -1 while unknown.
+    std::shared_ptr<const Launch> launch;  ///< Null until it is built.
+
+    Candidate() = default;
+    CUDNN_FRONTEND_OUTLINED Candidate(Candidate const&) = default;
+    CUDNN_FRONTEND_OUTLINED Candidate& operator=(Candidate const&) = default;
+    CUDNN_FRONTEND_OUTLINED ~Candidate() = default;
+
+    /// -1 for the many engines that do not tell.
+    int64_t shared_memory() const {
+        int32_t bytes = 0;
+        Gated const attribute = CUDNN_FRONTEND_SINCE(90200, CUDNN_ATTR_ENGINECFG_SHARED_MEMORY_USED);
+        return config && config.get(attribute, CUDNN_TYPE_INT32, 1, &bytes).is_good() ? bytes : -1;
+    }
+
+    /// "eng5_k2=1": the engine, then each knob by the backend's number.
+    CUDNN_FRONTEND_OUTLINED std::string name() const {
+        std::string text = concat({"eng", choice.engine});
+        for (size_t i = 0; i < choice.knobs.size(); ++i) {
+            append(text, {"_k", to_backend(static_cast<KnobType_t>(choice.knobs[i])), "=", choice.values[i]});
+        }
+        return text;
+    }
+};
+
+inline bool contains(Dims const& values, int64_t wanted) {
+    for (int64_t value : values) {
+        if (value == wanted) return true;
+    }
+    return false;
+}
+
+struct NoteFilter {
+    Dims required;
+    Dims barred;
+
+    CUDNN_FRONTEND_OUTLINED std::string objection(Dims const& notes, EnumInfo const& info) const {
+        for (int64_t note : barred) {
+            if (contains(notes, note)) return concat({"it has the deselected note ", info.name_of(note)});
+        }
+        for (int64_t note : required) {
+            if (!contains(notes, note)) return concat({"it lacks the selected note ", info.name_of(note)});
+        }
+        return {};
+    }
+};
+
+/// They apply whenever candidates are looked at, so also to those made later, and never renumber them.
+struct Filters {
+    NoteFilter numerical;
+    NoteFilter behavior;
+    int64_t max_workspace = INT64_MAX;
+    int64_t max_shared_memory = INT64_MAX;
+    std::vector<std::string> barred_names;
+
+    /// Why the candidate is barred; empty if it is not.
+    CUDNN_FRONTEND_OUTLINED std::string objection(Candidate const& candidate) const {
+        std::string text = numerical.objection(candidate.numerical_notes, _enum_info(NumericalNote_t{}));
+        if (text.empty()) text = behavior.objection(candidate.behavior_notes, _enum_info(BehaviorNote_t{}));
+        if (!text.empty()) return text;
+        if (candidate.workspace > max_workspace) {
+            return concat({"its workspace of ", candidate.workspace, " bytes is above the limit of ", max_workspace});
+        }
+        if (max_shared_memory < INT64_MAX && candidate.shared_memory() > max_shared_memory) {
+            return concat({"its shared memory of ", candidate.shared_memory(), " bytes is above the limit of ",
+                           max_shared_memory});
+        }
+        for (auto const& part : barred_names) {
+            if (candidate.name().find(part) != std::string::npos) return concat({"its name has the deselected '", part, "'"});
+        }
+        return {};
+    }
+};
+
+}  // namespace cudnn_frontend::detail

@@ -1,0 +1,204 @@
+// A built plan with all that running it needs. Built and deserialized graphs both end in one.
+#pragma once
+
+#include "../backend/variant_pack.h"
+#include "layout.h"
+
+namespace cudnn_frontend::detail {
+
+/// An array of pointers that allocates only for graphs far larger than attention.
+class Pointers {
+public:
+    explicit Pointers(size_t count) : data_(count <= INLINE ? local_ : new void*[count]) {}
+    Pointers(Pointers const&) = delete;
+    Pointers& operator=(Pointers const&) = delete;
+    ~Pointers() {
+        if (data_ != local_) delete[] data_;
+    }
+
+    void*& operator[](size_t i) { return data_[i]; }
+    void** data() { return data_; }
+
+private:
+    static constexpr size_t INLINE = 64;
+    void* local_[INLINE];
+    void** data_;
+};
+
+/// Immutable, so that copies of a graph and threads can share it. With no plan it is the no-op of an empty graph.
+class Launch {
+public:
+    Launch() : layout_(new Layout) {}
+
+    Launch(Descriptor plan, int64_t plan_workspace, std::shared_ptr<const Layout> layout)
+        : plan_(std::move(plan)), plan_workspace_(plan_workspace), layout_(std::move(layout)) {}
+
+    Descriptor const& plan() const { return plan_; }
+    Layout const& layout() const { return *layout_; }
+    int64_t workspace_bytes() const { return layout_->scratch_bytes + plan_workspace_; }
+
+    CUDNN_FRONTEND_COLD error_t missing(size_t position) const {
+        Argument const& argument = layout_->arguments[position];
+        return fail(error_code_t::INVALID_VARIANT_PACK,
+                    {"the variant pack has no pointer for tensor ", argument.tensor, " (uid ", argument.uid, ")"});
+    }
+
+    /// `arguments` are in the order of the layout's.
+    CUDNN_FRONTEND_OUTLINED error_t run(cudnnHandle_t handle, void* const* arguments, void* workspace,
+                                        Overrides const* overrides = nullptr) const {
+        if (!plan_) return {};
+        CHECK_CUDNN_FRONTEND_ERROR(check(arguments, workspace));
+        if (!layout_->constants.empty() || !layout_->zeroed.empty()) {
+            CHECK_CUDNN_FRONTEND_ERROR(prepare_workspace(handle, static_cast<char*>(workspace)));
+        }
+        return enqueue(handle, arguments, workspace, overrides);
+    }
+
+    /// Launches once into a capture that is thrown away, which loads the kernels and touches no memory.
+    CUDNN_FRONTEND_OUTLINED error_t warm_up(cudnnHandle_t handle) const {
+        if (!plan_) return {};
+        if (!handle) return null_handle();
+        cudaStream_t stream = nullptr;
+        bool capturing = false;
+        CHECK_CUDNN_FRONTEND_ERROR(stream_of(handle, stream));
+        CHECK_CUDNN_FRONTEND_ERROR(is_capturing(stream, capturing));
+        if (capturing) return {};
+
+        alignas(16) char zeros[16] = {};
+        Pointers arguments(layout_->arguments.size());
+        for (size_t i = 0; i < layout_->arguments.size(); ++i) {
+            arguments[i] = layout_->arguments[i].by_value ? zeros : placeholder();
+        }
+        DiscardedCapture capture(handle);
+        CHECK_CUDNN_FRONTEND_ERROR(capture.begin());
+        return enqueue(handle, arguments.data(), placeholder(), nullptr);
+    }
+
+    /// The workspace under overridden shapes.
+    error_t workspace_bytes(cudnnHandle_t handle, Overrides const& overrides, int64_t& bytes) const {
+        Pointers pointers(layout_->slots.size());
+        for (size_t i = 0; i < layout_->slots.size(); ++i) pointers[i] = placeholder();
+        size_t plan_bytes = 0;
+        VariantPack const pack(layout_->uids, pointers.data(), placeholder(), &overrides);
+        CHECK_CUDNN_FRONTEND_ERROR(pack.workspace_size(handle, plan_, plan_bytes));
+        bytes = layout_->scratch_bytes + static_cast<int64_t>(plan_bytes);
+        return {};
+    }
+
+    /// The pack for these pointers, handed to `use` under the plan's lock.
+    template <class Use>
+    error_t with_pack(void* const* arguments, void* workspace, Overrides const* overrides, Use use) const {
+        Pointers pointers(layout_->slots.size());
+        auto const at = [](void* base, int64_t offset) { return static_cast<char*>(base) + offset; };
+        for (size_t i = 0; i < layout_->slots.size(); ++i) {
+            Slot const& slot = layout_->slots[i];
+            pointers[i] = slot.source == Slot::SCALAR      ? static_cast<void*>(const_cast<int64_t*>(&slot.value))
+                          : slot.source == Slot::WORKSPACE ? at(workspace, slot.value)
+                                                           : at(arguments[slot.argument], slot.value);
+        }
+        VariantPack const pack(layout_->uids, pointers.data(), at(workspace, layout_->scratch_bytes), overrides);
+        // cuDNN does not promise that two threads may launch one plan at once.
+        std::lock_guard<std::mutex> lock(mutex_);
+        return use(pack);
+    }
+
+    error_t check(void* const* arguments, void* workspace) const {
+        for (size_t i = 0; i < layout_->arguments.size(); ++i) {
+            Argument const& argument = layout_->arguments[i];
+            CUDNN_FRONTEND_REQUIRE(arguments[i] || argument.may_be_null, INVALID_VARIANT_PACK, "the pointer for tensor ",
+                                   argument.tensor, " (uid ", argument.uid, ") is null");
+            int64_t const excess = misalignment(arguments[i], argument.alignment);
+            CUDNN_FRONTEND_REQUIRE(excess == 0, INVALID_VARIANT_PACK, "the pointer for tensor ", argument.tensor,
+                                   " (uid ", argument.uid, ") is ", excess, " bytes past a multiple of its alignment ",
+                                   argument.alignment, "; copy the data, or build with set_alignment");
+        }
+        if (workspace_bytes() == 0) return {};
+        CUDNN_FRONTEND_REQUIRE(workspace, INVALID_VARIANT_PACK, "the workspace is null, but the plan needs ",
+                               workspace_bytes(), " bytes");
+        CUDNN_FRONTEND_REQUIRE(misalignment(workspace, WORKSPACE_ALIGNMENT) == 0, INVALID_VARIANT_PACK,
+                               "the workspace must be aligned to 16 bytes");
+        return {};
+    }
+
+    CUDNN_FRONTEND_COLD static error_t null_handle() {
+        return fail(error_code_t::HANDLE_ERROR, {"the cuDNN handle is null; running a plan needs a GPU and a handle"});
+    }
+
+private:
+    /// An aligned address that is never read.
+    static void* placeholder() { return reinterpret_cast<void*>(uintptr_t{1} << 40); }  // NOLINT(performance-no-int-to-ptr)
+
+    static int64_t misalignment(void* pointer, int64_t alignment) {
+        return reinterpret_cast<intptr_t>(pointer) & (alignment - 1);
+    }
+
+    CUDNN_FRONTEND_OUTLINED error_t prepare_workspace(cudnnHandle_t handle, char* workspace) const {
+        if (!handle) return null_handle();
+        cudaStream_t stream = nullptr;
+        CHECK_CUDNN_FRONTEND_ERROR(stream_of(handle, stream));
+        Dims const& zeroed = layout_->zeroed;
+        for (size_t i = 0; i < zeroed.size(); i += 2) {
+            CHECK_CUDNN_FRONTEND_ERROR(zero_on_device(workspace + zeroed[i], static_cast<size_t>(zeroed[i + 1]), stream));
+        }
+        std::string const& constants = layout_->constants;
+        if (constants.empty()) return {};
+        return copy_to_device(workspace + layout_->scratch_bytes - constants.size(), constants.data(), constants.size(),
+                              stream);
+    }
+
+    CUDNN_FRONTEND_OUTLINED error_t enqueue(cudnnHandle_t handle, void* const* arguments, void* workspace,
+                                            Overrides const* overrides) const {
+        error_t result = with_pack(arguments, workspace, overrides,
+                                   [&](VariantPack const& pack) { return pack.execute(handle, plan_); });
+        return result.is_good() || handle ? result : null_handle();
+    }
+
+    Descriptor plan_;
+    int64_t plan_workspace_ = 0;
+    std::shared_ptr<const Layout> layout_;
+    mutable std::mutex mutex_;
+};
+
+/// The user's shape overrides, as cuDNN must see them: for its own description of each tensor.
+class TranslatedOverrides {
+public:
+    CUDNN_FRONTEND_OUTLINED error_t translate(Launch const& launch, bool enabled, Overrides const& given) {
+        CUDNN_FRONTEND_REQUIRE(launch.plan(), GRAPH_NOT_SUPPORTED,
+                               "a zero-element graph has no plan, so it takes no shape overrides; build it with dims above 0");
+        CUDNN_FRONTEND_REQUIRE(given.uids.size() == given.shapes.size() && given.uids.size() == given.strides.size(),
+                               INVALID_VALUE, "there are ", given.uids.size(), " override uids, ", given.shapes.size(),
+                               " shapes and ", given.strides.size(), " strides; each uid needs one of each");
+        CHECK_CUDNN_FRONTEND_ERROR(versions().require(91800, {"overriding shapes"}));
+        CUDNN_FRONTEND_REQUIRE(enabled, INVALID_VALUE,
+                               "shapes can be overridden only after set_override_shape_enabled(true), before the build");
+        Layout const& layout = launch.layout();
+        for (size_t i = 0; i < given.uids.size(); ++i) {
+            int64_t const argument = layout.find(given.uids[i]);
+            // Like extra pointers, overrides of tensors that the plan does not use are ignored.
+            if (argument < 0) continue;
+            Tensor const& tensor = layout.arguments[static_cast<size_t>(argument)].tensor;
+            size_t const rank = data(tensor).rank();
+            CUDNN_FRONTEND_REQUIRE(given.shapes[i].size() == rank && given.strides[i].size() == rank &&
+                                       volume(given.shapes[i]) > 0,
+                                   INVALID_VALUE, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i],
+                                   " and strides ", given.strides[i], "; both need rank ", rank, " and dims above 0");
+            for (size_t at = 0; at < layout.slots.size(); ++at) {
+                Slot const& slot = layout.slots[at];
+                if (slot.source > Slot::TRANSPOSED_ARGUMENT || slot.argument != argument) continue;
+                bool const swap = slot.source == Slot::TRANSPOSED_ARGUMENT && given.strides[i].back() == 1;
+                uids_.push_back(layout.uids[at]);
+                shapes_.push_back(swap ? swap_last_two(given.shapes[i]) : given.shapes[i]);
+                strides_.push_back(swap ? swap_last_two(given.strides[i]) : given.strides[i]);
+            }
+        }
+        return {};
+    }
+
+    Overrides view() const { return {uids_, shapes_, strides_}; }
+
+private:
+    Dims uids_;
+    std::vector<Dims> shapes_, strides_;
+};
+
+}  // namespace cudnn_frontend::detail

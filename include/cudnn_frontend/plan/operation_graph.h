@@ -1,0 +1,197 @@
+// A lowered graph, and what cuDNN can be asked about it: heuristics, engines, knobs and plans.
+#pragma once
+
+#include "../model/lowering.h"
+#include "candidate.h"
+#include "knob.h"
+
+namespace cudnn_frontend::detail {
+
+class OperationGraph {
+public:
+    explicit operator bool() const { return static_cast<bool>(graph_); }
+
+    /// Expands and lowers valid nodes whose tensors have uids.
+    CUDNN_FRONTEND_OUTLINED error_t build(Nodes const& nodes, Uids& uids, Settings const& settings, cudnnHandle_t handle) {
+        Expansion expansion(settings, nodes);
+        Nodes primitives;
+        expansion.flatten(nodes, primitives);
+
+        forget_last_error();
+        Lowering lowering(uids);
+        Descriptor graph = lowering.graph(primitives);
+        // OPERATIONGRAPH_HANDLE, by number: the headers deprecate it, but without device properties it names the GPU.
+        if (handle) graph.set(Gated(800, 0, ""), handle);
+        // Overrides came in 9.18 as part of dynamic shapes, and got their own flag in 9.21.
+        bool const own_flag = versions().has(92100);
+        if (settings.dynamic_shapes || (settings.override_shapes && !own_flag)) {
+            graph.set(CUDNN_FRONTEND_SINCE(90400, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED), true);
+        }
+        if (settings.override_shapes && own_flag) {
+            graph.set(CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATIONGRAPH_IS_OVERRIDE_SHAPE_ENABLED), true);
+        }
+        CHECK_CUDNN_FRONTEND_ERROR(graph.finalize().error());
+
+        auto* layout = new Layout;
+        layout_.reset(layout);
+        CHECK_CUDNN_FRONTEND_ERROR(make_layout(lowering.tensors(), expansion, *layout));
+        device_ = settings.device ? settings.device->_descriptor() : Descriptor();
+        sm_count_ = static_cast<int32_t>(settings.sm_count);
+        required_ = expansion.required_engine;
+        graph_ = graph;
+        log_line({"lowered ", nodes.size(), " nodes to ", primitives.size(), " cuDNN operations"});
+        return {};
+    }
+
+    /// Appends what each mode offers, best first. It fails only if there is nothing at all, with cuDNN's reasons.
+    CUDNN_FRONTEND_OUTLINED error_t suggest(std::vector<HeurMode_t> const& modes, std::vector<Candidate>& out) const {
+        if (required_.engine >= 0) {
+            error_t const result = configure(required_, out);
+            CUDNN_FRONTEND_REQUIRE(result.is_good(), HEURISTIC_QUERY_FAILED,
+                                   "the one engine that is right for this graph refuses it: ", result.err_msg);
+            return {};
+        }
+        size_t const before = out.size();
+        std::string reasons;
+        for (HeurMode_t mode : modes) {
+            if (mode == HeurMode_t::OPENSOURCE) continue;
+            forget_last_error();
+            std::vector<Descriptor> configs;
+            error_t const result = heuristic(mode).get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                                                       "engine configuration", configs);
+            if (configs.empty() || result.is_bad()) {
+                append(reasons, {"\nmode ", mode, ": ", result.is_bad() ? result.err_msg : get_last_error_string_()});
+                continue;
+            }
+            for (auto const& config : configs) CHECK_CUDNN_FRONTEND_ERROR(inspect(config, out));
+        }
+        CUDNN_FRONTEND_REQUIRE(out.size() > before, HEURISTIC_QUERY_FAILED, "cuDNN has no engine for this graph.",
+                               reasons.empty() ? " No mode that asks it was given; pass HeurMode_t::A" : "", reasons);
+        return {};
+    }
+
+    /// Appends the candidate with this engine and these knobs.
+    CUDNN_FRONTEND_OUTLINED error_t configure(EngineChoice const& choice, std::vector<Candidate>& out) const {
+        Descriptor chosen;
+        CHECK_CUDNN_FRONTEND_ERROR(engine(choice.engine, chosen));
+        std::vector<Descriptor> knobs;
+        for (size_t i = 0; i < choice.knobs.size(); ++i) {
+            knobs.push_back(Descriptor(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, "knob choice")
+                                .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, static_cast<KnobType_t>(choice.knobs[i]))
+                                .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, choice.values[i])
+                                .finalize());
+        }
+        Descriptor config(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "engine configuration");
+        config.set(CUDNN_ATTR_ENGINECFG_ENGINE, chosen);
+        if (!knobs.empty()) config.set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs);
+        if (!config.finalize().ok()) return within({"engine ", choice.engine}, config.error());
+        CHECK_CUDNN_FRONTEND_ERROR(inspect(config, out));
+        // cuDNN also lists the knobs that were left alone, as -1.
+        EngineChoice& stored = out.back().choice;
+        EngineChoice const listed = std::exchange(stored, {choice.engine, {}, {}});
+        for (size_t i = 0; i < listed.knobs.size(); ++i) {
+            if (!contains(choice.knobs, listed.knobs[i])) continue;
+            stored.knobs.push_back(listed.knobs[i]);
+            stored.values.push_back(listed.values[i]);
+        }
+        return {};
+    }
+
+    error_t engine_count(int64_t& count) const { return graph_.get(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT, count); }
+
+    error_t knobs(int64_t index, std::vector<Knob>& out) const {
+        Descriptor chosen;
+        std::vector<Descriptor> infos;
+        CHECK_CUDNN_FRONTEND_ERROR(engine(index, chosen));
+        CHECK_CUDNN_FRONTEND_ERROR(chosen.get(CUDNN_ATTR_ENGINE_KNOB_INFO, CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, "knob", infos));
+        for (auto const& info : infos) {
+            Knob knob;
+            int type = 0;
+            CHECK_CUDNN_FRONTEND_ERROR(info.get(CUDNN_ATTR_KNOB_INFO_TYPE, CUDNN_TYPE_KNOB_TYPE, 1, &type));
+            CHECK_CUDNN_FRONTEND_ERROR(info.get(CUDNN_ATTR_KNOB_INFO_MAXIMUM_VALUE, knob.maxValue));
+            CHECK_CUDNN_FRONTEND_ERROR(info.get(CUDNN_ATTR_KNOB_INFO_MINIMUM_VALUE, knob.minValue));
+            CHECK_CUDNN_FRONTEND_ERROR(info.get(CUDNN_ATTR_KNOB_INFO_STRIDE, knob.stride));
+            knob.type = from_backend<KnobType_t>(type);
+            out.push_back(knob);
+        }
+        return {};
+    }
+
+    /// Builds the plan, which compiles its kernels if they are made at run time.
+    CUDNN_FRONTEND_OUTLINED error_t compile(Candidate& candidate) const {
+        forget_last_error();
+        Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "execution plan");
+        plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate.config).finalize();
+        int64_t bytes = 0;
+        CHECK_CUDNN_FRONTEND_ERROR(plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, bytes));
+        candidate.launch.reset(new Launch(plan, bytes, layout_));
+        candidate.workspace = candidate.launch->workspace_bytes();
+        log_line({"built plan ", candidate.name(), " with a workspace of ", candidate.workspace, " bytes"});
+        return {};
+    }
+
+    Layout const& layout() const { return *layout_; }
+
+private:
+    Descriptor heuristic(HeurMode_t mode) const {
+        Descriptor d(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "heuristic");
+        d.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_).set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
+        if (device_) d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP), device_);
+        if (sm_count_ >= 0) d.set(CUDNN_ATTR_ENGINEHEUR_SM_COUNT_TARGET, sm_count_);
+        // Mode B keeps state of its own that threads must not share.
+        static std::mutex mode_b;
+        std::unique_lock<std::mutex> lock(mode_b, std::defer_lock);
+        if (mode == HeurMode_t::B) lock.lock();
+        return d.finalize();
+    }
+
+    error_t engine(int64_t index, Descriptor& d) const {
+        int64_t count = 0;
+        CHECK_CUDNN_FRONTEND_ERROR(engine_count(count));
+        CUDNN_FRONTEND_REQUIRE(index >= 0 && index < count, INVALID_VALUE, "engine ", index,
+                               " is out of range: the graph has ", count, " engines");
+        forget_last_error();
+        d = Descriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, "engine");
+        d.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph_).set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index);
+        if (device_) d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_ENGINE_DEVICEPROP), device_);
+        if (sm_count_ >= 0) d.set(CUDNN_ATTR_ENGINE_SM_COUNT_TARGET, sm_count_);
+        return d.finalize().ok() ? error_t{} : within({"engine ", index}, d.error());
+    }
+
+    /// Appends the candidate for a finalized configuration.
+    CUDNN_FRONTEND_OUTLINED error_t inspect(Descriptor const& config, std::vector<Candidate>& out) const {
+        Candidate c;
+        c.config = config;
+        std::vector<Descriptor> parts;
+        CHECK_CUDNN_FRONTEND_ERROR(config.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, "engine", parts, 1));
+        for (auto const& part : parts) {
+            CHECK_CUDNN_FRONTEND_ERROR(part.get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, c.choice.engine));
+            CHECK_CUDNN_FRONTEND_ERROR(part.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, _enum_info(NumericalNote_t{}), c.numerical_notes));
+            CHECK_CUDNN_FRONTEND_ERROR(part.get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, _enum_info(BehaviorNote_t{}), c.behavior_notes));
+        }
+        CHECK_CUDNN_FRONTEND_ERROR(config.get(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, "knob choice", parts));
+        for (auto const& part : parts) {
+            int type = 0;
+            int64_t value = 0;
+            CHECK_CUDNN_FRONTEND_ERROR(part.get(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1, &type));
+            CHECK_CUDNN_FRONTEND_ERROR(part.get(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, value));
+            c.choice.knobs.push_back(static_cast<int64_t>(from_backend<KnobType_t>(type)));
+            c.choice.values.push_back(value);
+        }
+        // Before 9.2 only a built plan tells this.
+        int64_t bytes = 0;
+        if (config.get(CUDNN_FRONTEND_SINCE(90200, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE), bytes).is_good()) {
+            c.workspace = layout_->scratch_bytes + bytes;
+        }
+        out.push_back(c);
+        return {};
+    }
+
+    Descriptor graph_;
+    Descriptor device_;
+    int32_t sm_count_ = -1;
+    EngineChoice required_;
+    std::shared_ptr<const Layout> layout_;
+};
+
+}  // namespace cudnn_frontend::detail

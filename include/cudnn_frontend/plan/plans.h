@@ -1,0 +1,123 @@
+// A graph's candidates and its choice among them.
+#pragma once
+
+#include "operation_graph.h"
+
+namespace cudnn_frontend::detail {
+
+struct Plans {
+    OperationGraph lowered;
+    std::vector<Candidate> candidates;
+    Filters filters;
+    int64_t selected = -1;
+    std::shared_ptr<const Launch> no_op;  ///< Set for a zero-element graph, and then stands for every plan.
+
+    /// Forgets all but the filters.
+    CUDNN_FRONTEND_OUTLINED void reset() {
+        lowered = {};
+        candidates.clear();
+        selected = -1;
+        no_op = nullptr;
+    }
+
+    int64_t count() const { return static_cast<int64_t>(candidates.size()); }
+    Candidate const& at(int64_t index) const { return candidates[static_cast<size_t>(index)]; }
+
+    CUDNN_FRONTEND_OUTLINED error_t check_index(int64_t index) const {
+        CUDNN_FRONTEND_REQUIRE(index >= 0 && index < count(), GRAPH_EXECUTION_FAILED, "plan index ", index,
+                               " is out of range: the graph has ", count(), " plans",
+                               count() ? "" : "; call create_execution_plans first");
+        return {};
+    }
+
+    /// The launch of the plan at `index`, or of the selected plan. Null if there is none.
+    Launch const* launch(std::optional<int64_t> index) const {
+        if (no_op) return no_op.get();
+        int64_t const position = index.value_or(selected);
+        return position >= 0 && position < count() ? at(position).launch.get() : nullptr;
+    }
+
+    /// That of all plans, or null before the graph is lowered or loaded.
+    Layout const* layout() const {
+        return lowered ? &lowered.layout() : count() > 0 ? &at(0).launch->layout() : nullptr;
+    }
+
+    /// Why `launch` gave null.
+    CUDNN_FRONTEND_COLD error_t not_built(std::optional<int64_t> index) const {
+        CUDNN_FRONTEND_REQUIRE(index, GRAPH_EXECUTION_FAILED, "no plan is built; call ", lowered ? "" : "build_operation_graph, ",
+                               count() ? "" : "create_execution_plans, ", "check_support and build_plans first, or build");
+        CHECK_CUDNN_FRONTEND_ERROR(check_index(*index));
+        return fail(error_code_t::GRAPH_EXECUTION_FAILED,
+                    {"plan ", *index, " of ", count(), " is not built; call build_plan_at_index(", *index, ") first"});
+    }
+
+    CUDNN_FRONTEND_OUTLINED error_t require_lowered(char const* step) const {
+        CUDNN_FRONTEND_REQUIRE(lowered, HEURISTIC_QUERY_FAILED, "call build_operation_graph before ", step);
+        return {};
+    }
+
+    error_t suggest(std::vector<HeurMode_t> const& modes) {
+        if (no_op) return {};
+        CHECK_CUDNN_FRONTEND_ERROR(require_lowered("create_execution_plans"));
+        refusal_ = lowered.suggest(modes, candidates);
+        log_line({"the graph has ", count(), " candidate plans"});
+        return refusal_;
+    }
+
+    error_t configure(EngineChoice const& choice) {
+        if (no_op) return {};
+        CHECK_CUDNN_FRONTEND_ERROR(require_lowered("create_execution_plan"));
+        return lowered.configure(choice, candidates);
+    }
+
+    CUDNN_FRONTEND_OUTLINED error_t check_support() const {
+        if (no_op) return {};
+        // Some clients ignore the heuristics' result, and learn its reason only here.
+        CUDNN_FRONTEND_REQUIRE(count() > 0, GRAPH_EXECUTION_PLAN_CREATION_FAILED, "the graph has no candidate plans: ",
+                               lowered && refusal_.is_bad() ? refusal_.err_msg.c_str() : "call create_execution_plans first");
+        std::string objections;
+        for (auto const& candidate : candidates) {
+            std::string const objection = filters.objection(candidate);
+            if (objection.empty()) return {};
+            append(objections, {"\n", candidate.name(), ": ", objection});
+        }
+        return fail(error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED, {"the filters bar every plan:", objections});
+    }
+
+    /// Builds and selects one candidate.
+    CUDNN_FRONTEND_OUTLINED error_t build_at(int64_t index) {
+        if (no_op) return {};
+        CHECK_CUDNN_FRONTEND_ERROR(check_index(index));
+        Candidate& candidate = candidates[static_cast<size_t>(index)];
+        std::string objection = filters.objection(candidate);
+        if (objection.empty() && !candidate.launch) {
+            error_t const result = lowered.compile(candidate);
+            objection = result.is_bad() ? result.err_msg : filters.objection(candidate);
+        }
+        CUDNN_FRONTEND_REQUIRE(objection.empty(), GRAPH_EXECUTION_PLAN_CREATION_FAILED, "plan ", index, " (",
+                               candidate.name(), "): ", objection);
+        selected = index;
+        return {};
+    }
+
+    /// Keeps a selected plan that the filters still allow. Otherwise it selects the first one that builds.
+    CUDNN_FRONTEND_OUTLINED error_t build(BuildPlanPolicy_t policy) {
+        if (no_op) return {};
+        CHECK_CUDNN_FRONTEND_ERROR(check_support());
+        int64_t choice = selected >= 0 && filters.objection(at(selected)).empty() ? selected : -1;
+        std::string failures;
+        for (int64_t index = 0; index < count() && (choice < 0 || policy == BuildPlanPolicy_t::ALL); ++index) {
+            error_t const result = build_at(index);
+            if (result.is_bad()) append(failures, {"\n", result.err_msg});
+            if (result.is_good() && choice < 0) choice = index;
+        }
+        selected = choice;
+        CUDNN_FRONTEND_REQUIRE(choice >= 0, GRAPH_EXECUTION_PLAN_CREATION_FAILED, "no plan could be built:", failures);
+        return {};
+    }
+
+private:
+    error_t refusal_;
+};
+
+}  // namespace cudnn_frontend::detail

@@ -1,0 +1,69 @@
+// What the binding files share.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <cudnn_frontend.h>
+
+namespace bindings {
+
+namespace py = pybind11;
+namespace fe = cudnn_frontend;
+using namespace py::literals;
+using fe::detail::Dims;
+using fe::detail::Tensor;
+using fe::graph::Tensor_attributes;
+
+/// A graph with the handle that it was made with, which may be null.
+struct PyGraph {
+    std::shared_ptr<fe::graph::Graph> graph = std::make_shared<fe::graph::Graph>();
+    cudnnHandle_t handle = nullptr;
+
+    fe::graph::Graph* operator->() const { return graph.get(); }
+
+    /// `given` if it is not None, else the graph's handle, else the library's own. Null where there is no GPU.
+    cudnnHandle_t choose_handle(py::handle given = py::none()) const;
+};
+using GraphClass = py::class_<PyGraph>;
+
+/// Raises the Python exception that stands for the error's code.
+[[noreturn]] void raise(fe::error_t const& error);
+
+inline void check(fe::error_t const& result) {
+    if (result.is_bad()) raise(result);
+}
+
+/// Text that may not be valid UTF-8.
+py::str to_str(std::string const& text);
+
+std::string type_name(py::handle object);
+
+/// Takes an int, an object with a `backend_handle`, or None.
+cudnnHandle_t to_handle(py::handle object);
+
+void* to_address(py::handle integer);
+
+/// Takes a data_type, or a framework's dtype.
+fe::DataType_t to_data_type(py::handle object);
+
+/// What an object with `__dlpack__` shows of itself.
+struct Buffer {
+    void* address = nullptr;
+    bool on_host = false;  ///< Plain host memory, which kernels cannot read.
+    bool on_device = false;  ///< Device memory, which the host cannot read.
+    fe::DataType_t type = fe::DataType_t::NOT_SET;
+    Dims dims, strides;
+};
+Buffer read_dlpack(py::handle object);
+
+void bind_errors(py::module_& module);
+void bind_enums(py::module_& module);
+void bind_backend(py::module_& module);
+void bind_tensor(py::module_& module);
+void bind_attention_support(py::module_& module);
+void bind_structure(GraphClass& graph);
+void bind_plans(py::module_& module, GraphClass& graph);
+void bind_execution(GraphClass& graph);
+
+}  // namespace bindings

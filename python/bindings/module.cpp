@@ -1,0 +1,83 @@
+// The extension module, its errors and its enums.
+#include "bindings.h"
+
+cudnn_frontend::detail::Library cudnn_frontend::cudnn_dlhandle = nullptr;
+
+namespace bindings {
+
+py::str to_str(std::string const& text) {
+    PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), static_cast<py::ssize_t>(text.size()), "replace");
+    if (!decoded) throw py::error_already_set();
+    return py::reinterpret_steal<py::str>(decoded);
+}
+
+std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+
+namespace {
+
+PyObject* not_supported_error = nullptr;
+
+PyObject* exception_for(fe::error_code_t code) {
+    switch (code) {
+        case fe::error_code_t::GRAPH_NOT_SUPPORTED:
+        case fe::error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED:
+        case fe::error_code_t::HEURISTIC_QUERY_FAILED:
+        case fe::error_code_t::UNSUPPORTED_GRAPH_FORMAT: return not_supported_error;
+        case fe::error_code_t::ATTRIBUTE_NOT_SET:
+        case fe::error_code_t::SHAPE_DEDUCTION_FAILED:
+        case fe::error_code_t::INVALID_TENSOR_NAME:
+        case fe::error_code_t::INVALID_VARIANT_PACK: return PyExc_ValueError;
+        default: return PyExc_RuntimeError;
+    }
+}
+
+template <class Enum>
+void bind_enum(py::module_& module, char const* name) {
+    py::enum_<Enum> bound(module, name, py::module_local());
+    for (auto const& entry : _enum_info(Enum{})) bound.value(entry.name, static_cast<Enum>(entry.value));
+}
+
+}  // namespace
+
+void raise(fe::error_t const& error) {
+    PyErr_SetObject(exception_for(error.code), to_str(error.err_msg).ptr());
+    throw py::error_already_set();
+}
+
+void bind_errors(py::module_& module) {
+    auto& type = py::register_local_exception<fe::cudnnGraphNotSupportedException>(module, "cudnnGraphNotSupportedError");
+    type.doc() = "The request is valid, but nothing can run it on this GPU and cuDNN: the signal to fall back.";
+    not_supported_error = type.ptr();
+}
+
+void bind_enums(py::module_& module) {
+    bind_enum<fe::DataType_t>(module, "data_type");
+    bind_enum<fe::HeurMode_t>(module, "heur_mode");
+    bind_enum<fe::BuildPlanPolicy_t>(module, "build_plan_policy");
+    bind_enum<fe::TensorReordering_t>(module, "tensor_reordering");
+    bind_enum<fe::AttentionImplementation_t>(module, "attention_implementation");
+    bind_enum<fe::DiagonalAlignment_t>(module, "diagonal_alignment");
+    bind_enum<fe::ReductionMode_t>(module, "reduction_mode");
+    bind_enum<fe::BehaviorNote_t>(module, "behavior_note");
+    bind_enum<fe::NumericalNote_t>(module, "numerical_note");
+    bind_enum<fe::graph::ScalarType>(module, "scalar_type");
+    bind_enum<fe::ReshapeMode_t>(module, "reshape_mode");
+    bind_enum<fe::KnobType_t>(module, "knob_type");
+}
+
+}  // namespace bindings
+
+PYBIND11_MODULE(_compiled_module, module) {
+    using namespace bindings;
+    module.attr("__version__") = fe::detail::concat(
+        {CUDNN_FRONTEND_MAJOR_VERSION, ".", CUDNN_FRONTEND_MINOR_VERSION, ".", CUDNN_FRONTEND_PATCH_VERSION});
+    bind_errors(module);
+    bind_enums(module);
+    bind_backend(module);
+    bind_tensor(module);
+    bind_attention_support(module);
+    GraphClass graph(module, "_Graph", py::module_local());
+    bind_structure(graph);
+    bind_plans(module, graph);
+    bind_execution(graph);
+}

@@ -1,0 +1,130 @@
+// The build steps, plan filters, engines, knobs and plan blobs.
+#include "bindings.h"
+
+namespace bindings {
+namespace {
+
+using fe::graph::Graph;
+using Knobs = std::map<fe::KnobType_t, int64_t>;
+
+/// For steps that take long and run no Python code.
+template <class Step>
+void without_gil(Step step) {
+    fe::error_t result;
+    {
+        py::gil_scoped_release const released;
+        result = step();
+    }
+    check(result);
+}
+
+/// Binds a query that fills its last argument.
+template <class Result, class... Arguments, class Method>
+auto query(Method method) {
+    return [method](PyGraph const& self, Arguments... arguments) {
+        Result result{};
+        check(((*self.graph).*method)(arguments..., result));
+        return result;
+    };
+}
+
+template <class Argument>
+auto filter(Graph& (Graph::*method)(Argument)) {
+    return [method](py::object self, Argument argument) { return ((*self.cast<PyGraph&>().graph).*method)(argument), self; };
+}
+
+void build_operation_graph(PyGraph& self) {
+    // Validation comes first, so that a faulty or empty graph never needs a handle.
+    check(self->validate());
+    check(self->build_operation_graph(self->context._settings.device ? nullptr : self.choose_handle()));
+}
+
+void create_execution_plans(PyGraph& self, std::vector<fe::HeurMode_t> const& modes) {
+    without_gil([&] { return self->create_execution_plans(modes); });
+}
+
+void build_plans(PyGraph& self, fe::BuildPlanPolicy_t policy) {
+    without_gil([&] { return self->build_plans(policy); });
+}
+
+void bind_knob(py::module_& module) {
+    py::class_<fe::Knob>(module, "knob", py::module_local(), "A tuning parameter of an engine, with its range.")
+        .def(py::init<fe::KnobType_t, int64_t, int64_t, int64_t>(), "knob_type"_a, "max_value"_a, "min_value"_a, "stride"_a)
+        .def_readonly("type", &fe::Knob::type)
+        .def_readonly("max_value", &fe::Knob::maxValue)
+        .def_readonly("min_value", &fe::Knob::minValue)
+        .def_readonly("stride", &fe::Knob::stride)
+        .def("__repr__", [](fe::Knob const& knob) {
+            return fe::detail::concat({R"({"knob_type": ")", knob.type, R"(", "max_value": )", knob.maxValue,
+                                       R"(, "min_value": )", knob.minValue, R"(, "stride": )", knob.stride, "}"});
+        });
+    module.def("is_frontend_knob_type", fe::is_frontend_knob_type, "knob_type"_a);
+    module.attr("FRONTEND_KNOB_TYPE_BASE") = fe::FRONTEND_KNOB_TYPE_BASE;
+}
+
+}  // namespace
+
+void bind_plans(py::module_& module, GraphClass& graph) {
+    bind_knob(module);
+    using Notes = std::vector<fe::BehaviorNote_t>;
+    graph.def("validate", [](PyGraph& self) { check(self->validate()); }, "Checks the graph and infers types and shapes.")
+        .def("is_zero_element_graph", [](PyGraph const& self) { return self->is_zero_element_graph(); },
+             "After validate: whether every output is empty, so that all later steps do nothing.")
+        .def("build_operation_graph", build_operation_graph, "Assigns uids and describes the graph to cuDNN.")
+        .def("create_execution_plans", create_execution_plans, "modes"_a, "Appends the candidates of each heur_mode.")
+        .def("check_support", [](PyGraph& self) { check(self->check_support()); },
+             "Raises unless a candidate passes the filters.")
+        .def("build_plans", build_plans, "policy"_a = fe::BuildPlanPolicy_t::HEURISTICS_CHOICE,
+             "Builds and selects the first candidate that can be built; ALL builds the others too.")
+        .def("build_plan_at_index", [](PyGraph& self, int64_t index) { without_gil([&] { return self->build_plan_at_index(index); }); },
+             "index"_a, "Builds one candidate and selects it.")
+        .def("build",
+             [](PyGraph& self, std::optional<std::vector<fe::HeurMode_t>> const& modes) {
+                 build_operation_graph(self);
+                 if (!modes) return;
+                 create_execution_plans(self, *modes);
+                 build_plans(self, fe::BuildPlanPolicy_t::HEURISTICS_CHOICE);
+             },
+             "modes"_a = py::none(), "All build steps or, with no modes, those up to build_operation_graph.")
+
+        .def("select_numeric_notes", filter(&Graph::select_numeric_notes), "notes"_a)
+        .def("deselect_numeric_notes", filter(&Graph::deselect_numeric_notes), "notes"_a)
+        .def("select_behavior_notes", filter(&Graph::select_behavior_notes), "notes"_a)
+        .def("deselect_behavior_notes", filter(&Graph::deselect_behavior_notes), "notes"_a)
+        .def("deselect_workspace_greater_than", filter(&Graph::deselect_workspace_greater_than), "workspace"_a)
+        .def("deselect_shared_mem_greater_than", filter(&Graph::deselect_shared_mem_greater_than), "shared_memory"_a)
+        .def("deselect_engines", filter(&Graph::deselect_engines), "engine_names"_a)
+
+        .def("get_execution_plan_count", [](PyGraph const& self) { return self->get_execution_plan_count(); })
+        .def("get_plan_name", query<std::string>(&Graph::get_plan_name))
+        .def("get_plan_name_at_index", query<std::string, int64_t>(&Graph::get_plan_name_at_index), "index"_a)
+        .def("get_behavior_notes", query<Notes>(&Graph::get_behavior_notes))
+        .def("get_behavior_notes_for_plan_at_index", query<Notes, int64_t>(&Graph::get_behavior_notes_for_plan_at_index), "index"_a)
+        .def("get_engine_count", query<int64_t>(&Graph::get_engine_count))
+        .def("get_knobs_for_engine", query<std::vector<fe::Knob>, int64_t>(&Graph::get_knobs_for_engine), "engine_id"_a)
+        .def("create_execution_plan",
+             [](PyGraph& self, int64_t engine, Knobs const& knobs) { check(self->create_execution_plan(engine, knobs)); },
+             "engine_id"_a, "knobs"_a, "Appends the candidate with this engine and these knobs.")
+        .def("get_engine_and_knobs_at_index",
+             [](PyGraph const& self, int64_t index) {
+                 std::pair<int64_t, Knobs> choice;
+                 check(self->get_engine_and_knobs_at_index(index, choice.first, choice.second));
+                 return choice;
+             },
+             "index"_a, "The arguments with which create_execution_plan makes the same plan.")
+
+        .def("serialize",
+             [](PyGraph const& self) {
+                 std::vector<uint8_t> bytes;
+                 check(self->serialize(bytes));
+                 return bytes;
+             },
+             "The selected plan, in the format that C++ reads too. Wrap it in bytes() to store it.")
+        .def("_read_plan", [](PyGraph& self, py::handle handle, std::string const& blob) {
+            bool const deviceless = handle.is_none() && self->context._settings.device;
+            check(self->deserialize(deviceless ? nullptr : self.choose_handle(handle), {blob.begin(), blob.end()}));
+            if (!handle.is_none()) self.handle = to_handle(handle);
+        });
+}
+
+}  // namespace bindings

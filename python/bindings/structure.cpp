@@ -1,0 +1,142 @@
+// A graph's settings, tensors, nodes and JSON. Every operation is added through the one list of its ports and fields.
+#include "bindings.h"
+
+#include <cudnn_frontend/node/registry.h>
+
+namespace bindings {
+namespace {
+
+using fe::detail::RecordReader;
+using fe::detail::Tensors;
+using fe::detail::Value;
+
+/// Copies plain Python data. An enum member becomes its name, and an unknown object its repr.
+Value to_value(py::handle object, int depth, int64_t& count) {
+    if (depth >= fe::detail::MAX_VALUE_DEPTH || ++count > fe::detail::MAX_VALUES) {
+        raise(fe::detail::fail(fe::error_code_t::UNSUPPORTED_GRAPH_FORMAT,
+                               {"the data is nested deeper than ", fe::detail::MAX_VALUE_DEPTH, " levels or has more than ",
+                                fe::detail::MAX_VALUES, " values"}));
+    }
+    auto const text = [](py::handle string) { return string.attr("encode")("utf-8", "replace").cast<std::string>(); };
+    if (object.is_none()) return {};
+    if (py::isinstance<py::bool_>(object)) return Value(Value::BOOL, object.cast<bool>());
+    if (py::isinstance<py::str>(object)) return Value(text(object));
+    if (py::isinstance<py::dict>(object)) {
+        Value record(Value::RECORD);
+        for (auto const& item : object.cast<py::dict>()) record.put(text(py::str(item.first)), to_value(item.second, depth + 1, count));
+        return record;
+    }
+    if (py::isinstance<py::list>(object) || py::isinstance<py::tuple>(object)) {
+        Value list(Value::LIST);
+        for (py::handle item : object) list.push(to_value(item, depth + 1, count));
+        return list;
+    }
+    if (!PyLong_Check(object.ptr()) && py::hasattr(py::type::handle_of(object), "__members__")) {
+        return Value(text(object.attr("name")));
+    }
+    py::detail::make_caster<int64_t> integer;
+    if (!PyFloat_Check(object.ptr()) && integer.load(object, false)) return Value(Value::INTEGER, static_cast<int64_t>(integer));
+    py::detail::make_caster<double> real;
+    return real.load(object, true) ? Value(static_cast<double>(real)) : Value(text(py::repr(object)));
+}
+
+Value to_value(py::handle object) {
+    int64_t count = 0;
+    return to_value(object, 0, count);
+}
+
+/// A tensor, or a list of them, as positions in `tensors`.
+Value to_reference(py::handle port, py::handle object, Tensors& tensors, bool in_list = false) {
+    if (object.is_none()) return {};
+    if (py::isinstance<Tensor_attributes>(object)) {
+        tensors.push_back(object.cast<Tensor>());
+        return Value(Value::INTEGER, static_cast<int64_t>(tensors.size() - 1));
+    }
+    if (in_list || !py::isinstance<py::list>(object)) {
+        throw py::type_error(std::string(py::str(port)) + " must be a cudnn.tensor, not " + type_name(object) +
+                             "; make one with graph.tensor or graph.tensor_like");
+    }
+    Value list(Value::LIST);
+    for (py::handle item : object) list.push(to_reference(port, item, tensors, true));
+    return list;
+}
+
+Value to_ports(py::dict const& ports, Tensors& tensors) {
+    Value record(Value::RECORD);
+    for (auto const& port : ports) record.put(py::str(port.first), to_reference(port.first, port.second, tensors));
+    return record;
+}
+
+/// Takes subgraphs as Python callables.
+class CallReader final : public RecordReader {
+public:
+    CallReader(Value const& record, Source const& source, py::dict callbacks)
+        : RecordReader(record, source), callbacks_(std::move(callbacks)) {}
+
+    void subgraph(char const* name, fe::detail::Subgraph& body) override {
+        if (!callbacks_.contains(name)) return;
+        body.callback = [function = py::object(callbacks_[name])](std::shared_ptr<fe::graph::Graph> inner, Tensor const& x) {
+            return function(PyGraph{std::move(inner)}, x).cast<Tensor>();
+        };
+    }
+
+private:
+    py::dict callbacks_;
+};
+
+Tensors add_node(PyGraph& self, std::string const& operation, py::dict const& inputs, py::dict const& outputs,
+                 py::dict const& fields, py::dict const& callbacks) {
+    Tensors tensors;
+    Value record = to_value(fields);
+    record.put("inputs", to_ports(inputs, tensors));
+    record.put("outputs", to_ports(outputs, tensors));
+    auto const node = fe::detail::make_node(fe::detail::tag_of(operation.c_str()));
+    if (!node) throw py::value_error("there is no operation " + operation);
+    RecordReader::Source const source{tensors, {}};
+    fe::error_t const result = CallReader(record, source, callbacks).read(*node);
+    if (result.is_bad()) throw py::type_error(operation + ": " + result.err_msg);
+    return self->_add(node);
+}
+
+Tensor add_scalar(PyGraph& self, py::handle value, fe::graph::ScalarType kind) {
+    if (!PyIndex_Check(value.ptr())) return self->tensor(static_cast<float>(py::float_(py::reinterpret_borrow<py::object>(value))), kind);
+    auto const number = value.cast<int64_t>();
+    return number == static_cast<int32_t>(number) ? self->tensor(static_cast<int32_t>(number), kind) : self->tensor(number, kind);
+}
+
+}  // namespace
+
+void bind_structure(GraphClass& graph) {
+    graph.def(py::init<>())
+        .def(py::init<PyGraph const&>())
+        .def("_configure",
+             [](PyGraph& self, std::string const& name, fe::DataType_t io, fe::DataType_t intermediate, fe::DataType_t compute,
+                py::handle handle, int32_t sm_count, int32_t sm_version, std::shared_ptr<fe::DeviceProperties> const& device,
+                bool dynamic_shapes, bool override_shapes) {
+                 self.handle = to_handle(handle);
+                 self->set_name(name).set_io_data_type(io).set_intermediate_data_type(intermediate);
+                 self->set_compute_data_type(compute).set_sm_count(sm_count).set_sm_version(sm_version);
+                 self->set_device_properties(device).set_dynamic_shape_enabled(dynamic_shapes);
+                 self->set_override_shape_enabled(override_shapes);
+             })
+        .def("_declare", [](PyGraph& self, Tensor_attributes const& attributes) { return self->tensor(attributes); })
+        .def("_copy_tensor", [](PyGraph& self, Tensor const& model, std::string const& name) { return self->tensor_like(model, name); })
+        .def("tensor_scalar", add_scalar, "value"_a, "scalar_type"_a = fe::graph::ScalarType::RUNTIME_PARAM,
+             "A scalar that the graph holds: FLOAT for a float, INT32 or INT64 for an int.")
+        .def("_add_node", add_node)
+        .def("query_tensor_attributes_of_uid",
+             [](PyGraph const& self, int64_t uid) {
+                 Tensor copy = fe::detail::make_tensor();
+                 check(self->query_tensor_attributes_of_uid(uid, *copy));
+                 return copy;
+             },
+             "uid"_a, "A copy of the tensor with this uid.")
+        .def("key", [](PyGraph const& self) { return self->key(); }, "A hash of all that reaches cuDNN.")
+        .def("_read_json",
+             [](PyGraph& self, py::handle json) {
+                 check(self->_state.read(to_value(json), fe::detail::make_node<>, self->context._settings));
+             })
+        .def("__repr__", [](PyGraph const& self) { return self->print(); });
+}
+
+}  // namespace bindings

@@ -1,0 +1,139 @@
+// cudnn.tensor, and what is read from other libraries' arrays.
+#include "bindings.h"
+
+namespace bindings {
+namespace {
+
+// The layout that the DLPack standard fixes.
+struct DLTensor {
+    char* data;
+    int32_t device_type, device_id;
+    int32_t rank;
+    uint8_t code, bits;
+    uint16_t lanes;
+    int64_t const* shape;
+    int64_t const* strides;
+    uint64_t byte_offset;
+};
+
+struct DLVersionedTensor {
+    uint32_t major, minor;
+    void* context;
+    void (*deleter)(void*);
+    uint64_t flags;
+    DLTensor tensor;
+};
+
+enum DLDevice { CPU = 1, CUDA = 2, CUDA_HOST = 3, CUDA_MANAGED = 13 };
+
+fe::DataType_t type_of(DLTensor const& t) {
+    using Type = fe::DataType_t;
+    constexpr struct {
+        uint8_t code, bits;
+        Type type;
+    } known[] = {{0, 4, Type::INT4},      {0, 8, Type::INT8},          {0, 32, Type::INT32},
+                 {0, 64, Type::INT64},    {1, 8, Type::UINT8},         {1, 32, Type::UINT32},
+                 {2, 16, Type::HALF},     {2, 32, Type::FLOAT},        {2, 64, Type::DOUBLE},
+                 {4, 16, Type::BFLOAT16}, {5, 64, Type::COMPLEX_FP32}, {5, 128, Type::COMPLEX_FP64},
+                 {6, 8, Type::BOOLEAN},   {10, 8, Type::FP8_E4M3},     {12, 8, Type::FP8_E5M2},
+                 {14, 8, Type::FP8_E8M0}, {17, 4, Type::FP4_E2M1}};
+    for (auto const& entry : known) {
+        if (entry.code == t.code && entry.bits == t.bits && (t.lanes == 1 || t.bits < 8)) return entry.type;
+    }
+    return Type::NOT_SET;
+}
+
+// Stream -1 asks the producer not to synchronize, and only the versioned protocol exports read-only arrays.
+// Producers that know neither get the plain call.
+py::object export_capsule(py::handle object) {
+    py::object const method = object.attr("__dlpack__");
+    bool const on_gpu = py::hasattr(object, "__dlpack_device__") &&
+                        py::int_(py::tuple(object.attr("__dlpack_device__")())[0]).cast<int>() == CUDA;
+    for (bool const versioned : {true, false}) {
+        py::dict options;
+        if (on_gpu) options["stream"] = -1;
+        if (versioned) options["max_version"] = py::make_tuple(1, 0);
+        try {
+            return method(**options);
+        } catch (py::error_already_set const& error) {
+            if (!error.matches(PyExc_Exception)) throw;
+        }
+    }
+    return method();
+}
+
+template <class Argument>
+auto chained(Tensor_attributes& (Tensor_attributes::*setter)(Argument)) {
+    return [setter](Tensor const& self, Argument value) { return ((*self).*setter)(value), self; };
+}
+
+}  // namespace
+
+Buffer read_dlpack(py::handle object) {
+    if (!py::hasattr(object, "__dlpack__")) throw py::value_error(type_name(object) + " has no __dlpack__");
+    // The capsule is only looked at, so it still owns the tensor and frees it.
+    py::object const capsule = export_capsule(object);
+    DLTensor const* t = nullptr;
+    if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) {
+        t = static_cast<DLTensor const*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+    } else if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
+        auto const* versioned = static_cast<DLVersionedTensor const*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
+        if (versioned->major == 1) t = &versioned->tensor;
+    }
+    if (!t) throw py::value_error("__dlpack__ of " + type_name(object) + " gave no DLPack 0 or 1 tensor");
+    if (t->device_type != CPU && t->device_type != CUDA && t->device_type != CUDA_HOST && t->device_type != CUDA_MANAGED) {
+        throw py::value_error(fe::detail::concat({type_name(object), " is on DLPack device type ", t->device_type,
+                                                  "; only CPU and CUDA memory can be used"}));
+    }
+    Buffer buffer{t->data + t->byte_offset, t->device_type == CPU, t->device_type == CUDA, type_of(*t), {}, {}};
+    buffer.dims.assign(t->shape, t->shape + t->rank);
+    buffer.strides = t->strides ? Dims(t->strides, t->strides + t->rank) : fe::detail::row_major(buffer.dims);
+    return buffer;
+}
+
+fe::DataType_t to_data_type(py::handle object) {
+    if (py::isinstance<fe::DataType_t>(object)) return object.cast<fe::DataType_t>();
+    return py::module_::import("cudnn.datatypes").attr("_to_data_type")(object).cast<fe::DataType_t>();
+}
+
+void bind_tensor(py::module_& module) {
+    using T = Tensor_attributes;
+    py::class_<T, Tensor>(module, "tensor", py::module_local(), "A tensor of a graph. Setters return the tensor itself.")
+        .def(py::init<>())
+        .def("set_name", chained(&T::set_name))
+        .def("get_name", [](T const& self) { return to_str(self.get_name()); })
+        .def("set_dim", chained(&T::set_dim))
+        .def("get_dim", &T::get_dim)
+        .def("set_stride", chained(&T::set_stride))
+        .def("get_stride", &T::get_stride)
+        .def("set_data_type", [](Tensor const& self, py::handle type) { return self->set_data_type(to_data_type(type)), self; },
+             "data_type"_a = fe::DataType_t::NOT_SET)
+        .def("get_data_type", &T::get_data_type)
+        .def("set_uid", chained(&T::set_uid))
+        .def("get_uid", &T::get_uid)
+        .def("set_output", chained(&T::set_output))
+        .def("set_is_virtual", chained(&T::set_is_virtual))
+        .def("get_is_virtual", &T::get_is_virtual)
+        .def("set_is_pass_by_value", chained(&T::set_is_pass_by_value))
+        .def("get_is_pass_by_value", &T::get_is_pass_by_value)
+        .def("set_ragged_offset", chained(&T::set_ragged_offset))
+        .def("set_ragged_offset_multiplier", chained(&T::set_ragged_offset_multiplier))
+        .def("get_ragged_offset_multiplier", &T::get_ragged_offset_multiplier)
+        .def("set_reordering_type", chained(&T::set_reordering_type))
+        .def("get_reordering_type", &T::get_reordering_type)
+        .def("set_alignment", chained(&T::set_alignment))
+        .def("get_alignment", &T::get_alignment)
+        .def("set_vector_count_and_dimension",
+             [](Tensor const& self, int64_t count, int64_t axis) { return self->set_vector_count_and_dimension(count, axis), self; })
+        .def("get_vector_count", &T::get_vector_count)
+        .def("get_vector_dimension", &T::get_vector_dimension)
+        .def("get_has_compile_time_constant", &T::get_has_compile_time_constant)
+        .def("__repr__", fe::detail::tensor_to_json);
+
+    module.def("_describe_dlpack", [](py::handle object) {
+        Buffer const buffer = read_dlpack(object);
+        return py::make_tuple(buffer.dims, buffer.strides, buffer.type, buffer.on_host);
+    });
+}
+
+}  // namespace bindings

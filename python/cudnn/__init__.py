@@ -1,0 +1,73 @@
+"""cuDNN's graph API for Python: an independent, MIT-licensed implementation of the cudnn-frontend interface.
+
+Importing it needs no torch, no GPU and no cuDNN. Start with `cudnn.pygraph`.
+"""
+
+from . import _loader, datatypes
+from ._compiled_module import (
+    FRONTEND_KNOB_TYPE_BASE,
+    __version__,
+    attention_implementation,
+    backend_version,
+    backend_version_string,
+    behavior_note,
+    build_plan_policy,
+    create_device_properties,
+    create_handle,
+    cudnnGraphNotSupportedError,
+    data_type,
+    destroy_handle,
+    diagonal_alignment,
+    get_last_error_string,
+    get_stream,
+    heur_mode,
+    is_frontend_knob_type,
+    knob,
+    knob_type,
+    numerical_note,
+    reduction_mode,
+    reshape_mode,
+    scalar_type,
+    set_stream,
+    tensor,
+    tensor_reordering,
+)
+from ._devices import device_profile
+from ._pygraph import pygraph
+from ._support import AttentionSupport, attention_support
+
+__all__ = [
+    "FRONTEND_KNOB_TYPE_BASE",
+    "AttentionSupport",
+    "__version__",
+    "attention_implementation",
+    "attention_support",
+    "backend_version",
+    "backend_version_string",
+    "behavior_note",
+    "build_plan_policy",
+    "create_device_properties",
+    "create_handle",
+    "cudnnGraphNotSupportedError",
+    "data_type",
+    "datatypes",
+    "destroy_handle",
+    "device_profile",
+    "diagonal_alignment",
+    "get_last_error_string",
+    "get_stream",
+    "heur_mode",
+    "is_frontend_knob_type",
+    "knob",
+    "knob_type",
+    "numerical_note",
+    "pygraph",
+    "reduction_mode",
+    "reshape_mode",
+    "scalar_type",
+    "set_stream",
+    "tensor",
+    "tensor_reordering",
+]
+
+_loader.load()

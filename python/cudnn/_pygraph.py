@@ -1,0 +1,127 @@
+"""cudnn.pygraph: its settings, tensors and storage. The operations are in the classes that it derives from."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from . import _compiled_module as native
+from ._attention import AttentionOperations
+from ._nodes import NOT_SET, DataType
+from ._operations import Operations
+from ._pointwise import PointwiseOperations
+from .datatypes import _is_torch_tensor, _to_data_type
+
+
+def _row_major(dim: Sequence[int]) -> list[int]:
+    stride = [1] * len(dim)
+    for axis in reversed(range(len(dim) - 1)):
+        stride[axis] = stride[axis + 1] * max(dim[axis + 1], 1)
+    return stride
+
+
+def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in record:
+            raise ValueError(f"the key {key!r} is repeated")
+        record[key] = value
+    return record
+
+
+class pygraph(AttentionOperations, PointwiseOperations, Operations):
+    """A graph of tensors and operations. Describe it, `build` it, then `execute` it.
+
+    With `device_property` it builds for that GPU, which need not be present. Otherwise it builds with `handle`, or
+    with a handle of the library's own on the default stream. Unset intermediate and compute types follow the I/O type.
+    """
+
+    def __init__(
+        self,
+        name: str = "test_graph",
+        io_data_type: DataType = NOT_SET,
+        intermediate_data_type: DataType = NOT_SET,
+        compute_data_type: DataType = NOT_SET,
+        handle: int | None = None,
+        sm_count: int | None = None,
+        sm_version: int | None = None,
+        kernel_cache: None = None,
+        device_property: native.device_properties | None = None,
+        is_dynamic_shape_enabled: bool = False,
+        is_override_shape_enabled: bool = False,
+        *,
+        is_cuda_graph_replay_expected: bool = False,
+    ) -> None:
+        super().__init__()
+        if kernel_cache is not None:
+            raise TypeError("kernel caches are not supported")
+        io, intermediate, compute = map(_to_data_type, (io_data_type, intermediate_data_type, compute_data_type))
+        self._configure(
+            name,
+            io,
+            io if intermediate == NOT_SET else intermediate,
+            io if compute == NOT_SET else compute,
+            handle,
+            -1 if sm_count is None else sm_count,
+            -1 if sm_version is None else sm_version,
+            device_property,
+            is_dynamic_shape_enabled,
+            is_override_shape_enabled,
+        )
+
+    def tensor(
+        self,
+        dim: Sequence[int],
+        stride: Sequence[int] | None = None,
+        data_type: DataType = NOT_SET,
+        is_virtual: bool = False,
+        is_pass_by_value: bool = False,
+        ragged_offset: native.tensor | None = None,
+        reordering_type: native.tensor_reordering = native.tensor_reordering.NONE,
+        name: str = "",
+        uid: int = -1,
+        ragged_offset_multiplier: int = 1,
+    ) -> native.tensor:
+        """A new tensor. Strides count elements and default to row-major. With uid -1, the build assigns one."""
+        made = native.tensor().set_name(name).set_dim(dim).set_stride(_row_major(dim) if stride is None else stride)
+        made.set_data_type(data_type).set_is_virtual(is_virtual).set_is_pass_by_value(is_pass_by_value)
+        made.set_ragged_offset(ragged_offset).set_ragged_offset_multiplier(ragged_offset_multiplier)
+        made.set_reordering_type(reordering_type)
+        return self._declare(made if uid == -1 else made.set_uid(uid))
+
+    def tensor_like(self, input: Any, name: str = "", is_virtual: bool = False) -> native.tensor:
+        """A tensor with the dims, strides and type of a cudnn.tensor, a torch tensor or any DLPack producer.
+
+        An array in host memory gives a tensor that is passed by value. Neither the array nor its values are kept.
+        """
+        if isinstance(input, native.tensor):
+            return self._copy_tensor(input, name)
+        if _is_torch_tensor(input):
+            if input.device.type not in ("cpu", "cuda", "meta"):
+                raise ValueError(f"the tensor is on {input.device}; only CPU and CUDA memory can be used")
+            dim, stride, dtype, on_host = input.shape, input.stride(), _to_data_type(input.dtype), input.is_cpu
+        else:
+            dim, stride, dtype, on_host = native._describe_dlpack(input)
+            if dtype == NOT_SET:
+                raise TypeError(f"cuDNN has no data type for {getattr(input, 'dtype', type(input).__name__)}")
+        return self.tensor(dim or [1], stride or [1], dtype, is_virtual, on_host and not is_virtual, name=name)
+
+    def deserialize(self, *args: Any, handle_: int | None = None, pyobj: Any = None, enforce_precompiled: bool = False) -> None:
+        """`deserialize([handle,] data)` replaces the graph. A failure leaves it as it was.
+
+        The bytes of `serialize()` give a plan that executes by uid at once. The text of `repr(graph)` gives the
+        structure, which must then be built.
+        """
+        given = [argument for argument in args if not isinstance(argument, bool)]  # A bool is enforce_precompiled.
+        data = given.pop() if pyobj is None and given else pyobj
+        if len(given) > 1 or data is None or isinstance(data, int):
+            raise TypeError("deserialize takes ([handle,] data), where data is bytes, a list of ints or JSON text")
+        if not isinstance(data, str):
+            self._read_plan(given[0] if given else handle_, bytes(data))
+            return
+        try:
+            structure = json.loads(data.removeprefix("\ufeff"), object_pairs_hook=_no_repeats)
+        except (ValueError, RecursionError) as error:
+            raise native.cudnnGraphNotSupportedError(f"the text is no JSON graph: {error}") from None
+        self._read_json(structure)
