@@ -1,7 +1,10 @@
 find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
-execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
-    OUTPUT_VARIABLE pybind11_hint OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-list(APPEND CMAKE_PREFIX_PATH ${pybind11_hint})
+# pybind11 is only headers, so the copy of the Python on the PATH will do where this one has none.
+foreach(python ${Python_EXECUTABLE} python3)
+    execute_process(COMMAND ${python} -m pybind11 --cmakedir
+        OUTPUT_VARIABLE pybind11_hint OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    list(APPEND CMAKE_PREFIX_PATH ${pybind11_hint})
+endforeach()
 cudnn_frontend_need(pybind11 2.13 https://github.com/pybind/pybind11/archive/refs/tags/v3.0.1.tar.gz)
 
 set(CUDNN_FRONTEND_PYTHON_OUTPUT ${CMAKE_CURRENT_SOURCE_DIR}/cudnn CACHE PATH "Where the extension module goes")

@@ -14,7 +14,8 @@ class Graph : public detail::GraphOperations {
 public:
     // ---- Settings ----
 
-    /// The defaults for real tensors, virtual tensors and operations. An operation takes those in force when it is added.
+    /// The defaults for real tensors, virtual tensors and operations. An operation takes those in force when it is
+    /// added.
     Graph& set_io_data_type(DataType_t type) { return change().types.io = type, *this; }
     Graph& set_intermediate_data_type(DataType_t type) { return change().types.intermediate = type, *this; }
     Graph& set_compute_data_type(DataType_t type) { return change().types.compute = type, *this; }
@@ -57,14 +58,17 @@ public:
     }
 
     /// Good if a candidate passes the filters. It compiles nothing.
-    error_t check_support(cudnnHandle_t /*unused*/ = nullptr) { return logged("check_support", _state.plans.check_support()); }
+    error_t check_support(cudnnHandle_t /*unused*/ = nullptr) {
+        return logged("check_support", _state.plans.check_support());
+    }
 
     /// Builds and selects the first candidate that can be built; ALL builds the others too.
-    error_t build_plans(BuildPlanPolicy_t policy = BuildPlanPolicy_t::HEURISTICS_CHOICE, bool /*multithreaded*/ = false) {
+    error_t build_plans(BuildPlanPolicy_t policy = BuildPlanPolicy_t::HEURISTICS_CHOICE,
+                        bool /*multithreaded*/ = false) {
         return logged("build_plans", _state.plans.build(policy));
     }
-    error_t build_plans(cudnnHandle_t const& /*unused*/, BuildPlanPolicy_t policy = BuildPlanPolicy_t::HEURISTICS_CHOICE,
-                        bool multithreaded = false) {
+    error_t build_plans(cudnnHandle_t const& /*unused*/,
+                        BuildPlanPolicy_t policy = BuildPlanPolicy_t::HEURISTICS_CHOICE, bool multithreaded = false) {
         return build_plans(policy, multithreaded);
     }
 
@@ -90,10 +94,18 @@ public:
 
     // ---- Filters. Those on notes accumulate; the others replace their last value. ----
 
-    Graph& select_numeric_notes(std::vector<NumericalNote_t> const& notes) { return note(filters().numerical.required, notes); }
-    Graph& deselect_numeric_notes(std::vector<NumericalNote_t> const& notes) { return note(filters().numerical.barred, notes); }
-    Graph& select_behavior_notes(std::vector<BehaviorNote_t> const& notes) { return note(filters().behavior.required, notes); }
-    Graph& deselect_behavior_notes(std::vector<BehaviorNote_t> const& notes) { return note(filters().behavior.barred, notes); }
+    Graph& select_numeric_notes(std::vector<NumericalNote_t> const& notes) {
+        return note(filters().numerical.required, notes);
+    }
+    Graph& deselect_numeric_notes(std::vector<NumericalNote_t> const& notes) {
+        return note(filters().numerical.barred, notes);
+    }
+    Graph& select_behavior_notes(std::vector<BehaviorNote_t> const& notes) {
+        return note(filters().behavior.required, notes);
+    }
+    Graph& deselect_behavior_notes(std::vector<BehaviorNote_t> const& notes) {
+        return note(filters().behavior.barred, notes);
+    }
     Graph& deselect_workspace_greater_than(int64_t bytes) { return filters().max_workspace = bytes, *this; }
     Graph& deselect_shared_mem_greater_than(int64_t bytes) { return filters().max_shared_memory = bytes, *this; }
 
@@ -106,8 +118,10 @@ public:
     int64_t get_execution_plan_count() const { return _state.plans.count(); }
 
     error_t get_plan_name(std::string& name) const {
-        CUDNN_FRONTEND_REQUIRE(!is_zero_element_graph(), GRAPH_NOT_SUPPORTED, "a zero-element graph has no plan to name");
-        return _state.plans.selected < 0 ? _state.plans.not_built({}) : get_plan_name_at_index(_state.plans.selected, name);
+        CUDNN_FRONTEND_REQUIRE(!is_zero_element_graph(), GRAPH_NOT_SUPPORTED,
+                               "a zero-element graph has no plan to name");
+        return _state.plans.selected < 0 ? _state.plans.not_built({})
+                                         : get_plan_name_at_index(_state.plans.selected, name);
     }
 
     error_t get_plan_name_at_index(int64_t index, std::string& name) const {
@@ -119,7 +133,8 @@ public:
     error_t get_behavior_notes(std::vector<BehaviorNote_t>& notes) const {
         notes.clear();
         if (is_zero_element_graph()) return {};
-        CUDNN_FRONTEND_REQUIRE(_state.plans.selected >= 0, INVALID_VALUE, "no plan is selected; call build_plans first");
+        CUDNN_FRONTEND_REQUIRE(_state.plans.selected >= 0, INVALID_VALUE,
+                               "no plan is selected; call build_plans first");
         return get_behavior_notes_for_plan_at_index(_state.plans.selected, notes);
     }
 
@@ -163,14 +178,17 @@ public:
         detail::EngineChoice const& choice = _state.plans.at(index).choice;
         engine = choice.engine;
         knobs.clear();
-        for (size_t i = 0; i < choice.knobs.size(); ++i) knobs[static_cast<KnobType_t>(choice.knobs[i])] = choice.values[i];
+        for (size_t i = 0; i < choice.knobs.size(); ++i)
+            knobs[static_cast<KnobType_t>(choice.knobs[i])] = choice.values[i];
         return {};
     }
 
     // ---- Workspace, in bytes. The forms that return the size give 0 on failure. ----
 
     error_t get_workspace_size(int64_t& bytes) const { return _state.workspace_size({}, bytes); }
-    error_t get_workspace_size_plan_at_index(int64_t index, int64_t& bytes) const { return _state.workspace_size(index, bytes); }
+    error_t get_workspace_size_plan_at_index(int64_t index, int64_t& bytes) const {
+        return _state.workspace_size(index, bytes);
+    }
 
     int64_t get_workspace_size() const {
         int64_t bytes = 0;
@@ -219,7 +237,8 @@ public:
     }
 
     error_t execute_plan_at_index(cudnnHandle_t handle, detail::UidMap const& pointers, void* workspace, int64_t index,
-                                  Dims const& uids = {}, DimsList const& shapes = {}, DimsList const& strides = {}) const {
+                                  Dims const& uids = {}, DimsList const& shapes = {},
+                                  DimsList const& strides = {}) const {
         return _state.execute(handle, pointers, workspace, index, settings(), {uids, shapes, strides});
     }
 
@@ -230,7 +249,8 @@ public:
     }
 
     error_t execute_plan_at_index(cudnnHandle_t handle, void** pointers, int count, void* workspace, int64_t index,
-                                  Dims const& uids = {}, DimsList const& shapes = {}, DimsList const& strides = {}) const {
+                                  Dims const& uids = {}, DimsList const& shapes = {},
+                                  DimsList const& strides = {}) const {
         return _state.execute(handle, detail::SortedPointers{pointers, count}, workspace, index, settings(),
                               {uids, shapes, strides});
     }
@@ -256,7 +276,8 @@ public:
     }
 
     /// Runs the built plans on these pointers, keeps them fastest first and selects index 0.
-    error_t autotune(cudnnHandle_t handle, detail::UidMap const& pointers, void* workspace, void* /*unused*/ = nullptr) {
+    error_t autotune(cudnnHandle_t handle, detail::UidMap const& pointers, void* workspace,
+                     void* /*unused*/ = nullptr) {
         return logged("autotune", _state.autotune(handle, pointers, workspace));
     }
 
@@ -284,7 +305,9 @@ public:
     }
 
     /// The selected plan, with all that `execute` needs.
-    error_t serialize(std::vector<uint8_t>& bytes) const { return logged("serialize", _state.save_plan(settings(), key(), bytes)); }
+    error_t serialize(std::vector<uint8_t>& bytes) const {
+        return logged("serialize", _state.save_plan(settings(), key(), bytes));
+    }
 
     /// Replaces the graph by a saved plan, which executes by uid at once. A failure leaves the graph as it was.
     /// A blob always holds a built plan, so there is nothing for `enforce_precompiled` to refuse.
@@ -326,8 +349,8 @@ private:
 
     CUDNN_FRONTEND_OUTLINED error_t logged(char const* step, error_t result) const {
         if (detail::logging()) {
-            detail::log_line({result.is_bad() ? "ERROR: " : "", step, " of graph '", settings().name, "': ", result.code,
-                              result.is_bad() ? ": " : "", result.err_msg});
+            detail::log_line({result.is_bad() ? "ERROR: " : "", step, " of graph '", settings().name,
+                              "': ", result.code, result.is_bad() ? ": " : "", result.err_msg});
         }
         return result;
     }

@@ -49,9 +49,10 @@ struct GraphState {
         plans.reset();
         Verdict verdict;
         CHECK_CUDNN_FRONTEND_ERROR(validate(settings, tracer, verdict));
-        CUDNN_FRONTEND_REQUIRE(verdict.has_output, ATTRIBUTE_NOT_SET,
-                               "no tensor is an output; call set_output(true) on the results that you need, such as that of ",
-                               structure.nodes.back()->operation, " '", structure.nodes.back()->name, "'");
+        CUDNN_FRONTEND_REQUIRE(
+            verdict.has_output, ATTRIBUTE_NOT_SET,
+            "no tensor is an output; call set_output(true) on the results that you need, such as that of ",
+            structure.nodes.back()->operation, " '", structure.nodes.back()->name, "'");
         Uids uids;
         CHECK_CUDNN_FRONTEND_ERROR(structure.assign_uids(uids));
         if (verdict.zero_element) return {};

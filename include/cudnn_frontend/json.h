@@ -19,7 +19,8 @@ template <class Json>
 error_t to_value(Json const& json, Value& value, int depth, int64_t& count) {
     CUDNN_FRONTEND_REQUIRE(depth < MAX_VALUE_DEPTH, UNSUPPORTED_GRAPH_FORMAT, "the JSON is nested deeper than ",
                            MAX_VALUE_DEPTH, " levels, which no graph is");
-    CUDNN_FRONTEND_REQUIRE(++count <= MAX_VALUES, UNSUPPORTED_GRAPH_FORMAT, "the JSON has more than ", MAX_VALUES, " values");
+    CUDNN_FRONTEND_REQUIRE(++count <= MAX_VALUES, UNSUPPORTED_GRAPH_FORMAT, "the JSON has more than ", MAX_VALUES,
+                           " values");
     if (json.is_boolean()) {
         value = Value(Value::BOOL, json.template get<bool>());
     } else if (json.is_number_integer() && !(json.is_number_unsigned() && json.template get<uint64_t>() > INT64_MAX)) {

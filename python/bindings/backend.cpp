@@ -80,36 +80,44 @@ cudnnHandle_t PyGraph::choose_handle(py::handle given) const {
 }
 
 void bind_backend(py::module_& module) {
-    module.def("_set_dlhandle_cudnn", [](py::handle library) {
-        fe::cudnn_dlhandle = static_cast<fe::detail::Library>(to_address(library));
-    });
+    module.def("_set_dlhandle_cudnn",
+               [](py::handle library) { fe::cudnn_dlhandle = static_cast<fe::detail::Library>(to_address(library)); });
     module.def("_compiled_cudnn_version", fe::detail::get_compiled_version);
     module.def("backend_version", fe::detail::get_backend_version, "The loaded cuDNN's version: 91900 for 9.19.0.");
     module.def("backend_version_string", fe::detail::get_backend_version_string, "The loaded cuDNN's version as text.");
-    module.def("get_last_error_string", [] { return to_str(fe::detail::get_last_error_string_()); },
-               "cuDNN's reason for this thread's last failed call.");
+    module.def(
+        "get_last_error_string", [] { return to_str(fe::detail::get_last_error_string_()); },
+        "cuDNN's reason for this thread's last failed call.");
 
-    module.def("create_handle", [] { return reinterpret_cast<intptr_t>(create_handle()); },
-               "A cuDNN handle for the current device.");
-    module.def("destroy_handle",
-               [](py::handle handle) { check(check_cudnn(fe::detail::destroy_handle(require_handle(handle)), "cudnnDestroy")); },
-               "handle"_a);
-    module.def("set_stream",
-               [](py::handle handle, py::handle stream) {
-                   auto* const target = static_cast<cudaStream_t>(stream.is_none() ? nullptr : to_address(stream));
-                   check(check_cudnn(fe::detail::set_stream(require_handle(handle), target), "cudnnSetStream"));
-               },
-               "handle"_a, "stream"_a, "Sends the handle's work to a CUDA stream, given as an int.");
-    module.def("get_stream",
-               [](py::handle handle) {
-                   cudaStream_t stream = nullptr;
-                   check(check_cudnn(fe::detail::get_stream(require_handle(handle), &stream), "cudnnGetStream"));
-                   return reinterpret_cast<intptr_t>(stream);
-               },
-               "handle"_a);
+    module.def(
+        "create_handle", [] { return reinterpret_cast<intptr_t>(create_handle()); },
+        "A cuDNN handle for the current device.");
+    module.def(
+        "destroy_handle",
+        [](py::handle handle) {
+            check(check_cudnn(fe::detail::destroy_handle(require_handle(handle)), "cudnnDestroy"));
+        },
+        "handle"_a);
+    module.def(
+        "set_stream",
+        [](py::handle handle, py::handle stream) {
+            auto* const target = static_cast<cudaStream_t>(stream.is_none() ? nullptr : to_address(stream));
+            check(check_cudnn(fe::detail::set_stream(require_handle(handle), target), "cudnnSetStream"));
+        },
+        "handle"_a, "stream"_a, "Sends the handle's work to a CUDA stream, given as an int.");
+    module.def(
+        "get_stream",
+        [](py::handle handle) {
+            cudaStream_t stream = nullptr;
+            check(check_cudnn(fe::detail::get_stream(require_handle(handle), &stream), "cudnnGetStream"));
+            return reinterpret_cast<intptr_t>(stream);
+        },
+        "handle"_a);
 
     using Device = fe::DeviceProperties;
-    auto const load = [](Device& device, std::string const& text) { check(device.deserialize({text.begin(), text.end()})); };
+    auto const load = [](Device& device, std::string const& text) {
+        check(device.deserialize({text.begin(), text.end()}));
+    };
     py::class_<Device, std::shared_ptr<Device>>(module, "device_properties", py::module_local(),
                                                 "A description of a GPU, for building plans without it.")
         .def("serialize",
@@ -119,20 +127,22 @@ void bind_backend(py::module_& module) {
                  return to_str({bytes.begin(), bytes.end()});
              })
         .def("deserialize", load);
-    module.def("create_device_properties",
-               [](int32_t device_id) {
-                   auto device = std::make_shared<Device>();
-                   if (device_id >= 0) check(device->set_device_id(device_id).build());
-                   return device;
-               },
-               "device_id"_a = -1, "Describes a GPU of this machine. A negative id gives an empty object.");
-    module.def("create_device_properties",
-               [load](std::string const& text) {
-                   auto device = std::make_shared<Device>();
-                   load(*device, text);
-                   return device;
-               },
-               "json_str"_a, "Loads a profile that `serialize` gave.");
+    module.def(
+        "create_device_properties",
+        [](int32_t device_id) {
+            auto device = std::make_shared<Device>();
+            if (device_id >= 0) check(device->set_device_id(device_id).build());
+            return device;
+        },
+        "device_id"_a = -1, "Describes a GPU of this machine. A negative id gives an empty object.");
+    module.def(
+        "create_device_properties",
+        [load](std::string const& text) {
+            auto device = std::make_shared<Device>();
+            load(*device, text);
+            return device;
+        },
+        "json_str"_a, "Loads a profile that `serialize` gave.");
 }
 
 }  // namespace bindings

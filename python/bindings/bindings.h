@@ -50,7 +50,7 @@ fe::DataType_t to_data_type(py::handle object);
 /// What an object with `__dlpack__` shows of itself.
 struct Buffer {
     void* address = nullptr;
-    bool on_host = false;  ///< Plain host memory, which kernels cannot read.
+    bool on_host = false;    ///< Plain host memory, which kernels cannot read.
     bool on_device = false;  ///< Device memory, which the host cannot read.
     fe::DataType_t type = fe::DataType_t::NOT_SET;
     Dims dims, strides;

@@ -12,7 +12,8 @@ using Uids = std::optional<Dims>;
 using Shapes = std::optional<std::vector<Dims>>;
 
 [[noreturn]] void refuse(Argument const* argument, char const* fault) {
-    std::string const what = argument ? fe::detail::concat({"the buffer for tensor ", argument->tensor}) : "the workspace";
+    std::string const what =
+        argument ? fe::detail::concat({"the buffer for tensor ", argument->tensor}) : "the workspace";
     throw py::value_error(what + fault);
 }
 
@@ -43,7 +44,8 @@ void* address_of(py::handle object, Argument const* argument) {
     } else {
         refuse(argument, (" must be an address, a torch tensor or have __dlpack__, not " + type_name(object)).c_str());
     }
-    if (by_value && buffer.on_device) refuse(argument, " is on the GPU, but the tensor is passed by value, from the host");
+    if (by_value && buffer.on_device)
+        refuse(argument, " is on the GPU, but the tensor is passed by value, from the host");
     if (!by_value && buffer.on_host && buffer.address) refuse(argument, " is in host memory; it must be on the GPU");
     return buffer.address;
 }
@@ -68,7 +70,8 @@ int64_t position_of(py::handle key, fe::detail::Layout const& layout, bool& exac
     int64_t position = -1;
     for (auto const& argument : layout.arguments) {
         if (argument.tensor->get_name() != name) continue;
-        if (position >= 0) throw py::value_error("several tensors are named '" + name + "'; use tensors or uids as keys");
+        if (position >= 0)
+            throw py::value_error("several tensors are named '" + name + "'; use tensors or uids as keys");
         position = layout.find(argument.uid);
     }
     return position;
@@ -99,7 +102,9 @@ public:
     fe::detail::SortedPointers sorted() { return {addresses_.data(), static_cast<int64_t>(count_)}; }
 
     /// Whatever is passed is ignored if the plan needs none.
-    void* workspace(py::handle object, int64_t needed) const { return needed > 0 ? address_of(object, nullptr) : nullptr; }
+    void* workspace(py::handle object, int64_t needed) const {
+        return needed > 0 ? address_of(object, nullptr) : nullptr;
+    }
     int64_t workspace_bytes() const { return launch_.workspace_bytes(); }
 
 private:
@@ -149,42 +154,50 @@ void bind_execution(GraphClass& graph) {
     auto const shapes_arg = "override_shapes"_a = none;
     auto const strides_arg = "override_strides"_a = none;
     graph
-        .def("execute",
-             [](PyGraph const& self, py::handle buffers, py::handle workspace, py::handle handle, Uids const& uids,
-                Shapes const& shapes, Shapes const& strides) {
-                 execute(self, buffers, workspace, {}, handle, overrides_of(uids, shapes, strides));
-             },
-             "tensor_to_device_buffer"_a, "workspace"_a = none, handle_arg, uids_arg, shapes_arg, strides_arg,
-             "Enqueues the selected plan on the handle's stream. Keys are tensors, uids or names; values are torch\n"
-             "tensors, DLPack producers or addresses.")
-        .def("execute_plan_at_index",
-             [](PyGraph const& self, py::handle buffers, py::handle workspace, int64_t index, py::handle handle,
-                Uids const& uids, Shapes const& shapes, Shapes const& strides) {
-                 execute(self, buffers, workspace, index, handle, overrides_of(uids, shapes, strides));
-             },
-             "tensor_to_device_buffer"_a, "workspace"_a, "index"_a, handle_arg, uids_arg, shapes_arg, strides_arg)
-        .def("get_workspace_size",
-             [](PyGraph const& self, py::handle handle, Uids const& uids, Shapes const& shapes, Shapes const& strides) {
-                 return workspace_size(self, {}, handle, overrides_of(uids, shapes, strides));
-             },
-             handle_arg, uids_arg, shapes_arg, strides_arg, "The bytes that the selected plan needs.")
-        .def("get_workspace_size_plan_at_index",
-             [](PyGraph const& self, int64_t index, py::handle handle, Uids const& uids, Shapes const& shapes, Shapes const& strides) {
-                 return workspace_size(self, index, handle, overrides_of(uids, shapes, strides));
-             },
-             "index"_a, handle_arg, uids_arg, shapes_arg, strides_arg)
-        .def("get_autotune_workspace_size", [](PyGraph const& self) { return self->get_autotune_workspace_size(); },
-             "The bytes that are enough for every built plan.")
-        .def("autotune",
-             [](PyGraph& self, py::handle buffers, py::handle workspace, py::handle handle) {
-                 Addresses addresses(self, {}, buffers);
-                 void* const scratch = addresses.workspace(workspace, self->get_autotune_workspace_size());
-                 check(self->_state.autotune(self.choose_handle(handle), addresses.sorted(), scratch));
-             },
-             "tensor_to_device_buffer"_a, "workspace"_a = none, handle_arg,
-             "Runs the built plans on these buffers, keeps them fastest first and selects index 0.")
-        .def("warmup", [](PyGraph const& self, py::handle handle) { check(self->warmup(self.choose_handle(handle))); },
-             handle_arg, "Loads the selected plan's kernels without running them.");
+        .def(
+            "execute",
+            [](PyGraph const& self, py::handle buffers, py::handle workspace, py::handle handle, Uids const& uids,
+               Shapes const& shapes, Shapes const& strides) {
+                execute(self, buffers, workspace, {}, handle, overrides_of(uids, shapes, strides));
+            },
+            "tensor_to_device_buffer"_a, "workspace"_a = none, handle_arg, uids_arg, shapes_arg, strides_arg,
+            "Enqueues the selected plan on the handle's stream. Keys are tensors, uids or names; values are torch\n"
+            "tensors, DLPack producers or addresses.")
+        .def(
+            "execute_plan_at_index",
+            [](PyGraph const& self, py::handle buffers, py::handle workspace, int64_t index, py::handle handle,
+               Uids const& uids, Shapes const& shapes, Shapes const& strides) {
+                execute(self, buffers, workspace, index, handle, overrides_of(uids, shapes, strides));
+            },
+            "tensor_to_device_buffer"_a, "workspace"_a, "index"_a, handle_arg, uids_arg, shapes_arg, strides_arg)
+        .def(
+            "get_workspace_size",
+            [](PyGraph const& self, py::handle handle, Uids const& uids, Shapes const& shapes, Shapes const& strides) {
+                return workspace_size(self, {}, handle, overrides_of(uids, shapes, strides));
+            },
+            handle_arg, uids_arg, shapes_arg, strides_arg, "The bytes that the selected plan needs.")
+        .def(
+            "get_workspace_size_plan_at_index",
+            [](PyGraph const& self, int64_t index, py::handle handle, Uids const& uids, Shapes const& shapes,
+               Shapes const& strides) {
+                return workspace_size(self, index, handle, overrides_of(uids, shapes, strides));
+            },
+            "index"_a, handle_arg, uids_arg, shapes_arg, strides_arg)
+        .def(
+            "get_autotune_workspace_size", [](PyGraph const& self) { return self->get_autotune_workspace_size(); },
+            "The bytes that are enough for every built plan.")
+        .def(
+            "autotune",
+            [](PyGraph& self, py::handle buffers, py::handle workspace, py::handle handle) {
+                Addresses addresses(self, {}, buffers);
+                void* const scratch = addresses.workspace(workspace, self->get_autotune_workspace_size());
+                check(self->_state.autotune(self.choose_handle(handle), addresses.sorted(), scratch));
+            },
+            "tensor_to_device_buffer"_a, "workspace"_a = none, handle_arg,
+            "Runs the built plans on these buffers, keeps them fastest first and selects index 0.")
+        .def(
+            "warmup", [](PyGraph const& self, py::handle handle) { check(self->warmup(self.choose_handle(handle))); },
+            handle_arg, "Loads the selected plan's kernels without running them.");
 }
 
 }  // namespace bindings

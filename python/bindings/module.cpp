@@ -45,7 +45,8 @@ void raise(fe::error_t const& error) {
 }
 
 void bind_errors(py::module_& module) {
-    auto& type = py::register_local_exception<fe::cudnnGraphNotSupportedException>(module, "cudnnGraphNotSupportedError");
+    auto& type =
+        py::register_local_exception<fe::cudnnGraphNotSupportedException>(module, "cudnnGraphNotSupportedError");
     type.doc() = "The request is valid, but nothing can run it on this GPU and cuDNN: the signal to fall back.";
     not_supported_error = type.ptr();
 }

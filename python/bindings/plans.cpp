@@ -30,7 +30,9 @@ auto query(Method method) {
 
 template <class Argument>
 auto filter(Graph& (Graph::*method)(Argument)) {
-    return [method](py::object self, Argument argument) { return ((*self.cast<PyGraph&>().graph).*method)(argument), self; };
+    return [method](py::object self, Argument argument) {
+        return ((*self.cast<PyGraph&>().graph).*method)(argument), self;
+    };
 }
 
 void build_operation_graph(PyGraph& self) {
@@ -49,7 +51,8 @@ void build_plans(PyGraph& self, fe::BuildPlanPolicy_t policy) {
 
 void bind_knob(py::module_& module) {
     py::class_<fe::Knob>(module, "knob", py::module_local(), "A tuning parameter of an engine, with its range.")
-        .def(py::init<fe::KnobType_t, int64_t, int64_t, int64_t>(), "knob_type"_a, "max_value"_a, "min_value"_a, "stride"_a)
+        .def(py::init<fe::KnobType_t, int64_t, int64_t, int64_t>(), "knob_type"_a, "max_value"_a, "min_value"_a,
+             "stride"_a)
         .def_readonly("type", &fe::Knob::type)
         .def_readonly("max_value", &fe::Knob::maxValue)
         .def_readonly("min_value", &fe::Knob::minValue)
@@ -67,25 +70,32 @@ void bind_knob(py::module_& module) {
 void bind_plans(py::module_& module, GraphClass& graph) {
     bind_knob(module);
     using Notes = std::vector<fe::BehaviorNote_t>;
-    graph.def("validate", [](PyGraph& self) { check(self->validate()); }, "Checks the graph and infers types and shapes.")
-        .def("is_zero_element_graph", [](PyGraph const& self) { return self->is_zero_element_graph(); },
-             "After validate: whether every output is empty, so that all later steps do nothing.")
+    graph
+        .def(
+            "validate", [](PyGraph& self) { check(self->validate()); }, "Checks the graph and infers types and shapes.")
+        .def(
+            "is_zero_element_graph", [](PyGraph const& self) { return self->is_zero_element_graph(); },
+            "After validate: whether every output is empty, so that all later steps do nothing.")
         .def("build_operation_graph", build_operation_graph, "Assigns uids and describes the graph to cuDNN.")
         .def("create_execution_plans", create_execution_plans, "modes"_a, "Appends the candidates of each heur_mode.")
-        .def("check_support", [](PyGraph& self) { check(self->check_support()); },
-             "Raises unless a candidate passes the filters.")
+        .def(
+            "check_support", [](PyGraph& self) { check(self->check_support()); },
+            "Raises unless a candidate passes the filters.")
         .def("build_plans", build_plans, "policy"_a = fe::BuildPlanPolicy_t::HEURISTICS_CHOICE,
              "Builds and selects the first candidate that can be built; ALL builds the others too.")
-        .def("build_plan_at_index", [](PyGraph& self, int64_t index) { without_gil([&] { return self->build_plan_at_index(index); }); },
-             "index"_a, "Builds one candidate and selects it.")
-        .def("build",
-             [](PyGraph& self, std::optional<std::vector<fe::HeurMode_t>> const& modes) {
-                 build_operation_graph(self);
-                 if (!modes) return;
-                 create_execution_plans(self, *modes);
-                 build_plans(self, fe::BuildPlanPolicy_t::HEURISTICS_CHOICE);
-             },
-             "modes"_a = py::none(), "All build steps or, with no modes, those up to build_operation_graph.")
+        .def(
+            "build_plan_at_index",
+            [](PyGraph& self, int64_t index) { without_gil([&] { return self->build_plan_at_index(index); }); },
+            "index"_a, "Builds one candidate and selects it.")
+        .def(
+            "build",
+            [](PyGraph& self, std::optional<std::vector<fe::HeurMode_t>> const& modes) {
+                build_operation_graph(self);
+                if (!modes) return;
+                create_execution_plans(self, *modes);
+                build_plans(self, fe::BuildPlanPolicy_t::HEURISTICS_CHOICE);
+            },
+            "modes"_a = py::none(), "All build steps or, with no modes, those up to build_operation_graph.")
 
         .def("select_numeric_notes", filter(&Graph::select_numeric_notes), "notes"_a)
         .def("deselect_numeric_notes", filter(&Graph::deselect_numeric_notes), "notes"_a)
@@ -99,27 +109,33 @@ void bind_plans(py::module_& module, GraphClass& graph) {
         .def("get_plan_name", query<std::string>(&Graph::get_plan_name))
         .def("get_plan_name_at_index", query<std::string, int64_t>(&Graph::get_plan_name_at_index), "index"_a)
         .def("get_behavior_notes", query<Notes>(&Graph::get_behavior_notes))
-        .def("get_behavior_notes_for_plan_at_index", query<Notes, int64_t>(&Graph::get_behavior_notes_for_plan_at_index), "index"_a)
+        .def("get_behavior_notes_for_plan_at_index",
+             query<Notes, int64_t>(&Graph::get_behavior_notes_for_plan_at_index), "index"_a)
         .def("get_engine_count", query<int64_t>(&Graph::get_engine_count))
         .def("get_knobs_for_engine", query<std::vector<fe::Knob>, int64_t>(&Graph::get_knobs_for_engine), "engine_id"_a)
-        .def("create_execution_plan",
-             [](PyGraph& self, int64_t engine, Knobs const& knobs) { check(self->create_execution_plan(engine, knobs)); },
-             "engine_id"_a, "knobs"_a, "Appends the candidate with this engine and these knobs.")
-        .def("get_engine_and_knobs_at_index",
-             [](PyGraph const& self, int64_t index) {
-                 std::pair<int64_t, Knobs> choice;
-                 check(self->get_engine_and_knobs_at_index(index, choice.first, choice.second));
-                 return choice;
-             },
-             "index"_a, "The arguments with which create_execution_plan makes the same plan.")
+        .def(
+            "create_execution_plan",
+            [](PyGraph& self, int64_t engine, Knobs const& knobs) {
+                check(self->create_execution_plan(engine, knobs));
+            },
+            "engine_id"_a, "knobs"_a, "Appends the candidate with this engine and these knobs.")
+        .def(
+            "get_engine_and_knobs_at_index",
+            [](PyGraph const& self, int64_t index) {
+                std::pair<int64_t, Knobs> choice;
+                check(self->get_engine_and_knobs_at_index(index, choice.first, choice.second));
+                return choice;
+            },
+            "index"_a, "The arguments with which create_execution_plan makes the same plan.")
 
-        .def("serialize",
-             [](PyGraph const& self) {
-                 std::vector<uint8_t> bytes;
-                 check(self->serialize(bytes));
-                 return bytes;
-             },
-             "The selected plan, in the format that C++ reads too. Wrap it in bytes() to store it.")
+        .def(
+            "serialize",
+            [](PyGraph const& self) {
+                std::vector<uint8_t> bytes;
+                check(self->serialize(bytes));
+                return bytes;
+            },
+            "The selected plan, in the format that C++ reads too. Wrap it in bytes() to store it.")
         .def("_read_plan", [](PyGraph& self, py::handle handle, std::string const& blob) {
             bool const deviceless = handle.is_none() && self->context._settings.device;
             check(self->deserialize(deviceless ? nullptr : self.choose_handle(handle), {blob.begin(), blob.end()}));

@@ -14,8 +14,8 @@ using fe::detail::Value;
 Value to_value(py::handle object, int depth, int64_t& count) {
     if (depth >= fe::detail::MAX_VALUE_DEPTH || ++count > fe::detail::MAX_VALUES) {
         raise(fe::detail::fail(fe::error_code_t::UNSUPPORTED_GRAPH_FORMAT,
-                               {"the data is nested deeper than ", fe::detail::MAX_VALUE_DEPTH, " levels or has more than ",
-                                fe::detail::MAX_VALUES, " values"}));
+                               {"the data is nested deeper than ", fe::detail::MAX_VALUE_DEPTH,
+                                " levels or has more than ", fe::detail::MAX_VALUES, " values"}));
     }
     auto const text = [](py::handle string) { return string.attr("encode")("utf-8", "replace").cast<std::string>(); };
     if (object.is_none()) return {};
@@ -23,7 +23,8 @@ Value to_value(py::handle object, int depth, int64_t& count) {
     if (py::isinstance<py::str>(object)) return Value(text(object));
     if (py::isinstance<py::dict>(object)) {
         Value record(Value::RECORD);
-        for (auto const& item : object.cast<py::dict>()) record.put(text(py::str(item.first)), to_value(item.second, depth + 1, count));
+        for (auto const& item : object.cast<py::dict>())
+            record.put(text(py::str(item.first)), to_value(item.second, depth + 1, count));
         return record;
     }
     if (py::isinstance<py::list>(object) || py::isinstance<py::tuple>(object)) {
@@ -35,7 +36,8 @@ Value to_value(py::handle object, int depth, int64_t& count) {
         return Value(text(object.attr("name")));
     }
     py::detail::make_caster<int64_t> integer;
-    if (!PyFloat_Check(object.ptr()) && integer.load(object, false)) return Value(Value::INTEGER, static_cast<int64_t>(integer));
+    if (!PyFloat_Check(object.ptr()) && integer.load(object, false))
+        return Value(Value::INTEGER, static_cast<int64_t>(integer));
     py::detail::make_caster<double> real;
     return real.load(object, true) ? Value(static_cast<double>(real)) : Value(text(py::repr(object)));
 }
@@ -75,7 +77,8 @@ public:
 
     void subgraph(char const* name, fe::detail::Subgraph& body) override {
         if (!callbacks_.contains(name)) return;
-        body.callback = [function = py::object(callbacks_[name])](std::shared_ptr<fe::graph::Graph> inner, Tensor const& x) {
+        body.callback = [function = py::object(callbacks_[name])](std::shared_ptr<fe::graph::Graph> inner,
+                                                                  Tensor const& x) {
             return function(PyGraph{std::move(inner)}, x).cast<Tensor>();
         };
     }
@@ -99,9 +102,11 @@ Tensors add_node(PyGraph& self, std::string const& operation, py::dict const& in
 }
 
 Tensor add_scalar(PyGraph& self, py::handle value, fe::graph::ScalarType kind) {
-    if (!PyIndex_Check(value.ptr())) return self->tensor(static_cast<float>(py::float_(py::reinterpret_borrow<py::object>(value))), kind);
+    if (!PyIndex_Check(value.ptr()))
+        return self->tensor(static_cast<float>(py::float_(py::reinterpret_borrow<py::object>(value))), kind);
     auto const number = value.cast<int64_t>();
-    return number == static_cast<int32_t>(number) ? self->tensor(static_cast<int32_t>(number), kind) : self->tensor(number, kind);
+    return number == static_cast<int32_t>(number) ? self->tensor(static_cast<int32_t>(number), kind)
+                                                  : self->tensor(number, kind);
 }
 
 }  // namespace
@@ -110,9 +115,9 @@ void bind_structure(GraphClass& graph) {
     graph.def(py::init<>())
         .def(py::init<PyGraph const&>())
         .def("_configure",
-             [](PyGraph& self, std::string const& name, fe::DataType_t io, fe::DataType_t intermediate, fe::DataType_t compute,
-                py::handle handle, int32_t sm_count, int32_t sm_version, std::shared_ptr<fe::DeviceProperties> const& device,
-                bool dynamic_shapes, bool override_shapes) {
+             [](PyGraph& self, std::string const& name, fe::DataType_t io, fe::DataType_t intermediate,
+                fe::DataType_t compute, py::handle handle, int32_t sm_count, int32_t sm_version,
+                std::shared_ptr<fe::DeviceProperties> const& device, bool dynamic_shapes, bool override_shapes) {
                  self.handle = to_handle(handle);
                  self->set_name(name).set_io_data_type(io).set_intermediate_data_type(intermediate);
                  self->set_compute_data_type(compute).set_sm_count(sm_count).set_sm_version(sm_version);
@@ -120,18 +125,21 @@ void bind_structure(GraphClass& graph) {
                  self->set_override_shape_enabled(override_shapes);
              })
         .def("_declare", [](PyGraph& self, Tensor_attributes const& attributes) { return self->tensor(attributes); })
-        .def("_copy_tensor", [](PyGraph& self, Tensor const& model, std::string const& name) { return self->tensor_like(model, name); })
+        .def("_copy_tensor",
+             [](PyGraph& self, Tensor const& model, std::string const& name) { return self->tensor_like(model, name); })
         .def("tensor_scalar", add_scalar, "value"_a, "scalar_type"_a = fe::graph::ScalarType::RUNTIME_PARAM,
              "A scalar that the graph holds: FLOAT for a float, INT32 or INT64 for an int.")
         .def("_add_node", add_node)
-        .def("query_tensor_attributes_of_uid",
-             [](PyGraph const& self, int64_t uid) {
-                 Tensor copy = fe::detail::make_tensor();
-                 check(self->query_tensor_attributes_of_uid(uid, *copy));
-                 return copy;
-             },
-             "uid"_a, "A copy of the tensor with this uid.")
-        .def("key", [](PyGraph const& self) { return self->key(); }, "A hash of all that reaches cuDNN.")
+        .def(
+            "query_tensor_attributes_of_uid",
+            [](PyGraph const& self, int64_t uid) {
+                Tensor copy = fe::detail::make_tensor();
+                check(self->query_tensor_attributes_of_uid(uid, *copy));
+                return copy;
+            },
+            "uid"_a, "A copy of the tensor with this uid.")
+        .def(
+            "key", [](PyGraph const& self) { return self->key(); }, "A hash of all that reaches cuDNN.")
         .def("_read_json",
              [](PyGraph& self, py::handle json) {
                  check(self->_state.read(to_value(json), fe::detail::make_node<>, self->context._settings));

@@ -77,11 +77,13 @@ Buffer read_dlpack(py::handle object) {
     if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) {
         t = static_cast<DLTensor const*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
     } else if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
-        auto const* versioned = static_cast<DLVersionedTensor const*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
+        auto const* versioned =
+            static_cast<DLVersionedTensor const*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
         if (versioned->major == 1) t = &versioned->tensor;
     }
     if (!t) throw py::value_error("__dlpack__ of " + type_name(object) + " gave no DLPack 0 or 1 tensor");
-    if (t->device_type != CPU && t->device_type != CUDA && t->device_type != CUDA_HOST && t->device_type != CUDA_MANAGED) {
+    if (t->device_type != CPU && t->device_type != CUDA && t->device_type != CUDA_HOST &&
+        t->device_type != CUDA_MANAGED) {
         throw py::value_error(fe::detail::concat({type_name(object), " is on DLPack device type ", t->device_type,
                                                   "; only CPU and CUDA memory can be used"}));
     }
@@ -98,7 +100,8 @@ fe::DataType_t to_data_type(py::handle object) {
 
 void bind_tensor(py::module_& module) {
     using T = Tensor_attributes;
-    py::class_<T, Tensor>(module, "tensor", py::module_local(), "A tensor of a graph. Setters return the tensor itself.")
+    py::class_<T, Tensor>(module, "tensor", py::module_local(),
+                          "A tensor of a graph. Setters return the tensor itself.")
         .def(py::init<>())
         .def("set_name", chained(&T::set_name))
         .def("get_name", [](T const& self) { return to_str(self.get_name()); })
@@ -106,8 +109,10 @@ void bind_tensor(py::module_& module) {
         .def("get_dim", &T::get_dim)
         .def("set_stride", chained(&T::set_stride))
         .def("get_stride", &T::get_stride)
-        .def("set_data_type", [](Tensor const& self, py::handle type) { return self->set_data_type(to_data_type(type)), self; },
-             "data_type"_a = fe::DataType_t::NOT_SET)
+        .def(
+            "set_data_type",
+            [](Tensor const& self, py::handle type) { return self->set_data_type(to_data_type(type)), self; },
+            "data_type"_a = fe::DataType_t::NOT_SET)
         .def("get_data_type", &T::get_data_type)
         .def("set_uid", chained(&T::set_uid))
         .def("get_uid", &T::get_uid)
@@ -124,7 +129,9 @@ void bind_tensor(py::module_& module) {
         .def("set_alignment", chained(&T::set_alignment))
         .def("get_alignment", &T::get_alignment)
         .def("set_vector_count_and_dimension",
-             [](Tensor const& self, int64_t count, int64_t axis) { return self->set_vector_count_and_dimension(count, axis), self; })
+             [](Tensor const& self, int64_t count, int64_t axis) {
+                 return self->set_vector_count_and_dimension(count, axis), self;
+             })
         .def("get_vector_count", &T::get_vector_count)
         .def("get_vector_dimension", &T::get_vector_dimension)
         .def("get_has_compile_time_constant", &T::get_has_compile_time_constant)

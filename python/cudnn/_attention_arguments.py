@@ -52,9 +52,13 @@ def _band(operation: str, arguments: dict[str, Any]) -> dict[str, Any]:
         if top_left and bottom_right:
             raise RuntimeError(f"{operation}: set use_causal_mask or use_causal_mask_bottom_right, not both")
         if (top_left or bottom_right) and right is not None:
-            raise RuntimeError(f"{operation}: a causal mask is a right bound of 0, so the right bound {right} cannot be set too")
+            raise RuntimeError(
+                f"{operation}: a causal mask is a right bound of 0, so the right bound {right} cannot be set too"
+            )
         if window is not None and left is not None:
-            raise RuntimeError(f"{operation}: the sliding window {window} is the left bound, so {left} cannot be set too")
+            raise RuntimeError(
+                f"{operation}: the sliding window {window} is the left bound, so {left} cannot be set too"
+            )
     alignment = arguments["diagonal_alignment"]
     if top_left or bottom_right:
         alignment = diagonal_alignment.BOTTOM_RIGHT if bottom_right else diagonal_alignment.TOP_LEFT
@@ -75,7 +79,9 @@ def _dropout_ports(operation: str, dropout: Sequence[Any]) -> tuple[str, ...]:
         ports = by_mask if isinstance(dropout[0], tensor) else ("probability", "Seed", "Offset")
         if len(dropout) == len(ports):
             return ports
-    raise RuntimeError(f"{operation}: dropout must be (probability, seed, offset) or ({', '.join(by_mask)}), not {dropout!r}")
+    raise RuntimeError(
+        f"{operation}: dropout must be (probability, seed, offset) or ({', '.join(by_mask)}), not {dropout!r}"
+    )
 
 
 def add_attention(operation: str, self: NodeGraph, **arguments: Any) -> list[Any]:

@@ -36,7 +36,9 @@ def _library_path() -> list[Path]:
 
 def _conda_folders() -> list[Path]:
     prefixes = filter(None, (sys.prefix, os.environ.get("CONDA_PREFIX")))
-    return [Path(prefix, "Library/bin" if _WINDOWS else "lib") for prefix in prefixes if Path(prefix, "conda-meta").is_dir()]
+    return [
+        Path(prefix, "Library/bin" if _WINDOWS else "lib") for prefix in prefixes if Path(prefix, "conda-meta").is_dir()
+    ]
 
 
 def _find_cudnn() -> ctypes.CDLL | None:

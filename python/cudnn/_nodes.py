@@ -31,7 +31,9 @@ class NodeGraph(_Graph):
     ) -> list[Any]:
         """Returns the node's results, with None for those that it does not produce. None leaves a field unset."""
         fields.update(name=name, compute_data_type=_to_data_type(compute_data_type))
-        traced = {role: self._hold(role, function) for role, function in (callbacks or {}).items() if function is not None}
+        traced = {
+            role: self._hold(role, function) for role, function in (callbacks or {}).items() if function is not None
+        }
         return self._add_node(operation, dict(inputs), dict(outputs or {}), fields, traced)
 
     def _one(self, operation: str, name: str, compute: DataType, inputs: Mapping[str, object], **fields: Any) -> tensor:

@@ -38,7 +38,9 @@ def _binary(mode: str) -> _Method:
 
 
 def _numbered(mode: str) -> _Method:
-    def method(self: NodeGraph, input0: tensor, input1: tensor, compute_data_type: DataType = NOT_SET, name: str = "") -> tensor:
+    def method(
+        self: NodeGraph, input0: tensor, input1: tensor, compute_data_type: DataType = NOT_SET, name: str = ""
+    ) -> tensor:
         return _add(self, mode, name, compute_data_type, input0, input1)
 
     method.__doc__ = f"{mode} of input0 and input1."
@@ -46,7 +48,9 @@ def _numbered(mode: str) -> _Method:
 
 
 def _comparison(mode: str) -> _Method:
-    def method(self: NodeGraph, input: tensor, comparison: tensor, compute_data_type: DataType = NOT_SET, name: str = "") -> tensor:
+    def method(
+        self: NodeGraph, input: tensor, comparison: tensor, compute_data_type: DataType = NOT_SET, name: str = ""
+    ) -> tensor:
         return _add(self, mode, name, compute_data_type, input, comparison)
 
     method.__doc__ = f"{mode} of input and comparison."
@@ -54,7 +58,9 @@ def _comparison(mode: str) -> _Method:
 
 
 def _gradient(mode: str) -> _Method:
-    def method(self: NodeGraph, loss: tensor, input: tensor, compute_data_type: DataType = NOT_SET, name: str = "") -> tensor:
+    def method(
+        self: NodeGraph, loss: tensor, input: tensor, compute_data_type: DataType = NOT_SET, name: str = ""
+    ) -> tensor:
         return _add(self, mode, name, compute_data_type, loss, input)
 
     method.__doc__ = f"{mode}: the gradient `loss` of the activation, taken back to its `input`."
@@ -115,7 +121,9 @@ class PointwiseOperations(NodeGraph):
         """input * scale."""
         return _add(self, "MUL", name, compute_data_type, input, scale)
 
-    def binary_select(self, input0: tensor, input1: tensor, mask: tensor, compute_data_type: DataType = NOT_SET, name: str = "") -> tensor:
+    def binary_select(
+        self, input0: tensor, input1: tensor, mask: tensor, compute_data_type: DataType = NOT_SET, name: str = ""
+    ) -> tensor:
         """input0 where mask is true, else input1."""
         return _add(self, "BINARY_SELECT", name, compute_data_type, input0, input1, mask)
 
@@ -123,26 +131,58 @@ class PointwiseOperations(NodeGraph):
         """Each element's position along `axis`. The input gives only the shape."""
         return _add(self, "GEN_INDEX", name, compute_data_type, input, axis=axis)
 
-    def relu(self, input: tensor, negative_slope: float | None = None, lower_clip: float | None = None, upper_clip: float | None = None, compute_data_type: DataType = NOT_SET, name: str = "") -> tensor:
+    def relu(
+        self,
+        input: tensor,
+        negative_slope: float | None = None,
+        lower_clip: float | None = None,
+        upper_clip: float | None = None,
+        compute_data_type: DataType = NOT_SET,
+        name: str = "",
+    ) -> tensor:
         """Clips to the range, and goes on below it with `negative_slope`."""
         return _add(self, "RELU_FWD", name, compute_data_type, input, **_clips(negative_slope, lower_clip, upper_clip))
 
-    def relu_backward(self, loss: tensor, input: tensor, negative_slope: float | None = None, lower_clip: float | None = None, upper_clip: float | None = None, compute_data_type: DataType = NOT_SET, name: str = "") -> tensor:
+    def relu_backward(
+        self,
+        loss: tensor,
+        input: tensor,
+        negative_slope: float | None = None,
+        lower_clip: float | None = None,
+        upper_clip: float | None = None,
+        compute_data_type: DataType = NOT_SET,
+        name: str = "",
+    ) -> tensor:
         """The gradient of `relu`."""
-        return _add(self, "RELU_BWD", name, compute_data_type, loss, input, **_clips(negative_slope, lower_clip, upper_clip))
+        return _add(
+            self, "RELU_BWD", name, compute_data_type, loss, input, **_clips(negative_slope, lower_clip, upper_clip)
+        )
 
-    def leaky_relu(self, input: tensor, negative_slope: float, compute_data_type: DataType = NOT_SET, name: str = "") -> tensor:
+    def leaky_relu(
+        self, input: tensor, negative_slope: float, compute_data_type: DataType = NOT_SET, name: str = ""
+    ) -> tensor:
         """`relu` with a slope below 0."""
         return self.relu(input, negative_slope, compute_data_type=compute_data_type, name=name)
 
-    def leaky_relu_backward(self, loss: tensor, input: tensor, negative_slope: float, compute_data_type: DataType = NOT_SET, name: str = "") -> tensor:
+    def leaky_relu_backward(
+        self, loss: tensor, input: tensor, negative_slope: float, compute_data_type: DataType = NOT_SET, name: str = ""
+    ) -> tensor:
         """The gradient of `leaky_relu`."""
         return self.relu_backward(loss, input, negative_slope, compute_data_type=compute_data_type, name=name)
 
-    def swish(self, input: tensor, swish_beta: float | None = None, compute_data_type: DataType = NOT_SET, name: str = "") -> tensor:
+    def swish(
+        self, input: tensor, swish_beta: float | None = None, compute_data_type: DataType = NOT_SET, name: str = ""
+    ) -> tensor:
         """input * sigmoid(swish_beta * input)."""
         return _add(self, "SWISH_FWD", name, compute_data_type, input, swish_beta=swish_beta)
 
-    def swish_backward(self, loss: tensor, input: tensor, compute_data_type: DataType = NOT_SET, swish_beta: float | None = None, name: str = "") -> tensor:
+    def swish_backward(
+        self,
+        loss: tensor,
+        input: tensor,
+        compute_data_type: DataType = NOT_SET,
+        swish_beta: float | None = None,
+        name: str = "",
+    ) -> tensor:
         """The gradient of `swish`."""
         return _add(self, "SWISH_BWD", name, compute_data_type, loss, input, swish_beta=swish_beta)

@@ -107,7 +107,9 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations):
                 raise TypeError(f"cuDNN has no data type for {getattr(input, 'dtype', type(input).__name__)}")
         return self.tensor(dim or [1], stride or [1], dtype, is_virtual, on_host and not is_virtual, name=name)
 
-    def deserialize(self, *args: Any, handle_: int | None = None, pyobj: Any = None, enforce_precompiled: bool = False) -> None:
+    def deserialize(
+        self, *args: Any, handle_: int | None = None, pyobj: Any = None, enforce_precompiled: bool = False
+    ) -> None:
         """`deserialize([handle,] data)` replaces the graph. A failure leaves it as it was.
 
         The bytes of `serialize()` give a plan that executes by uid at once. The text of `repr(graph)` gives the

@@ -48,8 +48,10 @@ def attention_support(
     causal: bool = False,
     bottom_right: bool = False,
     sliding_window: int | None = None,
+    right_bound: int = 0,
     padding_mask: bool = False,
     ragged: bool = False,
+    ragged_stats: bool = False,
     cu_seq_len: bool = False,
     paged: bool = False,
     bias: bool = False,
@@ -66,10 +68,21 @@ def attention_support(
     `sm` (90, or (9, 0)) and `cudnn_version` default to the current ones. A size of 0 is unknown, and is taken to be no
     obstacle; `kv_heads` and `head_dim_v` default to `heads` and `head_dim`.
     """
-    sizes = (batch, heads, kv_heads, seq_len_q, seq_len_kv, head_dim, head_dim_v)
-    modes = (is_training, deterministic, causal, bottom_right, padding_mask, ragged, cu_seq_len, paged)
+    sizes = (batch, heads, kv_heads, seq_len_q, seq_len_kv, head_dim, head_dim_v, sliding_window or 0, right_bound)
+    modes = (
+        mxfp8,
+        is_training,
+        deterministic,
+        causal,
+        bottom_right,
+        padding_mask,
+        ragged,
+        ragged_stats,
+        cu_seq_len,
+        paged,
+    )
     options = (bias, bias_grad, alibi, dropout, sink, score_mod, block_mask, max_logit)
     architecture = 10 * sm[0] + sm[1] if isinstance(sm, tuple) else sm or 0
     types = _to_data_type(dtype), _to_data_type(output_dtype)
     version = _version_number(cudnn_version)
-    return AttentionSupport(_attention_support(architecture, version, *types, mxfp8, sizes, sliding_window or 0, modes + options))
+    return AttentionSupport(_attention_support(architecture, version, *types, sizes, modes + options))

@@ -39,10 +39,16 @@ public:
     error_t deserialize(std::vector<uint8_t> const& bytes) {
         std::string text(bytes.begin(), bytes.end());
         if (text.compare(0, 3, "\xEF\xBB\xBF") == 0) text.erase(0, 3);
-        CUDNN_FRONTEND_REQUIRE(sm_version_in(text) > 0, INVALID_VALUE,
-                               "these ", bytes.size(), " bytes are no device profile: expected UTF-8 JSON with a "
+        CUDNN_FRONTEND_REQUIRE(sm_version_in(text) > 0, INVALID_VALUE, "these ", bytes.size(),
+                               " bytes are no device profile: expected UTF-8 JSON with a "
                                "positive \"deviceVer\", as DeviceProperties::serialize writes it");
-        return adopt(create().set(json_attribute(), text));
+        error_t const result = adopt(create().set(json_attribute(), text));
+        size_t const brace = text.find('{');
+        if (result.is_good() || brace == std::string::npos || text.find("\"memoryBusWidth\"") != std::string::npos)
+            return result;
+        // Newer releases refuse the profiles of older ones for lack of this key. It only guides the heuristics, so the
+        // width of the A100 and H100 stands in.
+        return adopt(create().set(json_attribute(), text.insert(brace + 1, "\"memoryBusWidth\":5120,")));
     }
 
     detail::Descriptor const& _descriptor() const { return descriptor_; }

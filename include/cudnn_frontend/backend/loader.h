@@ -89,7 +89,8 @@ private:
         if (void* address = find()) return address;
         char const* chosen = environment("CUDNN_FRONTEND_CUDART_LIB_NAME");
         raise(is_cudnn() ? fail(error_code_t::CUDNN_BACKEND_API_FAILED,
-                                {"cannot find ", name_, ": cuDNN 9 is not loaded. Install it (for example, pip install "
+                                {"cannot find ", name_,
+                                 ": cuDNN 9 is not loaded. Install it (for example, pip install "
                                  "nvidia-cudnn-cu13) or put its folder on the library path"})
                          : fail(error_code_t::CUDA_API_FAILED,
                                 {"cannot find ", name_, " in the CUDA runtime ", chosen ? chosen : CUDART_NAMES[0],
@@ -103,10 +104,10 @@ private:
 }  // namespace detail
 }  // namespace cudnn_frontend
 
-#define CUDNN_FRONTEND_SYMBOL(spelling)                          \
-    ([]() -> ::cudnn_frontend::detail::Symbol& {                 \
+#define CUDNN_FRONTEND_SYMBOL(spelling)                           \
+    ([]() -> ::cudnn_frontend::detail::Symbol& {                  \
         static ::cudnn_frontend::detail::Symbol symbol(spelling); \
-        return symbol;                                           \
+        return symbol;                                            \
     }())
 
 /// A function that an older cuDNN lacks. It is looked up even in linked builds, so the program still starts there.

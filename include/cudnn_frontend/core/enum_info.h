@@ -97,26 +97,26 @@ void enum_from_json(Json const& json, Enum& value) {
 #define CUDNN_FRONTEND_ENUM_MEMBER(name, backend, since) name,
 #define CUDNN_FRONTEND_ENUM_ENTRY(name, backend, since) {#name, static_cast<int64_t>(Enum::name), backend, since},
 
-#define CUDNN_FRONTEND_ENUM_INFO(Name, backend_type, LIST)                                            \
-    inline ::cudnn_frontend::detail::EnumInfo const& _enum_info(Name) {                               \
-        using Enum = Name;                                                                            \
+#define CUDNN_FRONTEND_ENUM_INFO(Name, backend_type, LIST)                                                  \
+    inline ::cudnn_frontend::detail::EnumInfo const& _enum_info(Name) {                                     \
+        using Enum = Name;                                                                                  \
         static constexpr ::cudnn_frontend::detail::EnumEntry entries[] = {LIST(CUDNN_FRONTEND_ENUM_ENTRY)}; \
-        static constexpr ::cudnn_frontend::detail::EnumInfo info = {#Name, backend_type, entries,     \
-                                                                    sizeof entries / sizeof entries[0]}; \
-        return info;                                                                                  \
-    }                                                                                                 \
-    inline std::ostream& operator<<(std::ostream& out, Name value) {                                  \
-        return out << _enum_info(value).name_of(static_cast<int64_t>(value));                         \
-    }                                                                                                 \
-    template <class Json>                                                                             \
-    void to_json(Json& json, Name const& value) {                                                     \
-        ::cudnn_frontend::detail::enum_to_json(json, value);                                          \
-    }                                                                                                 \
-    template <class Json>                                                                             \
-    void from_json(Json const& json, Name& value) {                                                   \
-        ::cudnn_frontend::detail::enum_from_json(json, value);                                        \
+        static constexpr ::cudnn_frontend::detail::EnumInfo info = {#Name, backend_type, entries,           \
+                                                                    sizeof entries / sizeof entries[0]};    \
+        return info;                                                                                        \
+    }                                                                                                       \
+    inline std::ostream& operator<<(std::ostream& out, Name value) {                                        \
+        return out << _enum_info(value).name_of(static_cast<int64_t>(value));                               \
+    }                                                                                                       \
+    template <class Json>                                                                                   \
+    void to_json(Json& json, Name const& value) {                                                           \
+        ::cudnn_frontend::detail::enum_to_json(json, value);                                                \
+    }                                                                                                       \
+    template <class Json>                                                                                   \
+    void from_json(Json const& json, Name& value) {                                                         \
+        ::cudnn_frontend::detail::enum_from_json(json, value);                                              \
     }
 
-#define CUDNN_FRONTEND_ENUM(Name, backend_type, LIST)   \
+#define CUDNN_FRONTEND_ENUM(Name, backend_type, LIST)     \
     enum class Name { LIST(CUDNN_FRONTEND_ENUM_MEMBER) }; \
     CUDNN_FRONTEND_ENUM_INFO(Name, backend_type, LIST)

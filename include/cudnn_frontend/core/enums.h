@@ -164,13 +164,26 @@ constexpr size_t get_element_size_in_bits(DataType_t type) {
     switch (type) {
         case DataType_t::NOT_SET: return 0;
         case DataType_t::BOOLEAN: return 1;
-        case DataType_t::FP4_E2M1: case DataType_t::INT4: return 4;
-        case DataType_t::INT8: case DataType_t::UINT8: case DataType_t::BYTE_BOOLEAN: case DataType_t::FP8_E4M3:
-        case DataType_t::FP8_E5M2: case DataType_t::FP8_E8M0: case DataType_t::FP8_E5M3: return 8;
-        case DataType_t::HALF: case DataType_t::BFLOAT16: return 16;
-        case DataType_t::FLOAT: case DataType_t::INT32: case DataType_t::INT8x4: case DataType_t::UINT8x4:
-        case DataType_t::UINT32: case DataType_t::FAST_FLOAT_FOR_FP8: return 32;
-        case DataType_t::DOUBLE: case DataType_t::INT64: case DataType_t::COMPLEX_FP32: return 64;
+        case DataType_t::FP4_E2M1:
+        case DataType_t::INT4: return 4;
+        case DataType_t::INT8:
+        case DataType_t::UINT8:
+        case DataType_t::BYTE_BOOLEAN:
+        case DataType_t::FP8_E4M3:
+        case DataType_t::FP8_E5M2:
+        case DataType_t::FP8_E8M0:
+        case DataType_t::FP8_E5M3: return 8;
+        case DataType_t::HALF:
+        case DataType_t::BFLOAT16: return 16;
+        case DataType_t::FLOAT:
+        case DataType_t::INT32:
+        case DataType_t::INT8x4:
+        case DataType_t::UINT8x4:
+        case DataType_t::UINT32:
+        case DataType_t::FAST_FLOAT_FOR_FP8: return 32;
+        case DataType_t::DOUBLE:
+        case DataType_t::INT64:
+        case DataType_t::COMPLEX_FP32: return 64;
         case DataType_t::COMPLEX_FP64: return 128;
         case DataType_t::INT8x32: return 256;
     }

@@ -86,19 +86,19 @@ CUDNN_FRONTEND_COLD inline error_t within(Pieces place, error_t const& error) {
 }  // namespace cudnn_frontend
 
 /// Returns a bad result to the caller.
-#define CHECK_CUDNN_FRONTEND_ERROR(...)                                           \
-    do {                                                                          \
-        ::cudnn_frontend::error_t cudnn_frontend_result = (__VA_ARGS__);          \
-        if (cudnn_frontend_result.is_bad()) return cudnn_frontend_result;         \
+#define CHECK_CUDNN_FRONTEND_ERROR(...)                                   \
+    do {                                                                  \
+        ::cudnn_frontend::error_t cudnn_frontend_result = (__VA_ARGS__);  \
+        if (cudnn_frontend_result.is_bad()) return cudnn_frontend_result; \
     } while (0)
 
-#define RETURN_CUDNN_FRONTEND_ERROR_IF(condition, code, message)            \
-    do {                                                                    \
-        if (condition) return ::cudnn_frontend::error_t{code, message};     \
+#define RETURN_CUDNN_FRONTEND_ERROR_IF(condition, code, message)        \
+    do {                                                                \
+        if (condition) return ::cudnn_frontend::error_t{code, message}; \
     } while (0)
 
 /// Internal. Returns the error `code`, with the remaining arguments as its message, unless the condition holds.
-#define CUDNN_FRONTEND_REQUIRE(condition, code, ...)                                                            \
-    do {                                                                                                        \
+#define CUDNN_FRONTEND_REQUIRE(condition, code, ...)                                                                  \
+    do {                                                                                                              \
         if (!(condition)) return ::cudnn_frontend::detail::fail(::cudnn_frontend::error_code_t::code, {__VA_ARGS__}); \
     } while (0)

@@ -34,8 +34,8 @@ struct Versions {
     }
 
     CUDNN_FRONTEND_COLD std::string describe() const {
-        return concat({"compiled against ", convert_version_to_str(compiled), ", running ",
-                       convert_version_to_str(running)});
+        return concat(
+            {"compiled against ", convert_version_to_str(compiled), ", running ", convert_version_to_str(running)});
     }
 };
 

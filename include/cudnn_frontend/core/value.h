@@ -102,7 +102,8 @@ CUDNN_FRONTEND_OUTLINED inline void write_json(std::string& out, Value const& va
         case Value::INTEGER: append(out, {value.integer}); return;
         case Value::REAL: out += json_number(value.real); return;
         case Value::TEXT: write_json_string(out, value.text); return;
-        case Value::LIST: case Value::RECORD: break;
+        case Value::LIST:
+        case Value::RECORD: break;
     }
     bool const record = value.kind == Value::RECORD;
     bool const broken = broken_levels > 0 && !value.items.empty();

@@ -64,8 +64,9 @@ private:
         for (auto const& use : ports.uses) {
             CUDNN_FRONTEND_REQUIRE(*use.tensor || !use.port.is_required(), ATTRIBUTE_NOT_SET,
                                    use.port.is_input() ? "input " : "output ", use.port.name, " is null");
-            CUDNN_FRONTEND_REQUIRE(!*use.tensor || (use.port.role != Port::UNWANTED_RESULT && use.port.role != Port::FOREIGN), INVALID_VALUE,
-                                   "with these attributes it has no port ", use.port.name, " for ", *use.tensor);
+            CUDNN_FRONTEND_REQUIRE(
+                !*use.tensor || (use.port.role != Port::UNWANTED_RESULT && use.port.role != Port::FOREIGN),
+                INVALID_VALUE, "with these attributes it has no port ", use.port.name, " for ", *use.tensor);
             if (*use.tensor && use.port.is_input()) CHECK_CUDNN_FRONTEND_ERROR(read(use.port, *use.tensor, node));
         }
         for (auto const& use : ports.uses) {
@@ -124,10 +125,10 @@ private:
         if (!t.ragged_offset) return {};
         TensorData const& offset = data(t.ragged_offset);
         CHECK_CUDNN_FRONTEND_ERROR(t.ragged_offset->validate());
-        CUDNN_FRONTEND_REQUIRE(is_index_type(offset.type) && !offset.is_virtual && !offset.by_value &&
-                                   !offset.ragged_offset,
-                               INVALID_VALUE, "its ragged offset ", t.ragged_offset, " of type ", offset.type,
-                               " must be a plain INT32 or INT64 tensor on the device");
+        CUDNN_FRONTEND_REQUIRE(
+            is_index_type(offset.type) && !offset.is_virtual && !offset.by_value && !offset.ragged_offset,
+            INVALID_VALUE, "its ragged offset ", t.ragged_offset, " of type ", offset.type,
+            " must be a plain INT32 or INT64 tensor on the device");
         CUDNN_FRONTEND_REQUIRE(offset.dim[0] > t.dim[0], INVALID_VALUE, "its ragged offset ", t.ragged_offset,
                                " needs one entry more than the batch size ", t.dim[0]);
         return {};

@@ -41,8 +41,9 @@ public:
     CUDNN_FRONTEND_OUTLINED Descriptor descriptor(Tensor const& tensor) {
         if (!positions_.has(tensor)) {
             Descriptor made = describe(data(tensor));
-            if (!made.ok()) made = Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR, "tensor")
-                                       .reject(within({"tensor ", tensor}, made.error()));
+            if (!made.ok())
+                made = Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR, "tensor")
+                           .reject(within({"tensor ", tensor}, made.error()));
             positions_.set(tensor, tensors_.size());
             tensors_.push_back(tensor);
             descriptors_.push_back(made);

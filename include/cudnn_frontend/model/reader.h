@@ -210,8 +210,8 @@ inline error_t read_graph(Value const& graph, NodeFactory factory, Structure& st
     RecordReader::Source source{structure.declared, {}, factory};
     RecordReader top(graph, source);
     Value const* version = top.take("json_version", Value::INTEGER, true);
-    CUDNN_FRONTEND_REQUIRE(!version || version->integer == JSON_VERSION, UNSUPPORTED_GRAPH_FORMAT, "its json_version is ",
-                           version->integer, ", and this release reads version ", JSON_VERSION);
+    CUDNN_FRONTEND_REQUIRE(!version || version->integer == JSON_VERSION, UNSUPPORTED_GRAPH_FORMAT,
+                           "its json_version is ", version->integer, ", and this release reads version ", JSON_VERSION);
     top.ignore("cudnn_frontend_version");
     top.ignore("cudnn_backend_version");
     Value const* context = top.take("context", Value::RECORD, true);

@@ -104,12 +104,12 @@ struct TensorData {
         CUDNN_FRONTEND_REQUIRE(elements < TOO_LARGE && saturating_product(elements, element_bytes) < TOO_LARGE,
                                INVALID_VALUE, "with strides ", stride, " its size overflows 64 bits");
         CUDNN_FRONTEND_REQUIRE(alignment > 0, INVALID_VALUE, "its alignment ", alignment, " must be positive");
-        CUDNN_FRONTEND_REQUIRE(vector_count == 1 || (vector_count > 1 && vector_dimension >= 0 &&
-                                                     vector_dimension < static_cast<int64_t>(rank())),
-                               INVALID_VALUE, "it cannot have vectors of ", vector_count, " along axis ",
-                               vector_dimension);
-        CUDNN_FRONTEND_REQUIRE(ragged_multiplier > 0, INVALID_VALUE, "its ragged offset multiplier ",
-                               ragged_multiplier, " must be positive");
+        CUDNN_FRONTEND_REQUIRE(
+            vector_count == 1 ||
+                (vector_count > 1 && vector_dimension >= 0 && vector_dimension < static_cast<int64_t>(rank())),
+            INVALID_VALUE, "it cannot have vectors of ", vector_count, " along axis ", vector_dimension);
+        CUDNN_FRONTEND_REQUIRE(ragged_multiplier > 0, INVALID_VALUE, "its ragged offset multiplier ", ragged_multiplier,
+                               " must be positive");
         return check_by_value();
     }
 

@@ -85,7 +85,8 @@ public:
             if (!tensor.has_uid) continue;
             size_t const first = taken_.find(tensor.uid);
             CUDNN_FRONTEND_REQUIRE(first == IndexMap::ABSENT, INVALID_VALUE, "tensors ", tensors[first], " and ",
-                                   tensors[i], " both have uid ", tensor.uid, "; give one of them another with set_uid");
+                                   tensors[i], " both have uid ", tensor.uid,
+                                   "; give one of them another with set_uid");
             taken_.set(tensor.uid, i);
         }
         return {};

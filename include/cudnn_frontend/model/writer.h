@@ -169,7 +169,8 @@ CUDNN_FRONTEND_OUTLINED inline std::string fingerprint(Nodes const& nodes, Setti
 /// to see what callbacks add. Faults are left for `validate` to report.
 class TrialInference {
 public:
-    explicit TrialInference(Structure const& structure) : structure_(structure), tensors_(structure.all_tensors().all()) {
+    explicit TrialInference(Structure const& structure)
+        : structure_(structure), tensors_(structure.all_tensors().all()) {
         for (auto const& tensor : tensors_) saved_.push_back(make_tensor(*tensor));
     }
     TrialInference(TrialInference const&) = delete;

@@ -21,7 +21,8 @@ public:
     /// Sets one of the block's sizes. Earlier ones that are still unset become 1.
     Self& set_block_size(int32_t size, int32_t index = 0) {
         // An index that no tensor could have leaves a size that `validate` refuses.
-        if (index < 0 || index >= static_cast<int32_t>(detail::MAX_RANK)) return assign(block_size_, detail::Dims(1, 0));
+        if (index < 0 || index >= static_cast<int32_t>(detail::MAX_RANK))
+            return assign(block_size_, detail::Dims(1, 0));
         while (block_size_.size() <= static_cast<size_t>(index)) block_size_.push_back(1);
         return assign(block_size_[static_cast<size_t>(index)], size);
     }

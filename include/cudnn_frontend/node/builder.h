@@ -53,7 +53,8 @@ public:
     Tensor i32(int64_t value) const { return scalar(Scalar(static_cast<int32_t>(value))); }
 
     CUDNN_FRONTEND_OUTLINED Tensor apply(Mode mode, Tensor const& x, Tensor const& y = {}, Tensor const& into = {}) {
-        return pointwise(mode, DataType_t::NOT_SET, x, y, {}, into ? into : temporary())->port(PointwiseNode::Out::OUT_0);
+        return pointwise(mode, DataType_t::NOT_SET, x, y, {}, into ? into : temporary())
+            ->port(PointwiseNode::Out::OUT_0);
     }
 
     /// Computes in `type`, and gives a result of that type.

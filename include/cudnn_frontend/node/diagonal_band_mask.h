@@ -56,9 +56,9 @@ public:
                                INVALID_VALUE, "the comparison mode ", a.comparison_, " is no comparison");
         CUDNN_FRONTEND_REQUIRE(!port(In::LeftBound) || !port(In::ShiftRightBound), INVALID_VALUE,
                                "it takes LeftBound or ShiftRightBound; use one mask for each");
-        CUDNN_FRONTEND_REQUIRE((port(In::SEQ_LEN_Q) || port(In::CU_SEQ_LEN_Q)) ==
-                                   (port(In::SEQ_LEN_KV) || port(In::CU_SEQ_LEN_KV)),
-                               ATTRIBUTE_NOT_SET, "it takes both SEQ_LEN_Q and SEQ_LEN_KV, or neither");
+        CUDNN_FRONTEND_REQUIRE(
+            (port(In::SEQ_LEN_Q) || port(In::CU_SEQ_LEN_Q)) == (port(In::SEQ_LEN_KV) || port(In::CU_SEQ_LEN_KV)),
+            ATTRIBUTE_NOT_SET, "it takes both SEQ_LEN_Q and SEQ_LEN_KV, or neither");
         return expect_shape("Y", port(Out::Y), x.dim, x.stride);
     }
 

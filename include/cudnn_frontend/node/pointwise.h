@@ -101,8 +101,9 @@ public:
             dims = y.dim;
         }
         auto const rank = static_cast<int64_t>(dims.size());
-        CUDNN_FRONTEND_REQUIRE(a.mode_ != Mode::GEN_INDEX || (a.axis_.value_or(-1) >= -1 && a.axis_.value_or(-1) < rank),
-                               INVALID_VALUE, "axis ", *a.axis_, " is out of range for ", input(0));
+        CUDNN_FRONTEND_REQUIRE(
+            a.mode_ != Mode::GEN_INDEX || (a.axis_.value_or(-1) >= -1 && a.axis_.value_or(-1) < rank), INVALID_VALUE,
+            "axis ", *a.axis_, " is out of range for ", input(0));
 
         TensorData const* model = nullptr;
         for (int i = 0; i < arity(); ++i) {
@@ -110,8 +111,9 @@ public:
                                    INVALID_VALUE, "IN_", i, " ", input(i), " must have the rank ", rank, " of OUT_0");
             if (data(input(i)).dim == dims) model = &data(input(i));
         }
-        CUDNN_FRONTEND_REQUIRE(model || y.is_virtual || !y.stride.empty(), SHAPE_DEDUCTION_FAILED, "no input has the dims ",
-                               dims, " of OUT_0 ", port(Out::OUT_0), " to take a layout from; call set_stride on it");
+        CUDNN_FRONTEND_REQUIRE(model || y.is_virtual || !y.stride.empty(), SHAPE_DEDUCTION_FAILED,
+                               "no input has the dims ", dims, " of OUT_0 ", port(Out::OUT_0),
+                               " to take a layout from; call set_stride on it");
         if (model && !overlaps(dims, model->stride)) {
             y.suggest(dims, model->stride);
         } else {
@@ -143,8 +145,10 @@ public:
     }
 
     Descriptor lower(Lowering& lowering) const override {
-        Gated const first = is_backward() ? CUDNN_ATTR_OPERATION_POINTWISE_DYDESC : CUDNN_ATTR_OPERATION_POINTWISE_XDESC;
-        Gated const second = is_backward() ? CUDNN_ATTR_OPERATION_POINTWISE_XDESC : CUDNN_ATTR_OPERATION_POINTWISE_BDESC;
+        Gated const first =
+            is_backward() ? CUDNN_ATTR_OPERATION_POINTWISE_DYDESC : CUDNN_ATTR_OPERATION_POINTWISE_XDESC;
+        Gated const second =
+            is_backward() ? CUDNN_ATTR_OPERATION_POINTWISE_XDESC : CUDNN_ATTR_OPERATION_POINTWISE_BDESC;
         Gated const last = is_backward() ? CUDNN_ATTR_OPERATION_POINTWISE_DXDESC : CUDNN_ATTR_OPERATION_POINTWISE_YDESC;
         return lowering
             .operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, {{first, input(0)},

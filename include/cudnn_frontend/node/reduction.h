@@ -58,10 +58,10 @@ public:
         CUDNN_FRONTEND_REQUIRE(y.rank() == from.size(), INVALID_VALUE, "Y ", port(Out::Y), " must have the rank of X ",
                                port(In::X), ", with 1 on each reduced axis");
         for (size_t i = 0; i < from.size(); ++i) {
-            CUDNN_FRONTEND_REQUIRE(y.dim[i] == from[i] || y.dim[i] == 1 ||
-                                       (y.dim[i] > 0 && from[i] > 0 && from[i] % y.dim[i] == 0),
-                                   INVALID_VALUE, "axis ", i, " of X ", port(In::X), " cannot be reduced from ", from[i],
-                                   " to ", y.dim[i], " (Y ", port(Out::Y), ")");
+            CUDNN_FRONTEND_REQUIRE(
+                y.dim[i] == from[i] || y.dim[i] == 1 || (y.dim[i] > 0 && from[i] > 0 && from[i] % y.dim[i] == 0),
+                INVALID_VALUE, "axis ", i, " of X ", port(In::X), " cannot be reduced from ", from[i], " to ", y.dim[i],
+                " (Y ", port(Out::Y), ")");
         }
         return {};
     }

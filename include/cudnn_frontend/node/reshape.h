@@ -62,8 +62,8 @@ public:
 
         bool const has_default = (y.is_virtual ? types.intermediate : types.io) != DataType_t::NOT_SET;
         if (y.type == DataType_t::NOT_SET && (is_logical() || !has_default)) y.type = x.type;
-        CUDNN_FRONTEND_REQUIRE(!is_logical() || y.type == x.type, INVALID_VALUE, "mode LOGICAL keeps the type, but X is ",
-                               x.type, " and Y is ", y.type);
+        CUDNN_FRONTEND_REQUIRE(!is_logical() || y.type == x.type, INVALID_VALUE,
+                               "mode LOGICAL keeps the type, but X is ", x.type, " and Y is ", y.type);
         return {};
     }
 

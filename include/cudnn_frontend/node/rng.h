@@ -73,9 +73,10 @@ public:
     error_t infer(Inference&) override {
         CUDNN_FRONTEND_REQUIRE(a.distribution_ != RngDistribution_t::NOT_SET, ATTRIBUTE_NOT_SET,
                                "it has no distribution; call set_distribution");
-        CUDNN_FRONTEND_REQUIRE(a.distribution_ == RngDistribution_t::BERNOULLI, GRAPH_NOT_SUPPORTED, "the distribution is ",
-                               a.distribution_, ", and only BERNOULLI is supported");
-        CUDNN_FRONTEND_REQUIRE(a.probability_, ATTRIBUTE_NOT_SET, "it has no probability; call set_bernoulli_probability");
+        CUDNN_FRONTEND_REQUIRE(a.distribution_ == RngDistribution_t::BERNOULLI, GRAPH_NOT_SUPPORTED,
+                               "the distribution is ", a.distribution_, ", and only BERNOULLI is supported");
+        CUDNN_FRONTEND_REQUIRE(a.probability_, ATTRIBUTE_NOT_SET,
+                               "it has no probability; call set_bernoulli_probability");
         CUDNN_FRONTEND_REQUIRE(*a.probability_ >= 0 && *a.probability_ <= 1, INVALID_VALUE, "the probability ",
                                *a.probability_, " must be from 0 to 1");
         if (port(In::Seed) || port(In::Offset) || !a.seed_) {

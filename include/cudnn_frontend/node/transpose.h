@@ -42,7 +42,8 @@ public:
     }
 
     error_t infer(Inference&) override {
-        CUDNN_FRONTEND_REQUIRE(!a.permutation_.empty(), ATTRIBUTE_NOT_SET, "it has no permutation; call set_permutation");
+        CUDNN_FRONTEND_REQUIRE(!a.permutation_.empty(), ATTRIBUTE_NOT_SET,
+                               "it has no permutation; call set_permutation");
         TensorData const& x = data(port(In::X));
         Dims dims;
         Dims strides;
@@ -57,8 +58,8 @@ public:
                                "the permutation ", a.permutation_, " must list each axis of X ", port(In::X), " once");
         TensorData& y = data(port(Out::Y));
         if (y.type == DataType_t::NOT_SET) y.type = x.type;
-        CUDNN_FRONTEND_REQUIRE(y.type == x.type, INVALID_VALUE, "it keeps the type, but X ", port(In::X), " is ", x.type,
-                               " and Y is ", y.type);
+        CUDNN_FRONTEND_REQUIRE(y.type == x.type, INVALID_VALUE, "it keeps the type, but X ", port(In::X), " is ",
+                               x.type, " and Y is ", y.type);
         return expect_shape("Y", port(Out::Y), dims, strides);
     }
 

@@ -44,8 +44,9 @@ struct SavedPlan {
         layout = built.launch->layout();
         cudnn_version = static_cast<int64_t>(get_backend_version());
         for (auto const& argument : layout.arguments) {
-            CUDNN_FRONTEND_REQUIRE(argument.tensor->has_uid() && argument.tensor->get_uid() == argument.uid, INVALID_VALUE,
-                                   "tensor ", argument.tensor, " no longer has the uid ", argument.uid, " of its plan");
+            CUDNN_FRONTEND_REQUIRE(argument.tensor->has_uid() && argument.tensor->get_uid() == argument.uid,
+                                   INVALID_VALUE, "tensor ", argument.tensor, " no longer has the uid ", argument.uid,
+                                   " of its plan");
             argument_uids.push_back(argument.uid);
         }
         for (auto const& slot : layout.slots) slots.insert(slots.end(), {slot.source, slot.argument, slot.value});
@@ -66,7 +67,9 @@ struct SavedPlan {
         Value record;
         CHECK_CUDNN_FRONTEND_ERROR(BlobParser(bytes).parse(record));
         error_t const result = read(record, tensors);
-        return result.is_good() ? result : fail(error_code_t::UNSUPPORTED_GRAPH_FORMAT, {"the plan blob is corrupt: ", result.err_msg});
+        return result.is_good()
+                   ? result
+                   : fail(error_code_t::UNSUPPORTED_GRAPH_FORMAT, {"the plan blob is corrupt: ", result.err_msg});
     }
 
     /// Hands the plan to cuDNN, for the handle's GPU or else the described one.
@@ -84,10 +87,11 @@ struct SavedPlan {
         d.set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, plan).finalize();
         int64_t bytes = 0;
         error_t const result = d.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, bytes);
-        CUDNN_FRONTEND_REQUIRE(result.is_good(), UNSUPPORTED_GRAPH_FORMAT, "cuDNN refuses the plan, which was built with cuDNN ",
-                               convert_version_to_str(static_cast<size_t>(cudnn_version)), " for SM", sm, "; this is cuDNN ",
-                               get_backend_version_string(), " on SM", handle ? current_sm_version() : settings.sm(),
-                               ". A plan fits only its own cuDNN version and GPU, so build the graph again. ", result.err_msg);
+        CUDNN_FRONTEND_REQUIRE(
+            result.is_good(), UNSUPPORTED_GRAPH_FORMAT, "cuDNN refuses the plan, which was built with cuDNN ",
+            convert_version_to_str(static_cast<size_t>(cudnn_version)), " for SM", sm, "; this is cuDNN ",
+            get_backend_version_string(), " on SM", handle ? current_sm_version() : settings.sm(),
+            ". A plan fits only its own cuDNN version and GPU, so build the graph again. ", result.err_msg);
         candidate.launch.reset(new Launch(d, bytes, std::shared_ptr<const Layout>(new Layout(layout))));
         candidate.workspace = candidate.launch->workspace_bytes();
         return {};
@@ -110,7 +114,8 @@ private:
         for (auto const& tensor : tensors) {
             if (!tensor->has_uid() || !wanted.has(tensor->get_uid())) continue;
             CHECK_CUDNN_FRONTEND_ERROR(tensor->validate());
-            CUDNN_FRONTEND_REQUIRE(data(tensor).type != DataType_t::NOT_SET, INVALID_VALUE, "tensor ", tensor, " has no type");
+            CUDNN_FRONTEND_REQUIRE(data(tensor).type != DataType_t::NOT_SET, INVALID_VALUE, "tensor ", tensor,
+                                   " has no type");
             arguments.push_back(tensor);
         }
         layout.set_arguments(arguments);
@@ -126,7 +131,8 @@ private:
         bool sound = layout.arguments.size() == argument_uids.size() && layout.uids.size() * 3 == slots.size() &&
                      candidate.choice.knobs.size() == candidate.choice.values.size() && layout.zeroed.size() % 2 == 0 &&
                      layout.scratch_bytes < TOO_LARGE / 2 && inside(0, static_cast<int64_t>(layout.constants.size()));
-        for (size_t i = 0; sound && i < layout.zeroed.size(); i += 2) sound = inside(layout.zeroed[i], layout.zeroed[i + 1]);
+        for (size_t i = 0; sound && i < layout.zeroed.size(); i += 2)
+            sound = inside(layout.zeroed[i], layout.zeroed[i + 1]);
         for (auto const& slot : layout.slots) {
             bool const from_argument = (slot.source == Slot::ARGUMENT || slot.source == Slot::TRANSPOSED_ARGUMENT) &&
                                        slot.argument >= 0 && slot.value >= 0 &&

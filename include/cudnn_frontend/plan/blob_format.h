@@ -27,7 +27,8 @@ inline void put_text(std::string& out, std::string const& text) {
 
 inline void put_value(std::string& out, Value const& value) {
     out += static_cast<char>(value.kind);
-    auto number = static_cast<uint64_t>(value.kind >= Value::LIST ? static_cast<int64_t>(value.items.size()) : value.integer);
+    auto number =
+        static_cast<uint64_t>(value.kind >= Value::LIST ? static_cast<int64_t>(value.items.size()) : value.integer);
     if (value.kind == Value::REAL) std::memcpy(&number, &value.real, sizeof number);
     if (value.kind == Value::TEXT) return put_text(out, value.text);
     if (value.kind != Value::NOTHING) put_number(out, number);
@@ -59,8 +60,8 @@ public:
         CUDNN_FRONTEND_REQUIRE(std::memcmp(at_, BLOB_MAGIC, total < 8 ? total : 8) == 0, UNSUPPORTED_GRAPH_FORMAT,
                                "the data is no plan blob of this library: it does not start with \"", BLOB_MAGIC,
                                "\". Build the graph and serialize it again");
-        CUDNN_FRONTEND_REQUIRE(total >= BLOB_HEADER_BYTES, UNSUPPORTED_GRAPH_FORMAT, "the plan blob is truncated after ",
-                               total, " bytes");
+        CUDNN_FRONTEND_REQUIRE(total >= BLOB_HEADER_BYTES, UNSUPPORTED_GRAPH_FORMAT,
+                               "the plan blob is truncated after ", total, " bytes");
         number();
         uint64_t const version = number();
         uint64_t const length = number();

@@ -10,7 +10,7 @@ struct Candidate {
     EngineChoice choice;
     Dims numerical_notes;
     Dims behavior_notes;
-    int64_t workspace = -1;  ///< The library's and cuDNN's together; -1 while unknown.
+    int64_t workspace = -1;                ///< The library's and cuDNN's together; -1 while unknown.
     std::shared_ptr<const Launch> launch;  ///< Null until it is built.
 
     Candidate() = default;
@@ -78,7 +78,8 @@ struct Filters {
                            max_shared_memory});
         }
         for (auto const& part : barred_names) {
-            if (candidate.name().find(part) != std::string::npos) return concat({"its name has the deselected '", part, "'"});
+            if (candidate.name().find(part) != std::string::npos)
+                return concat({"its name has the deselected '", part, "'"});
         }
         return {};
     }

@@ -105,8 +105,8 @@ public:
     error_t check(void* const* arguments, void* workspace) const {
         for (size_t i = 0; i < layout_->arguments.size(); ++i) {
             Argument const& argument = layout_->arguments[i];
-            CUDNN_FRONTEND_REQUIRE(arguments[i] || argument.may_be_null, INVALID_VARIANT_PACK, "the pointer for tensor ",
-                                   argument.tensor, " (uid ", argument.uid, ") is null");
+            CUDNN_FRONTEND_REQUIRE(arguments[i] || argument.may_be_null, INVALID_VARIANT_PACK,
+                                   "the pointer for tensor ", argument.tensor, " (uid ", argument.uid, ") is null");
             int64_t const excess = misalignment(arguments[i], argument.alignment);
             CUDNN_FRONTEND_REQUIRE(excess == 0, INVALID_VARIANT_PACK, "the pointer for tensor ", argument.tensor,
                                    " (uid ", argument.uid, ") is ", excess, " bytes past a multiple of its alignment ",
@@ -126,7 +126,9 @@ public:
 
 private:
     /// An aligned address that is never read.
-    static void* placeholder() { return reinterpret_cast<void*>(uintptr_t{1} << 40); }  // NOLINT(performance-no-int-to-ptr)
+    static void* placeholder() {
+        return reinterpret_cast<void*>(uintptr_t{1} << 40);
+    }  // NOLINT(performance-no-int-to-ptr)
 
     static int64_t misalignment(void* pointer, int64_t alignment) {
         return reinterpret_cast<intptr_t>(pointer) & (alignment - 1);
@@ -138,7 +140,8 @@ private:
         CHECK_CUDNN_FRONTEND_ERROR(stream_of(handle, stream));
         Dims const& zeroed = layout_->zeroed;
         for (size_t i = 0; i < zeroed.size(); i += 2) {
-            CHECK_CUDNN_FRONTEND_ERROR(zero_on_device(workspace + zeroed[i], static_cast<size_t>(zeroed[i + 1]), stream));
+            CHECK_CUDNN_FRONTEND_ERROR(
+                zero_on_device(workspace + zeroed[i], static_cast<size_t>(zeroed[i + 1]), stream));
         }
         std::string const& constants = layout_->constants;
         if (constants.empty()) return {};
@@ -163,14 +166,16 @@ private:
 class TranslatedOverrides {
 public:
     CUDNN_FRONTEND_OUTLINED error_t translate(Launch const& launch, bool enabled, Overrides const& given) {
-        CUDNN_FRONTEND_REQUIRE(launch.plan(), GRAPH_NOT_SUPPORTED,
-                               "a zero-element graph has no plan, so it takes no shape overrides; build it with dims above 0");
+        CUDNN_FRONTEND_REQUIRE(
+            launch.plan(), GRAPH_NOT_SUPPORTED,
+            "a zero-element graph has no plan, so it takes no shape overrides; build it with dims above 0");
         CUDNN_FRONTEND_REQUIRE(given.uids.size() == given.shapes.size() && given.uids.size() == given.strides.size(),
                                INVALID_VALUE, "there are ", given.uids.size(), " override uids, ", given.shapes.size(),
                                " shapes and ", given.strides.size(), " strides; each uid needs one of each");
         CHECK_CUDNN_FRONTEND_ERROR(versions().require(91800, {"overriding shapes"}));
-        CUDNN_FRONTEND_REQUIRE(enabled, INVALID_VALUE,
-                               "shapes can be overridden only after set_override_shape_enabled(true), before the build");
+        CUDNN_FRONTEND_REQUIRE(
+            enabled, INVALID_VALUE,
+            "shapes can be overridden only after set_override_shape_enabled(true), before the build");
         Layout const& layout = launch.layout();
         for (size_t i = 0; i < given.uids.size(); ++i) {
             int64_t const argument = layout.find(given.uids[i]);
@@ -178,10 +183,10 @@ public:
             if (argument < 0) continue;
             Tensor const& tensor = layout.arguments[static_cast<size_t>(argument)].tensor;
             size_t const rank = data(tensor).rank();
-            CUDNN_FRONTEND_REQUIRE(given.shapes[i].size() == rank && given.strides[i].size() == rank &&
-                                       volume(given.shapes[i]) > 0,
-                                   INVALID_VALUE, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i],
-                                   " and strides ", given.strides[i], "; both need rank ", rank, " and dims above 0");
+            CUDNN_FRONTEND_REQUIRE(
+                given.shapes[i].size() == rank && given.strides[i].size() == rank && volume(given.shapes[i]) > 0,
+                INVALID_VALUE, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i], " and strides ",
+                given.strides[i], "; both need rank ", rank, " and dims above 0");
             for (size_t at = 0; at < layout.slots.size(); ++at) {
                 Slot const& slot = layout.slots[at];
                 if (slot.source > Slot::TRANSPOSED_ARGUMENT || slot.argument != argument) continue;

@@ -62,7 +62,8 @@ struct Layout {
         for (int64_t uid : order) {
             Tensor const& tensor = tensors[positions.find(uid)];
             // A packed batch with no tokens has no memory.
-            arguments.push_back({tensor, uid, checked_alignment(data(tensor)), data(tensor).by_value, is_ragged(tensor)});
+            arguments.push_back(
+                {tensor, uid, checked_alignment(data(tensor)), data(tensor).by_value, is_ragged(tensor)});
         }
     }
 
@@ -113,7 +114,8 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
                 layout.slots.push_back({Slot::WORKSPACE, 0, layout.scratch_bytes});
                 if (placement->zeroed) layout.zeroed.insert(layout.zeroed.end(), {layout.scratch_bytes, bytes});
                 if (constants) {
-                    layout.constants.append(placement->contents).append(static_cast<size_t>(bytes - placement->bytes), '\0');
+                    layout.constants.append(placement->contents)
+                        .append(static_cast<size_t>(bytes - placement->bytes), '\0');
                 }
                 layout.scratch_bytes = saturating_sum(layout.scratch_bytes, bytes);
             }

@@ -12,7 +12,8 @@ public:
     explicit operator bool() const { return static_cast<bool>(graph_); }
 
     /// Expands and lowers valid nodes whose tensors have uids.
-    CUDNN_FRONTEND_OUTLINED error_t build(Nodes const& nodes, Uids& uids, Settings const& settings, cudnnHandle_t handle) {
+    CUDNN_FRONTEND_OUTLINED error_t build(Nodes const& nodes, Uids& uids, Settings const& settings,
+                                          cudnnHandle_t handle) {
         Expansion expansion(settings, nodes);
         Nodes primitives;
         expansion.flatten(nodes, primitives);
@@ -57,8 +58,8 @@ public:
             if (mode == HeurMode_t::OPENSOURCE) continue;
             forget_last_error();
             std::vector<Descriptor> configs;
-            error_t const result = heuristic(mode).get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                                                       "engine configuration", configs);
+            error_t const result = heuristic(mode).get(
+                CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "engine configuration", configs);
             if (configs.empty() || result.is_bad()) {
                 append(reasons, {"\nmode ", mode, ": ", result.is_bad() ? result.err_msg : get_last_error_string_()});
                 continue;
@@ -97,13 +98,16 @@ public:
         return {};
     }
 
-    error_t engine_count(int64_t& count) const { return graph_.get(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT, count); }
+    error_t engine_count(int64_t& count) const {
+        return graph_.get(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT, count);
+    }
 
     error_t knobs(int64_t index, std::vector<Knob>& out) const {
         Descriptor chosen;
         std::vector<Descriptor> infos;
         CHECK_CUDNN_FRONTEND_ERROR(engine(index, chosen));
-        CHECK_CUDNN_FRONTEND_ERROR(chosen.get(CUDNN_ATTR_ENGINE_KNOB_INFO, CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, "knob", infos));
+        CHECK_CUDNN_FRONTEND_ERROR(
+            chosen.get(CUDNN_ATTR_ENGINE_KNOB_INFO, CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, "knob", infos, MAX_KNOBS));
         for (auto const& info : infos) {
             Knob knob;
             int type = 0;
@@ -133,6 +137,9 @@ public:
     Layout const& layout() const { return *layout_; }
 
 private:
+    // cuDNN answers 0 when it is asked for the number of knob choices. No engine has a quarter of this.
+    static constexpr int64_t MAX_KNOBS = 64;
+
     Descriptor heuristic(HeurMode_t mode) const {
         Descriptor d(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "heuristic");
         d.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_).set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
@@ -163,13 +170,17 @@ private:
         Candidate c;
         c.config = config;
         std::vector<Descriptor> parts;
-        CHECK_CUDNN_FRONTEND_ERROR(config.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, "engine", parts, 1));
+        CHECK_CUDNN_FRONTEND_ERROR(
+            config.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, "engine", parts, 1));
         for (auto const& part : parts) {
             CHECK_CUDNN_FRONTEND_ERROR(part.get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, c.choice.engine));
-            CHECK_CUDNN_FRONTEND_ERROR(part.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, _enum_info(NumericalNote_t{}), c.numerical_notes));
-            CHECK_CUDNN_FRONTEND_ERROR(part.get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, _enum_info(BehaviorNote_t{}), c.behavior_notes));
+            CHECK_CUDNN_FRONTEND_ERROR(
+                part.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, _enum_info(NumericalNote_t{}), c.numerical_notes));
+            CHECK_CUDNN_FRONTEND_ERROR(
+                part.get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, _enum_info(BehaviorNote_t{}), c.behavior_notes));
         }
-        CHECK_CUDNN_FRONTEND_ERROR(config.get(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, "knob choice", parts));
+        CHECK_CUDNN_FRONTEND_ERROR(config.get(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
+                                              "knob choice", parts, MAX_KNOBS));
         for (auto const& part : parts) {
             int type = 0;
             int64_t value = 0;

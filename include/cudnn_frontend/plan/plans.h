@@ -44,8 +44,9 @@ struct Plans {
 
     /// Why `launch` gave null.
     CUDNN_FRONTEND_COLD error_t not_built(std::optional<int64_t> index) const {
-        CUDNN_FRONTEND_REQUIRE(index, GRAPH_EXECUTION_FAILED, "no plan is built; call ", lowered ? "" : "build_operation_graph, ",
-                               count() ? "" : "create_execution_plans, ", "check_support and build_plans first, or build");
+        CUDNN_FRONTEND_REQUIRE(index, GRAPH_EXECUTION_FAILED, "no plan is built; call ",
+                               lowered ? "" : "build_operation_graph, ", count() ? "" : "create_execution_plans, ",
+                               "check_support and build_plans first, or build");
         CHECK_CUDNN_FRONTEND_ERROR(check_index(*index));
         return fail(error_code_t::GRAPH_EXECUTION_FAILED,
                     {"plan ", *index, " of ", count(), " is not built; call build_plan_at_index(", *index, ") first"});
@@ -73,8 +74,9 @@ struct Plans {
     CUDNN_FRONTEND_OUTLINED error_t check_support() const {
         if (no_op) return {};
         // Some clients ignore the heuristics' result, and learn its reason only here.
-        CUDNN_FRONTEND_REQUIRE(count() > 0, GRAPH_EXECUTION_PLAN_CREATION_FAILED, "the graph has no candidate plans: ",
-                               lowered && refusal_.is_bad() ? refusal_.err_msg.c_str() : "call create_execution_plans first");
+        CUDNN_FRONTEND_REQUIRE(
+            count() > 0, GRAPH_EXECUTION_PLAN_CREATION_FAILED, "the graph has no candidate plans: ",
+            lowered && refusal_.is_bad() ? refusal_.err_msg.c_str() : "call create_execution_plans first");
         std::string objections;
         for (auto const& candidate : candidates) {
             std::string const objection = filters.objection(candidate);

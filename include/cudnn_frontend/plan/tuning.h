@@ -36,7 +36,8 @@ inline error_t autotune(Plans& plans, cudnnHandle_t handle, void* const* argumen
     if (!handle) return Launch::null_handle();
     CHECK_CUDNN_FRONTEND_ERROR(stream_of(handle, stream));
     CHECK_CUDNN_FRONTEND_ERROR(is_capturing(stream, capturing));
-    CUDNN_FRONTEND_REQUIRE(!capturing, INVALID_VALUE, "autotune waits for the GPU, so it cannot run during a stream capture");
+    CUDNN_FRONTEND_REQUIRE(!capturing, INVALID_VALUE,
+                           "autotune waits for the GPU, so it cannot run during a stream capture");
 
     Stopwatch stopwatch(stream);
     Dims times;

@@ -83,8 +83,8 @@ private:
         Tensor y = make.multiply(p, {keep_, keep_scale_});
         if (!mx) y = make.apply(Mode::MUL, y, operand(In::Scale_S), make.temporary(io()));
         y = make.swapped(y, data(y).type);
-        fp8_product(y, mx ? dequantize(operand(In::dO_T), in(In::Descale_dO_T)) : operand(In::dO), lengths.kv, lengths.q,
-                    Out::dV, {In::Descale_S, In::Descale_dO, In::Scale_dV, Out::Amax_dV});
+        fp8_product(y, mx ? dequantize(operand(In::dO_T), in(In::Descale_dO_T)) : operand(In::dO), lengths.kv,
+                    lengths.q, Out::dV, {In::Descale_S, In::Descale_dO, In::Scale_dV, Out::Amax_dV});
 
         Tensor const d_out = plain(In::dO, In::Descale_dO);
         Tensor g = score_product(d_out, transposed(In::V, In::Descale_V));
@@ -144,7 +144,8 @@ private:
     /// A FLOAT tensor in the workspace. It is laid out like a ragged `model` if the total of tokens is known.
     Tensor scratch(Tensor const& model, Dims const& dims, std::optional<int64_t> const& tokens, bool zeroed = false) {
         Tensor tensor = make.temporary(dims, DataType_t::FLOAT);
-        if (!is_compact(model, tokens)) return expansion.in_workspace(tensor, saturating_product(4, volume(dims)), zeroed);
+        if (!is_compact(model, tokens))
+            return expansion.in_workspace(tensor, saturating_product(4, volume(dims)), zeroed);
         tensor->set_stride(data(model).stride).set_ragged_offset(data(model).ragged_offset);
         return expansion.in_workspace(tensor, compact_bytes(data(tensor), *tokens), zeroed);
     }

@@ -126,10 +126,11 @@ private:
         TensorData const& t = data(tensor);
         DataType_t const type = t.type != DataType_t::NOT_SET ? t.type : t.is_virtual ? io() : node.types.io;
         bool const fits = fp8 ? is_8_bit_float(type) || (may_be_wide && is_16_bit_float(type)) : is_16_bit_float(type);
-        CUDNN_FRONTEND_REQUIRE(fits || type == DataType_t::NOT_SET, GRAPH_NOT_SUPPORTED, port, " ", tensor, " is ", type,
-                               "; ", node.operation, " takes ", fp8 ? "FP8_E4M3 or FP8_E5M2" : "HALF or BFLOAT16");
-        CUDNN_FRONTEND_REQUIRE(fp8 || type == io() || type == DataType_t::NOT_SET, GRAPH_NOT_SUPPORTED, port, " ", tensor,
-                               " is ", type, " but Q is ", io(), "; they must have one type");
+        CUDNN_FRONTEND_REQUIRE(fits || type == DataType_t::NOT_SET, GRAPH_NOT_SUPPORTED, port, " ", tensor, " is ",
+                               type, "; ", node.operation, " takes ",
+                               fp8 ? "FP8_E4M3 or FP8_E5M2" : "HALF or BFLOAT16");
+        CUDNN_FRONTEND_REQUIRE(fp8 || type == io() || type == DataType_t::NOT_SET, GRAPH_NOT_SUPPORTED, port, " ",
+                               tensor, " is ", type, " but Q is ", io(), "; they must have one type");
         CUDNN_FRONTEND_REQUIRE(t.stride[3] == 1 || volume(t.dim) == 0, GRAPH_NOT_SUPPORTED, port, " ", tensor,
                                " has strides ", t.stride, "; the last stride, of the head dim, must be 1");
         return {};
@@ -148,9 +149,10 @@ private:
     /// Kernels read and write these at a fixed width, whatever type is declared.
     CUDNN_FRONTEND_OUTLINED static error_t side_type(Port const& port, Tensor const& tensor, bool any_index) {
         DataType_t const type = data(tensor).type;
-        CUDNN_FRONTEND_REQUIRE(port.type == DataType_t::NOT_SET || type == port.type || (any_index && is_index_type(type)),
-                               INVALID_VALUE, port.name, " ", tensor, " is ", type, "; it must be ",
-                               any_index ? Piece("INT32 or INT64") : Piece(port.type));
+        CUDNN_FRONTEND_REQUIRE(
+            port.type == DataType_t::NOT_SET || type == port.type || (any_index && is_index_type(type)), INVALID_VALUE,
+            port.name, " ", tensor, " is ", type, "; it must be ",
+            any_index ? Piece("INT32 or INT64") : Piece(port.type));
         return {};
     }
 
@@ -170,9 +172,9 @@ private:
     error_t lengths() const {
         bool const has_q = in(In::SEQ_LEN_Q) || in(In::CU_SEQ_LEN_Q);
         bool const has_kv = in(In::SEQ_LEN_KV) || in(In::CU_SEQ_LEN_KV);
-        CUDNN_FRONTEND_REQUIRE(!(in(In::SEQ_LEN_Q) && in(In::CU_SEQ_LEN_Q)) &&
-                                   !(in(In::SEQ_LEN_KV) && in(In::CU_SEQ_LEN_KV)),
-                               INVALID_VALUE, "one side has both seq_len and cu_seq_len; set only one of them");
+        CUDNN_FRONTEND_REQUIRE(
+            !(in(In::SEQ_LEN_Q) && in(In::CU_SEQ_LEN_Q)) && !(in(In::SEQ_LEN_KV) && in(In::CU_SEQ_LEN_KV)),
+            INVALID_VALUE, "one side has both seq_len and cu_seq_len; set only one of them");
         CUDNN_FRONTEND_REQUIRE((has_q && has_kv) || !(options.padding || paged() || has_q || has_kv), ATTRIBUTE_NOT_SET,
                                paged() ? "a paged cache" : "the padding mask",
                                " needs both lengths; call set_seq_len_q and set_seq_len_kv");
@@ -181,9 +183,9 @@ private:
                                "sequence lengths are set, but nothing masks by them; call set_padding_mask(true)");
         for (In key : {In::SEQ_LEN_Q, In::SEQ_LEN_KV, In::CU_SEQ_LEN_Q, In::CU_SEQ_LEN_KV}) {
             int64_t const entries = key >= In::CU_SEQ_LEN_Q ? b + 1 : b;
-            CUDNN_FRONTEND_REQUIRE(!in(key) || (is_4d(in(key)) && dim(key, 0) >= entries &&
-                                                in(key)->get_volume() == dim(key, 0)),
-                                   INVALID_VALUE, name(key), " ", in(key), " must have dims [", entries, ",1,1,1]");
+            CUDNN_FRONTEND_REQUIRE(
+                !in(key) || (is_4d(in(key)) && dim(key, 0) >= entries && in(key)->get_volume() == dim(key, 0)),
+                INVALID_VALUE, name(key), " ", in(key), " must have dims [", entries, ",1,1,1]");
         }
         for (Tensor const* tensor : {&in(In::Q), &in(In::K), &in(In::V), &in(In::O), &out(Out::O)}) {
             CUDNN_FRONTEND_REQUIRE(!is_ragged(*tensor) || (masked && has_q), GRAPH_NOT_SUPPORTED, "tensor ", *tensor,
@@ -197,8 +199,8 @@ private:
     error_t score_options() const {
         CUDNN_FRONTEND_REQUIRE(!options.scale || !in(In::Attn_scale), ATTRIBUTE_NOT_SET,
                                "attn_scale is set both as a number and as the tensor ", in(In::Attn_scale));
-        CUDNN_FRONTEND_REQUIRE(std::isfinite(options.scale.value_or(1)), INVALID_VALUE, "attn_scale is ", *options.scale,
-                               "; it must be finite");
+        CUDNN_FRONTEND_REQUIRE(std::isfinite(options.scale.value_or(1)), INVALID_VALUE, "attn_scale is ",
+                               *options.scale, "; it must be finite");
         CHECK_CUDNN_FRONTEND_ERROR(one_element(In::Attn_scale));
         int64_t const left = options.left_bound.value_or(1);
         int64_t const right = options.right_bound.value_or(0);
@@ -208,12 +210,13 @@ private:
 
         Tensor const& bias = in(In::Bias);
         CHECK_CUDNN_FRONTEND_ERROR(covers_scores("Bias", bias));
-        CUDNN_FRONTEND_REQUIRE(!bias || (data(bias).type != DataType_t::BOOLEAN &&
-                                         data(bias).type != DataType_t::BYTE_BOOLEAN),
-                               GRAPH_NOT_SUPPORTED, "Bias ", bias, " is BOOLEAN, but a bias is added to the scores; ",
-                               "give it a floating-point type, with 0 to keep a score and -inf to hide it");
+        CUDNN_FRONTEND_REQUIRE(
+            !bias || (data(bias).type != DataType_t::BOOLEAN && data(bias).type != DataType_t::BYTE_BOOLEAN),
+            GRAPH_NOT_SUPPORTED, "Bias ", bias, " is BOOLEAN, but a bias is added to the scores; ",
+            "give it a floating-point type, with 0 to keep a score and -inf to hide it");
         if (Tensor const& gradient = out(Out::dBias)) {
-            CUDNN_FRONTEND_REQUIRE(bias, ATTRIBUTE_NOT_SET, "dBias ", gradient, " is set without a bias; call set_bias");
+            CUDNN_FRONTEND_REQUIRE(bias, ATTRIBUTE_NOT_SET, "dBias ", gradient,
+                                   " is set without a bias; call set_bias");
             data(gradient).suggest(data(bias).dim, row_major(data(bias).dim));
             CHECK_CUDNN_FRONTEND_ERROR(covers_scores("dBias", gradient));
         }
@@ -233,9 +236,10 @@ private:
         if (p > 0 || in(In::Seed) || in(In::Offset)) {
             for (In key : {In::Seed, In::Offset}) CHECK_CUDNN_FRONTEND_ERROR(check_philox(name(key), in(key)));
         }
-        CUDNN_FRONTEND_REQUIRE(!in(In::Dropout_mask) || (in(In::Dropout_scale) && (!backward || in(In::Dropout_scale_inv))),
-                               ATTRIBUTE_NOT_SET, "the dropout mask ", in(In::Dropout_mask), " needs its scale",
-                               backward ? " and that scale's inverse" : "");
+        CUDNN_FRONTEND_REQUIRE(
+            !in(In::Dropout_mask) || (in(In::Dropout_scale) && (!backward || in(In::Dropout_scale_inv))),
+            ATTRIBUTE_NOT_SET, "the dropout mask ", in(In::Dropout_mask), " needs its scale",
+            backward ? " and that scale's inverse" : "");
         CHECK_CUDNN_FRONTEND_ERROR(one_element(In::Dropout_scale));
         CHECK_CUDNN_FRONTEND_ERROR(one_element(In::Dropout_scale_inv));
         return covers_scores("Dropout_mask", in(In::Dropout_mask));
@@ -248,8 +252,8 @@ private:
             }
             return {};
         }
-        In const pairs[][2] = {{In::Descale_Q, In::Q},     {In::Descale_K, In::K},     {In::Descale_V, In::V},
-                               {In::Descale_dO, In::dO},   {In::Descale_Q_T, In::Q_T}, {In::Descale_K_T, In::K_T},
+        In const pairs[][2] = {{In::Descale_Q, In::Q},      {In::Descale_K, In::K},     {In::Descale_V, In::V},
+                               {In::Descale_dO, In::dO},    {In::Descale_Q_T, In::Q_T}, {In::Descale_K_T, In::K_T},
                                {In::Descale_dO_T, In::dO_T}};
         for (auto const& pair : pairs) {
             Tensor const& scale = in(pair[0]);

@@ -15,7 +15,7 @@ struct AttentionFacts {
     int64_t page_size = 0;
 
     bool backward = false, fp8 = false, mx = false;
-    bool bf16_out = false, wide_out = false;  ///< FP8 with a BFLOAT16, or any 16-bit, result.
+    bool bf16_out = false, wide_out = false;           ///< FP8 with a BFLOAT16, or any 16-bit, result.
     bool left = false, right = false, causal = false;  ///< The bounds that are set; causal is a right bound of 0.
     bool bottom_right = false;                         ///< That alignment, with or without a bound.
     bool padding = false, lengths = false, cumulative = false, mixed_lengths = false;

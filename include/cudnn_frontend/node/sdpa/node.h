@@ -74,8 +74,15 @@ protected:
 private:
     // Each of the six kinds of node is one bit, so that a port can say which kinds have it.
     enum Kinds : unsigned {
-        F16 = 1, B16 = 2, F8 = 4, B8 = 8, FMX = 16, BMX = 32,
-        FORWARD = F16 | F8 | FMX, BACKWARD = B16 | B8 | BMX, EVERY = FORWARD | BACKWARD,
+        F16 = 1,
+        B16 = 2,
+        F8 = 4,
+        B8 = 8,
+        FMX = 16,
+        BMX = 32,
+        FORWARD = F16 | F8 | FMX,
+        BACKWARD = B16 | B8 | BMX,
+        EVERY = FORWARD | BACKWARD,
     };
 
     bool is(unsigned kinds) const {
@@ -84,13 +91,25 @@ private:
 
     static unsigned required_by(In key) {
         switch (key) {
-            case In::Q: case In::K: case In::V: return EVERY;
-            case In::O: case In::dO: case In::Stats: return BACKWARD;
-            case In::Q_T: case In::K_T: case In::dO_T: case In::dO_f16:
-            case In::Descale_Q_T: case In::Descale_K_T: case In::Descale_dO_T: return BMX;
-            case In::Descale_Q: case In::Descale_K: case In::Descale_V: return F8 | B8 | FMX | BMX;
+            case In::Q:
+            case In::K:
+            case In::V: return EVERY;
+            case In::O:
+            case In::dO:
+            case In::Stats: return BACKWARD;
+            case In::Q_T:
+            case In::K_T:
+            case In::dO_T:
+            case In::dO_f16:
+            case In::Descale_Q_T:
+            case In::Descale_K_T:
+            case In::Descale_dO_T: return BMX;
+            case In::Descale_Q:
+            case In::Descale_K:
+            case In::Descale_V: return F8 | B8 | FMX | BMX;
             case In::Descale_dO: return B8 | BMX;
-            case In::Descale_S: case In::Scale_S: return F8 | B8;
+            case In::Descale_S:
+            case In::Scale_S: return F8 | B8;
             case In::Scale_O: return F8;
             default: return key >= In::Descale_O ? unsigned{B8} : 0U;
         }
@@ -98,7 +117,10 @@ private:
 
     static unsigned optional_in(In key) {
         switch (key) {
-            case In::CU_SEQ_LEN_Q: case In::CU_SEQ_LEN_KV: case In::Page_table_K: case In::Page_table_V:
+            case In::CU_SEQ_LEN_Q:
+            case In::CU_SEQ_LEN_KV:
+            case In::Page_table_K:
+            case In::Page_table_V:
             case In::Block_mask: return FORWARD;
             case In::Dropout_scale_inv: return BACKWARD;
             default: return required_by(key) ? 0U : unsigned{EVERY};
@@ -107,10 +129,15 @@ private:
 
     static unsigned produced_by(Out key) {
         switch (key) {
-            case Out::O: case Out::Stats: case Out::Max: case Out::Sum_exp: return FORWARD;
+            case Out::O:
+            case Out::Stats:
+            case Out::Max:
+            case Out::Sum_exp: return FORWARD;
             case Out::Amax_S: return F8;
             case Out::Amax_O: return F8 | FMX;
-            case Out::Amax_dQ: case Out::Amax_dK: case Out::Amax_dV: return B8 | BMX;
+            case Out::Amax_dQ:
+            case Out::Amax_dK:
+            case Out::Amax_dV: return B8 | BMX;
             case Out::Amax_dP: return B8;
             case Out::RNG_DUMP: return EVERY;
             case Out::dBias: return B16;
@@ -139,7 +166,9 @@ private:
 class AttentionForwardNode final : public AttentionNode {
 public:
     explicit AttentionForwardNode(Precision precision, AttentionData const& attributes = {})
-        : AttentionNode(precision == Precision::BITS_16 ? "sdpa" : precision == Precision::FP8 ? "sdpa_fp8" : "sdpa_mxfp8",
+        : AttentionNode(precision == Precision::BITS_16 ? "sdpa"
+                        : precision == Precision::FP8   ? "sdpa_fp8"
+                                                        : "sdpa_mxfp8",
                         attributes, Pass::FORWARD, precision) {}
 
     error_t admit(Settings const& settings) const override {

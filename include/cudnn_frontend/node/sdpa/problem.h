@@ -101,11 +101,13 @@ public:
         if (paged()) f.page_size = dim(in(In::Page_table_K) ? In::K : In::V, 2);
         f.packed_table = is_ragged(in(In::Page_table_K)) || is_ragged(in(In::Page_table_V));
         f.ragged_stats = is_ragged(stats());
-        f.strided_stats = is_real(stats()) && !f.ragged_stats && !same_layout(rows(), data(stats()).stride, row_major(rows()));
+        f.strided_stats =
+            is_real(stats()) && !f.ragged_stats && !same_layout(rows(), data(stats()).stride, row_major(rows()));
         f.dbias_row = f.dbias && out(Out::dBias)->get_volume() == data(out(Out::dBias)).dim[3] && b * hq * sq > 1;
         f.do_unlike_o = backward && !same_layout(data(in(In::O)).dim, data(in(In::O)).stride, data(in(In::dO)).stride);
         for (In key : {In::Q, In::K, In::V, In::O, In::dO, In::Stats}) note_offsets(in(key), f);
-        for (Out key : {Out::O, Out::Stats, Out::Max, Out::Sum_exp, Out::dQ, Out::dK, Out::dV}) note_offsets(out(key), f);
+        for (Out key : {Out::O, Out::Stats, Out::Max, Out::Sum_exp, Out::dQ, Out::dK, Out::dV})
+            note_offsets(out(key), f);
         for (Out key : {Out::O, Out::dQ, Out::dK, Out::dV}) {
             if (!fp8 || !out(key)) continue;
             f.wide_out = f.wide_out || is_16_bit_float(data(out(key)).type);

@@ -58,6 +58,9 @@ CUDNN_FRONTEND_RULE("decode-causal", WARN, FORWARD_16,
 CUDNN_FRONTEND_RULE("decode-blackwell", AVOID, FORWARD_16,
     f.sq == 1 && (f.arch() == 10 || f.arch() == 11) && f.version >= 91900 && f.version <= 92500 && f.version != 92401,
     "decoding on SM10x and SM11x can give wrong values; use cuDNN 9.25.1", "PT#193893")
+CUDNN_FRONTEND_RULE("block-mask-tiles", REFUSE, FORWARD,
+    f.block_mask && f.version < 92600,
+    "the tiles that a block mask hides are left uninitialized; use cuDNN 9.26.0", "FE")
 CUDNN_FRONTEND_RULE("sm103-hang", WARN, FORWARD_16,
     f.sm == 103 && f.version / 100 == 921 && f.right,
     "causal attention over very long keys can hang on SM103", "TE#3285")

@@ -41,7 +41,8 @@ public:
                         {CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SOFTMAX_MAX_DESC), max},
                         {CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SOFTMAX_SUM_EXP_DESC), sum_exp},
                         {CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SOFTMAX_SINK_DESC), sink}})
-            .set_unless_default(CUDNN_FRONTEND_SINCE(92700, CUDNN_ATTR_OPERATION_SOFTMAX_STATS_LOG2), stats_log2, false);
+            .set_unless_default(CUDNN_FRONTEND_SINCE(92700, CUDNN_ATTR_OPERATION_SOFTMAX_STATS_LOG2), stats_log2,
+                                false);
     }
 
     Tensor x, y, sink, stats, max, sum_exp;

@@ -15,7 +15,8 @@ protected:
 
     CUDNN_FRONTEND_OUTLINED AttentionSteps(AttentionProblem const& problem, Expansion& pass, Nodes& parts)
         : AttentionProblem(problem), expansion(pass), nodes(parts), make(parts, node), known(facts(pass.settings)) {
-        lengths = {operand(In::SEQ_LEN_Q), operand(In::SEQ_LEN_KV), operand(In::CU_SEQ_LEN_Q), operand(In::CU_SEQ_LEN_KV)};
+        lengths = {operand(In::SEQ_LEN_Q), operand(In::SEQ_LEN_KV), operand(In::CU_SEQ_LEN_Q),
+                   operand(In::CU_SEQ_LEN_KV)};
         scale = options.scale ? make.f32(*options.scale) : in(In::Attn_scale);
     }
 
@@ -132,7 +133,8 @@ protected:
         Dims all_heads = data(y).dim;
         all_heads[1] = hq;
         bool const grouped = all_heads != data(y).dim;
-        Tensor u = make.matmul(left, right, m, nullptr, k, mx && !grouped ? y : make.temporary(all_heads, DataType_t::FLOAT));
+        Tensor u =
+            make.matmul(left, right, m, nullptr, k, mx && !grouped ? y : make.temporary(all_heads, DataType_t::FLOAT));
         if (grouped) u = make.reduce(ReductionMode_t::ADD, u, mx ? y : make.temporary(data(y).dim, DataType_t::FLOAT));
         if (!mx) {
             u = make.multiply(u, {operand(tail.descale_left), operand(tail.descale_right)});

@@ -28,7 +28,8 @@ inline bool can_be_unified(AttentionFacts const& facts) {
 }
 
 inline bool has_implementation(AttentionFacts const& facts) {
-    return !applies(Effect::NO_IMPLEMENTATION, facts) && (can_be_unified(facts) || !applies(Effect::NOT_COMPOSITE, facts));
+    return !applies(Effect::NO_IMPLEMENTATION, facts) &&
+           (can_be_unified(facts) || !applies(Effect::NOT_COMPOSITE, facts));
 }
 
 CUDNN_FRONTEND_COLD inline std::string describe_machine(AttentionFacts const& facts) {
@@ -78,9 +79,11 @@ struct AttentionQuery {
     bool causal = false;
     bool bottom_right = false;   ///< The alignment of `causal` and `sliding_window`.
     int64_t sliding_window = 0;  ///< The left bound; 0 is none.
+    int64_t right_bound = 0;     ///< With `causal`: how many keys past the diagonal are seen.
     bool padding_mask = false;
-    bool ragged = false;      ///< Packed batches, with dense Stats. Implies `padding_mask`, as the next two do.
-    bool cu_seq_len = false;  ///< The forward pass takes prefix sums in place of lengths.
+    bool ragged = false;        ///< Packed batches. Implies `padding_mask`, as the next three do.
+    bool ragged_stats = false;  ///< Stats is packed too. Implies `ragged`.
+    bool cu_seq_len = false;    ///< The forward pass takes prefix sums in place of lengths.
     bool paged = false;
     bool bias = false;
     bool bias_grad = false;  ///< Implies `bias`.
@@ -120,11 +123,13 @@ inline AttentionFacts facts_of(AttentionQuery const& q, bool backward) {
     f.wide_out = f.fp8 && is_16_bit_float(q.output_dtype);
     f.bf16_out = f.fp8 && q.output_dtype == DataType_t::BFLOAT16;
     f.left = q.sliding_window > 0;
-    f.right = f.causal = q.causal;
+    f.right = q.causal;
+    f.causal = q.causal && q.right_bound == 0;
     f.bottom_right = q.bottom_right;
-    f.padding = q.padding_mask || q.ragged || q.cu_seq_len || q.paged;
+    f.ragged = q.ragged || q.ragged_stats;
+    f.ragged_stats = q.ragged_stats && q.is_training;
+    f.padding = q.padding_mask || f.ragged || q.cu_seq_len || q.paged;
     f.cumulative = q.cu_seq_len && !backward;
-    f.ragged = q.ragged;
     f.paged = q.paged;
     f.block_mask = q.block_mask;
     f.bias = q.bias || q.bias_grad;
@@ -151,7 +156,7 @@ inline char const* malformed(AttentionQuery const& q, AttentionFacts const& f) {
     if (q.output_dtype != DataType_t::NOT_SET && q.output_dtype != q.dtype && !f.wide_out && !fp8_result) {
         return "output-type: the result has the type of the inputs, or for FP8 a 16-bit one";
     }
-    for (int64_t size : {f.b, f.hq, f.hk, f.sq, f.skv, f.d, f.dv, q.sliding_window}) {
+    for (int64_t size : {f.b, f.hq, f.hk, f.sq, f.skv, f.d, f.dv, q.sliding_window, q.right_bound}) {
         if (size < 0) return "size: sizes cannot be negative";
     }
     return f.hk > 0 && f.hq % f.hk != 0 ? "heads: the query heads must be a multiple of the KV heads" : nullptr;

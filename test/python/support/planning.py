@@ -1,0 +1,35 @@
+"""Builds graphs for a device profile, with no GPU. `cudnn` is an argument, so that NVIDIA's module works too."""
+
+from pathlib import Path
+
+from .attention_case import AttentionGraph
+
+PROFILES = {"sm80": 80, "h100": 90, "sm100": 100, "sm120": 120}
+_DEVICES = Path(__file__).resolve().parents[3] / "python" / "cudnn" / "devices"
+
+
+def new_graph(cudnn, profile="h100", io="HALF", **options):
+    """With no profile, the graph is for the GPU of this machine."""
+    if profile:
+        text = next(_DEVICES.glob(f"{profile}*.json")).read_text()
+        options |= {"device_property": cudnn.create_device_properties(text), "sm_version": PROFILES[profile]}
+    types = cudnn.data_type
+    return cudnn.pygraph(
+        io_data_type=getattr(types, io), intermediate_data_type=types.FLOAT, compute_data_type=types.FLOAT, **options
+    )
+
+
+def plan(cudnn, graph, compile_kernels=True):
+    graph.validate()
+    graph.build_operation_graph()
+    graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
+    graph.check_support()
+    if compile_kernels:
+        graph.build_plans()
+    return graph
+
+
+def plan_attention(cudnn, case, profile="h100", backward=False, compile_kernels=True):
+    described = AttentionGraph(cudnn, new_graph(cudnn, profile), case, backward)
+    plan(cudnn, described.graph, compile_kernels)
+    return described
