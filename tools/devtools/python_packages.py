@@ -1,0 +1,51 @@
+"""Python packages for child processes: the installed ones, or downloads on PYTHONPATH."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from . import routes
+from .project import prepend
+from .store import Store
+
+TESTS = ("pybind11>=2.13", "pytest>=7", "pytest-xdist>=3", "numpy>=1.23", "ml_dtypes>=0.4")
+NVIDIA_FRONTEND = "nvidia-cudnn-frontend==1.35.1"
+
+
+def version_of(text: str) -> tuple[int, ...]:
+    """The first dotted number in the text, or () if there is none."""
+    found = re.search(r"\d+(\.\d+)*", text)
+    return tuple(map(int, found[0].split("."))) if found else ()
+
+
+def _installed(requirement: str) -> bool:
+    name, relation, wanted = re.split("(==|>=)", requirement)
+    try:
+        found = version_of(metadata.version(name))
+    except metadata.PackageNotFoundError:
+        return False
+    return found == version_of(wanted) if relation == "==" else found >= version_of(wanted)
+
+
+def provide(store: Store, *requirements: str) -> None:
+    """Each requirement is name==version or name>=version."""
+    if missing := [requirement for requirement in requirements if not _installed(requirement)]:
+        digest = hashlib.sha256(" ".join(missing).encode()).hexdigest()[:8]
+        name = f"packages-{sys.implementation.cache_tag}-{digest}"
+        prepend("PYTHONPATH", store.fetch(name, ", ".join(missing), routes.pip_install(*missing, dependencies=True)))
+
+
+def nvidia_frontend(store: Store, cuda_major: int) -> Path:
+    """The black box of the differential tests. Its module is called cudnn too, so it stays off PYTHONPATH."""
+    bindings = f"cuda-bindings=={cuda_major}.*"
+
+    def fill(folder: Path) -> None:
+        routes.pip_install(NVIDIA_FRONTEND)(folder)
+        routes.pip_install(bindings, dependencies=True)(folder)
+
+    name = f"{NVIDIA_FRONTEND.replace('==', '-')}-cu{cuda_major}-{sys.implementation.cache_tag}"
+    return store.fetch(name, f"{NVIDIA_FRONTEND} and {bindings}", fill)

@@ -1,0 +1,147 @@
+"""Fetches what is missing, builds everything once, and runs the tests on several versions of cuDNN."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import cmake, cudnn_versions, driver, libraries, matrix, programs, python_packages, toolkit
+from .cudnn_versions import Cudnn
+from .project import BUILD, CORES, ROOT, SetupError, inherited, say, search_path
+from .steps import Runner, Step
+from .store import Store
+
+FOLDER = BUILD / "test"
+PARTS = {"cpp": "the C++ tests and samples", "python": "the Python tests", "toolchain": "the compiler and CMake tests"}
+VERSION_TESTS = ("version_tests_loaded", "version_tests_old_linked", "version_tests_old_loaded")
+SAMPLES = ("sample_attention", "sample_matmul_bias_gelu")
+
+
+def _pytest(name: str, variables: dict[str, str], *arguments: str) -> Step:
+    command = [sys.executable, "-m", "pytest", "-q", "-n", str(CORES), *arguments]
+    return Step(name, command, variables, shows_output=True)
+
+
+class Suite:
+    """Making one provides all that its parts need, and drops the parts that cannot run."""
+
+    def __init__(self, store: Store, parts: set[str]) -> None:
+        self.store, self.parts = store, parts
+        self.variables: dict[str, str] = {}
+        self.has_catch2 = False
+        programs.provide_build_tools(store)
+        self.driver = driver.provide(store)
+        self.toolkit = toolkit.provide(store, self.driver, for_tests=True)
+        self.json_include = libraries.provide_json(store, FOLDER)
+        if parts & {"python", "toolchain"}:
+            python_packages.provide(store, *python_packages.TESTS)
+        self.matrix = matrix.provide(store, self.toolkit)
+        if "cpp" in parts:
+            self._provide_for_cpp()
+        if "python" in parts:
+            self._provide_for_python()
+        if "toolchain" in parts:
+            self._provide_for_toolchain()
+
+    def _provide_for_cpp(self) -> None:
+        try:
+            libraries.provide_catch2(self.store)
+            self.has_catch2 = True
+        except SetupError as error:
+            self.store.skip("the C++ tests, but not the samples", error)
+
+    def _provide_for_python(self) -> None:
+        if not Path(sysconfig.get_path("include"), "Python.h").is_file():
+            self.store.skip("the Python tests", f"{sys.executable} has no Python.h; install its development package")
+            self.parts.remove("python")
+            return
+        try:
+            folder = python_packages.nvidia_frontend(self.store, self.toolkit.major)
+            self.variables["CUDNN_FRONTEND_TEST_NVIDIA"] = str(folder)
+        except SetupError as error:
+            self.store.skip("the comparisons with NVIDIA's frontend", error)
+
+    def _provide_for_toolchain(self) -> None:
+        try:
+            self.variables["CUDNN_FRONTEND_TEST_OLDEST_INCLUDE"] = str(cudnn_versions.oldest_headers(self.store))
+        except SetupError as error:
+            self.store.skip("compiling against the oldest cuDNN headers", error)
+        for compiler in ("g++", "clang++"):
+            if not shutil.which(compiler):
+                self.store.skip(f"compiling with {compiler}", "it is not installed")
+        if not self.toolkit.nvcc:
+            self.store.skip("compiling with nvcc", f"{self.toolkit.root} has none")
+
+    def _on(self, cudnn: Cudnn) -> dict[str, str]:
+        return {**self.variables, **cudnn.environment(self.toolkit, self.driver)}
+
+    def configure(self) -> Step:
+        options = {
+            "CUDNN_FRONTEND_BUILD_TESTS": self.has_catch2,
+            "CUDNN_FRONTEND_BUILD_SAMPLES": "cpp" in self.parts,
+            "CUDNN_FRONTEND_BUILD_PYTHON_BINDINGS": "python" in self.parts,
+            "CUDNN_FRONTEND_TEST_OLD_INCLUDE_DIR": self.matrix.runtimes[0].prefix() / "include",
+            "CMAKE_CXX_FLAGS": f"{os.environ.get('CXXFLAGS', '')} -Werror",
+            "CMAKE_SKIP_RPATH": True,  # The library path alone chooses the runtime.
+            "FETCHCONTENT_FULLY_DISCONNECTED": self.store.offline,
+        }
+        return cmake.configure(FOLDER, self.toolkit, self.matrix.runtimes[-1], options)
+
+    def cpp_steps(self) -> Iterator[Step]:
+        runtimes = self.matrix.runtimes
+        runs = [(name, runtimes if self.driver.has_gpu else [self.matrix.main]) for name in SAMPLES]
+        if self.has_catch2:
+            runs.append(("cudnn_frontend_tests", runtimes))
+            runs += [(name, runtimes + self.matrix.gates_only) for name in VERSION_TESTS]
+        for name, copies in runs:
+            for cudnn in copies:
+                yield Step(f"{name} on cuDNN {cudnn}", [FOLDER / "bin" / name], self._on(cudnn), name in SAMPLES)
+
+    def python_steps(self) -> Iterator[Step]:
+        path = {"PYTHONPATH": search_path([ROOT / "python", *inherited("PYTHONPATH")])}
+        for cudnn in self.matrix.runtimes:
+            subset = [] if cudnn == self.matrix.main else ["-m", "per_version"]
+            yield _pytest(f"Python on cuDNN {cudnn}", self._on(cudnn) | path, "test/python", *subset)
+
+    def toolchain_step(self) -> Step:
+        newest = self.matrix.runtimes[-1]
+        paths = {
+            "CUDNN_FRONTEND_TEST_CUDNN": str(newest.prefix()),
+            "CUDNN_FRONTEND_TEST_CUDA_INCLUDE": search_path(self.toolkit.include_folders),
+            "CUDNN_FRONTEND_TEST_CUDART": str(self.toolkit.lib / f"libcudart.so.{self.toolkit.major}"),
+            "CUDNN_FRONTEND_TEST_JSON_INCLUDE": str(self.json_include),
+            "CUDNN_FRONTEND_TEST_NVCC": str(self.toolkit.nvcc or ""),
+            "CUDAToolkit_ROOT": str(self.toolkit.root),
+        }
+        return _pytest("toolchain", self._on(newest) | paths, "test/toolchain")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="With no part named, all of them run.")
+    for part, meaning in PARTS.items():
+        parser.add_argument(f"--{part}", action="store_true", help=f"run {meaning}")
+    parser.add_argument("--offline", action="store_true", help="download nothing, and run on every installed cuDNN")
+    parser.add_argument("--setup-only", action="store_true", help="fetch what is missing and configure, then stop")
+    arguments = parser.parse_args()
+
+    store = Store(arguments.offline)
+    suite = Suite(store, {part for part in PARTS if getattr(arguments, part)} or set(PARTS))
+    say(f"using CUDA {suite.toolkit.major} in {suite.toolkit.root}, {'a' if suite.driver.has_gpu else 'no'} GPU")
+    for cudnn in sorted(suite.matrix.runtimes + suite.matrix.gates_only):
+        say(f"using cuDNN {cudnn} in {cudnn.lib}")
+
+    runner = Runner()
+    if runner.run(suite.configure()) and not arguments.setup_only and runner.run(cmake.build(FOLDER)):
+        if "cpp" in suite.parts:
+            runner.run_together(suite.cpp_steps())
+        if "python" in suite.parts:
+            for step in suite.python_steps():
+                runner.run(step)
+        if "toolchain" in suite.parts:
+            runner.run(suite.toolchain_step())
+    return runner.finish(store.report_skips())

@@ -1,0 +1,64 @@
+"""Runs clang-tidy on every source file.
+
+Nearly all of its time goes into the headers, which are the same for each file. So the files that share their flags
+are checked as one translation unit, and one by one only if they do not compile together.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from .project import CORES, ROOT, say
+from .steps import Result, Runner, Step, execute
+
+Flags = tuple[str, ...]
+
+
+def _compiled_files(build: Path) -> dict[Path, Flags]:
+    """The flags of each file in the first target that has it."""
+    flags: dict[Path, Flags] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        flags.setdefault(Path(entry["file"]), tuple(words[1 : words.index("-o")]))
+    return flags
+
+
+def _step(program: str, name: str, source: Path, flags: Flags) -> Step:
+    options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+    # Third-party headers are system headers, which clang-tidy never reports on.
+    return Step(f"clang-tidy {name}", [program, *options, source, "--", "-xc++", "-std=c++17", *flags])
+
+
+def _check(program: str, unit: Path, sources: Sequence[Path], flags: Flags) -> list[Result]:
+    if len(sources) > 1:
+        unit.write_text("".join(f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in sources))
+        name = f"{sources[0].parent.relative_to(ROOT)} ({len(sources)} files)"
+        result = execute(_step(program, name, unit, flags))
+        errors = [line for line in result.output.splitlines() if "[clang-diagnostic-error]" in line]
+        if not errors:
+            return [result]
+        say(f"checking {name} one by one, which is slower: {errors[0]}")
+    return [execute(_step(program, str(file.relative_to(ROOT)), file, flags)) for file in sources]
+
+
+def run(runner: Runner, program: str, build: Path, sources: Sequence[Path], other_flags: Flags) -> None:
+    """`other_flags` are for the files that the CMake project does not compile."""
+    compiled = _compiled_files(build)
+    groups: dict[tuple[Flags, Path | None], list[Path]] = {}
+    for file in sources:
+        has_main = re.search(r"^int main\(", file.read_text(encoding="utf-8"), re.MULTILINE)
+        groups.setdefault((compiled.get(file, other_flags), file if has_main else None), []).append(file)
+    largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
+    with ThreadPoolExecutor(CORES) as pool:
+        checks = [
+            pool.submit(_check, program, build / f"unit_{index}.cpp", files, flags)
+            for index, ((flags, _), files) in enumerate(largest_first)
+        ]
+        for check in checks:
+            for result in check.result():
+                runner.record(result)

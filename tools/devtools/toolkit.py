@@ -1,0 +1,86 @@
+"""The CUDA headers, runtime and NVRTC: an installed toolkit, or one put together from wheels."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import routes
+from .driver import Driver
+from .project import inherited
+from .store import Store
+
+_WHEELS = {
+    13: [f"nvidia-cuda-{part}==13.0.*" for part in ("runtime", "crt", "cccl", "nvrtc")],
+    12: [f"nvidia-cuda-{part}-cu12==12.9.*" for part in ("runtime", "nvcc", "cccl", "nvrtc")],
+}
+# Some of cuDNN's matmul engines load cuBLAS. The CUDA 12 wheels have no nvcc program.
+_TEST_WHEELS = {
+    13: ["nvidia-cublas==13.1.*", "nvidia-cuda-nvcc==13.0.*", "nvidia-nvvm==13.0.*"],
+    12: ["nvidia-cublas-cu12==12.9.*"],
+}
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    root: Path
+    include: Path
+    lib: Path
+    major: int
+
+    @property
+    def include_folders(self) -> list[Path]:
+        return [folder for folder in (self.include, self.include / "cccl") if folder.is_dir()]
+
+    @property
+    def nvcc(self) -> Path | None:
+        program = self.root / "bin" / "nvcc"
+        return program if program.is_file() else None
+
+
+def _at(root: Path) -> Toolkit | None:
+    for base in (root, *root.glob("targets/*-linux")):
+        include = base / "include"
+        if not all((include / name).is_file() for name in ("cuda.h", "cuda_fp16.h", "crt/host_config.h")):
+            continue
+        version = re.search(r"#define CUDA_VERSION (\d+)", (include / "cuda.h").read_text(errors="replace"))
+        major = int(version[1]) // 1000 if version else 0
+        for lib in (base / "lib64", base / "lib", *base.glob("lib/*-linux-gnu")):
+            if all((lib / f"{name}.so.{major}").is_file() for name in ("libcudart", "libnvrtc")):
+                return Toolkit(root, include, lib, major)
+    return None
+
+
+def _roots() -> Iterator[Path]:
+    for variable in ("CUDAToolkit_ROOT", "CUDA_HOME", "CUDA_PATH"):
+        yield from inherited(variable)
+    if nvcc := shutil.which("nvcc"):
+        yield Path(nvcc).resolve().parents[1]
+    yield from inherited("CONDA_PREFIX")
+    yield Path("/usr/local/cuda")
+
+
+def _download(store: Store, major: int, for_tests: bool) -> Toolkit:
+    for_tests = for_tests or store.has(f"cuda-{major}-tests")
+    wheels = _WHEELS[major] + (_TEST_WHEELS[major] if for_tests else [])
+
+    def fill(folder: Path) -> None:
+        routes.pip_install(*wheels)(folder / "wheels")
+        # CUDA 12 has a folder for each wheel.
+        for part in filter(Path.is_dir, (folder / "wheels" / "nvidia").iterdir()):
+            shutil.copytree(part, folder, copy_function=os.replace, dirs_exist_ok=True)
+        shutil.rmtree(folder / "wheels")
+
+    root = store.fetch(f"cuda-{major}-tests" if for_tests else f"cuda-{major}", ", ".join(wheels), fill)
+    return Toolkit(root, root / "include", root / "lib", major)
+
+
+def provide(store: Store, driver: Driver, for_tests: bool = False) -> Toolkit:
+    for toolkit in filter(None, map(_at, _roots())):
+        if 12 <= toolkit.major <= driver.cuda_major:
+            return toolkit
+    return _download(store, driver.cuda_major, for_tests)
