@@ -1,0 +1,7 @@
+#include <cudnn_frontend.h>
+
+int main() {
+    std::cout << "headers=" << CUDNN_VERSION << "\n";
+    std::cout << "runtime=" << cudnn_frontend::detail::get_backend_version() << "\n";
+    std::cout << "json=" << json::parse("[1, 2]").size() << "\n";
+}

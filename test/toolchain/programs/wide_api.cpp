@@ -1,0 +1,59 @@
+// Instantiates much of the interface, so that the compiler has it all to warn about. It is never run.
+#include "attention.h"
+
+namespace wide_api {
+
+using Graph = fe::graph::Graph;
+
+void training(Graph& forward, Graph& backward) {
+    auto const options =
+        fe::graph::SDPA_attributes().set_generate_stats(true).set_causal_mask(true).set_attn_scale(0.125F);
+    auto [o, stats] = forward.sdpa(input(forward, "Q", 2), input(forward, "K", 2), input(forward, "V", 2), options);
+    o->set_output(true).set_uid(1);
+    stats->set_output(true).set_data_type(fe::DataType_t::FLOAT);
+
+    auto const gradients = backward.sdpa_backward(
+        input(backward, "Q", 2), input(backward, "K", 2), input(backward, "V", 2), backward.tensor_like(o),
+        input(backward, "dO", 2), backward.tensor_like(stats),
+        fe::graph::SDPA_backward_attributes().set_causal_mask(true).set_deterministic_algorithm(true));
+    for (Tensor const& gradient : gradients) gradient->set_output(true);
+}
+
+Tensor matmul(Graph& graph) {
+    Tensor const product = graph.matmul(input(graph, "A", 1), input(graph, "B", 1), fe::graph::Matmul_attributes());
+    Tensor const gelu =
+        graph.pointwise(product, fe::graph::Pointwise_attributes().set_mode(fe::PointwiseMode_t::GELU_FWD));
+    return graph.reduction(gelu, fe::graph::Reduction_attributes().set_mode(fe::ReductionMode_t::ADD));
+}
+
+fe::error_t run(Graph& graph, cudnnHandle_t handle, Tensor const& tensor, void* memory) {
+    CHECK_CUDNN_FRONTEND_ERROR(graph.validate());
+    CHECK_CUDNN_FRONTEND_ERROR(graph.build(handle, {fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}));
+
+    int64_t engine = 0;
+    std::unordered_map<fe::KnobType_t, int64_t> knobs;
+    CHECK_CUDNN_FRONTEND_ERROR(graph.get_engine_and_knobs_at_index(0, engine, knobs));
+    knobs[fe::KnobType_t::TILE_CGA] = 0;
+    CHECK_CUDNN_FRONTEND_ERROR(graph.create_execution_plan(engine, knobs));
+
+    std::unordered_map<int64_t, void*> by_uid{{1, memory}};
+    std::unordered_map<Tensor, void*> by_tensor{{tensor, memory}};
+    CHECK_CUDNN_FRONTEND_ERROR(graph.autotune(handle, by_uid, memory));
+    CHECK_CUDNN_FRONTEND_ERROR(graph.execute(handle, by_tensor, memory));
+
+    std::vector<uint8_t> blob;
+    CHECK_CUDNN_FRONTEND_ERROR(graph.serialize(blob));
+    CHECK_CUDNN_FRONTEND_ERROR(graph.deserialize(handle, blob));
+    std::cout << graph << graph.key() << graph.get_workspace_size();
+    return graph.execute(handle, by_uid, memory);
+}
+
+#ifndef CUDNN_FRONTEND_SKIP_JSON_LIB
+fe::error_t copy(Graph const& from, Graph& to) {
+    json structure;
+    from.serialize(structure);
+    return to.deserialize(structure);
+}
+#endif
+
+}  // namespace wide_api

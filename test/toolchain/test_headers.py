@@ -1,0 +1,58 @@
+import re
+
+import pytest
+from compiling import INCLUDE, NO_JSON, compile_cleanly
+
+LIBRARY = INCLUDE / "cudnn_frontend"
+LAYERS = ["core", "backend", "model", "node", "plan"]
+FORWARDING = [
+    "cudnn_frontend_shim.h",
+    "cudnn_frontend_utils.h",
+    "cudnn_frontend/graph_helpers.h",
+    "cudnn_frontend/graph_interface.h",
+    "cudnn_frontend/graph_properties.h",
+]
+
+
+@pytest.mark.parametrize("header", FORWARDING)
+def test_forwarding_header_alone_and_again_in_a_namespace(header, tmp_path):
+    """The library is not on the include path, so its headers must find each other by relative paths."""
+    source = tmp_path / "user.cpp"
+    source.write_text(
+        f'#include "{INCLUDE / header}"\n'
+        "static_assert(sizeof(cudnn_frontend::graph::Graph) > 0 && CUDNN_FRONTEND_VERSION > 0);\n"
+        f'namespace user {{\n#include "{INCLUDE / "cudnn_frontend.h"}"\n'
+        "static_assert(std::is_same_v<cudnn_frontend::graph::Graph, ::cudnn_frontend::graph::Graph>);\n}\n"
+    )
+    compile_cleanly("g++", "-fsyntax-only", NO_JSON, source, include=False)
+
+
+def test_device_properties_header_alone():
+    compile_cleanly(
+        "g++", "-fsyntax-only", NO_JSON, "-include", LIBRARY / "backend/device_properties.h", "-xc++", "/dev/null"
+    )
+
+
+@pytest.mark.parametrize("skipped", [False, True])
+def test_nlohmann_is_included_unless_skipped(skipped):
+    """The list of dependencies tells, even where nlohmann is in a folder that the compiler always searches."""
+    files = compile_cleanly("g++", "-M", *([NO_JSON] if skipped else []), "-xc++", INCLUDE / "cudnn_frontend.h")
+    assert ("nlohmann/json.hpp" in files) != skipped
+
+
+def layer(file):
+    """The version header is below every layer, and the files outside the layers' folders are above them."""
+    if file == INCLUDE / "cudnn_frontend_version.h":
+        return -1
+    return next((index for index, name in enumerate(LAYERS) if LIBRARY / name in file.parents), len(LAYERS))
+
+
+def test_a_layer_includes_no_later_layer():
+    assert {folder.name for folder in LIBRARY.iterdir() if folder.is_dir()} == set(LAYERS)
+    includes = [
+        (file, (file.parent / name).resolve())
+        for file in INCLUDE.rglob("*.*")
+        for name in re.findall(r'^\s*#\s*include "(.*)"', file.read_text(encoding="utf-8"), re.MULTILINE)
+    ]
+    assert includes
+    assert [(file, target) for file, target in includes if not target.is_file() or layer(target) > layer(file)] == []

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+from compiling import LOADED, NO_JSON, PROGRAMS, ROOT, compile_cleanly, facts, needed_libraries, setting
+
+
+def nvidia_libraries(program):
+    return {name.split(".")[0] for name in needed_libraries(program) if name.startswith(("libcu", "libnv"))}
+
+
+def test_files_with_and_without_exceptions_share_a_linked_program(tmp_path):
+    objects = [tmp_path / "with.o", tmp_path / "without.o"]
+    compile_cleanly("g++", NO_JSON, "-c", PROGRAMS / "with_exceptions.cpp", "-o", objects[0])
+    no_exceptions = ["-fno-exceptions", "-DNV_CUDNN_DISABLE_EXCEPTION"]
+    compile_cleanly("g++", NO_JSON, *no_exceptions, "-c", PROGRAMS / "without_exceptions.cpp", "-o", objects[1])
+    libraries = ["-Wl,--no-as-needed", Path(setting("CUDNN"), "lib/libcudnn.so.9"), setting("CUDART"), "-ldl"]
+
+    # The linker keeps the first copy of an inline function, so each order can fail in its own way.
+    for order in (objects, objects[::-1]):
+        program = tmp_path / "program"
+        compile_cleanly("g++", *order, *libraries, "-o", program)
+        printed = facts(program)
+        assert "layer" in printed.pop("message")
+        assert printed == {
+            "with, sm75": "thrown",
+            "without, sm75": "GRAPH_NOT_SUPPORTED",
+            "with, sm90": "OK",
+            "without, sm90": "OK",
+        }
+        assert nvidia_libraries(program) == {"libcudnn", "libcudart"}
+
+
+def test_a_loaded_program_starts_without_cudnn_and_gets_it_late(tmp_path):
+    program = tmp_path / "program"
+    compile_cleanly("g++", NO_JSON, LOADED, PROGRAMS / "late_loading.cpp", "-ldl", "-o", program)
+    assert nvidia_libraries(program) == set()
+
+    printed = facts(program, ROOT / "python/cudnn/devices/h100.json")
+    assert printed["empty"] == "OK"
+    assert printed["loaded"] == "0"
+    assert printed["before"].startswith("thrown: ")
+    assert "cuDNN 9 is not loaded" in printed["before"]
+    assert printed["after"] == "OK"
+    assert printed["version"] == setting("VERSION")
