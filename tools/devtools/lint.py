@@ -13,6 +13,7 @@ from .steps import Runner, Step
 from .store import Store
 
 LINTERS = ("ruff==0.17.8", "mypy==2.5.0")
+LOADED = "-DNV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING"
 SOURCE_FOLDERS = ("include", "python", "samples", "test", "benchmark", "tools")
 TYPED_FOLDERS = ("tools", "benchmark", "samples/python")
 TYPED_PATHS = ("python/cudnn", "setup.py", "tools/quickstart", "tools/test", "tools/lint")
@@ -47,7 +48,7 @@ def _tidy(store: Store, runner: Runner) -> None:
     options = {"CUDNN_FRONTEND_BUILD_PYTHON_BINDINGS": True, "CMAKE_DISABLE_PRECOMPILE_HEADERS": True}
     if runner.run(cmake.configure(folder, cuda, cudnn, options)):
         system = [f"-isystem{path}" for path in (cudnn.prefix() / "include", *cuda.include_folders)]
-        flags = (f"-I{ROOT / 'include'}", *system, f"-idirafter{json_include}")
+        flags = (f"-I{ROOT / 'include'}", *system, f"-idirafter{json_include}", LOADED)
         tidy.run(runner, programs.clang_tool(store, "clang-tidy"), folder, _files(".cpp", ".cu"), flags)
 
 

@@ -36,7 +36,7 @@ class Suite:
         self.has_catch2 = False
         programs.provide_build_tools(store)
         self.driver = driver.provide(store)
-        self.toolkit = toolkit.provide(store, self.driver, for_tests=True)
+        self.toolkit = toolkit.provide(store, self.driver)
         self.json_include = libraries.provide_json(store, FOLDER)
         if parts & {"python", "toolchain"}:
             python_packages.provide(store, *python_packages.TESTS)
@@ -74,8 +74,10 @@ class Suite:
         for compiler in ("g++", "clang++"):
             if not shutil.which(compiler):
                 self.store.skip(f"compiling with {compiler}", "it is not installed")
-        if not self.toolkit.nvcc:
-            self.store.skip("compiling with nvcc", f"{self.toolkit.root} has none")
+        try:
+            self.variables["CUDNN_FRONTEND_TEST_NVCC"] = str(toolkit.provide_nvcc(self.store, self.toolkit))
+        except SetupError as error:
+            self.store.skip("compiling with nvcc", error)
 
     def _on(self, cudnn: Cudnn) -> dict[str, str]:
         return {**self.variables, **cudnn.environment(self.toolkit, self.driver)}
@@ -115,7 +117,6 @@ class Suite:
             "CUDNN_FRONTEND_TEST_CUDA_INCLUDE": search_path(self.toolkit.include_folders),
             "CUDNN_FRONTEND_TEST_CUDART": str(self.toolkit.lib / f"libcudart.so.{self.toolkit.major}"),
             "CUDNN_FRONTEND_TEST_JSON_INCLUDE": str(self.json_include),
-            "CUDNN_FRONTEND_TEST_NVCC": str(self.toolkit.nvcc or ""),
             "CUDAToolkit_ROOT": str(self.toolkit.root),
         }
         return _pytest("toolchain", self._on(newest) | paths, "test/toolchain")

@@ -7,7 +7,7 @@ are checked as one translation unit, and one by one only if they do not compile 
 from __future__ import annotations
 
 import json
-import re
+import os
 import shlex
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +17,7 @@ from .project import CORES, ROOT, say
 from .steps import Result, Runner, Step, execute
 
 Flags = tuple[str, ...]
+_MEMBER = '#define main main_{index}\n#include "{file}"  // NOLINT(bugprone-suspicious-include)\n#undef main\n'
 
 
 def _compiled_files(build: Path) -> dict[Path, Flags]:
@@ -36,8 +37,8 @@ def _step(program: str, name: str, source: Path, flags: Flags) -> Step:
 
 def _check(program: str, unit: Path, sources: Sequence[Path], flags: Flags) -> list[Result]:
     if len(sources) > 1:
-        unit.write_text("".join(f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in sources))
-        name = f"{sources[0].parent.relative_to(ROOT)} ({len(sources)} files)"
+        unit.write_text("".join(_MEMBER.format(index=index, file=file) for index, file in enumerate(sources)))
+        name = f"{Path(os.path.commonpath(sources)).relative_to(ROOT)} ({len(sources)} files)"
         result = execute(_step(program, name, unit, flags))
         errors = [line for line in result.output.splitlines() if "[clang-diagnostic-error]" in line]
         if not errors:
@@ -49,15 +50,14 @@ def _check(program: str, unit: Path, sources: Sequence[Path], flags: Flags) -> l
 def run(runner: Runner, program: str, build: Path, sources: Sequence[Path], other_flags: Flags) -> None:
     """`other_flags` are for the files that the CMake project does not compile."""
     compiled = _compiled_files(build)
-    groups: dict[tuple[Flags, Path | None], list[Path]] = {}
+    groups: dict[Flags, list[Path]] = {}
     for file in sources:
-        has_main = re.search(r"^int main\(", file.read_text(encoding="utf-8"), re.MULTILINE)
-        groups.setdefault((compiled.get(file, other_flags), file if has_main else None), []).append(file)
+        groups.setdefault(compiled.get(file, other_flags), []).append(file)
     largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
     with ThreadPoolExecutor(CORES) as pool:
         checks = [
             pool.submit(_check, program, build / f"unit_{index}.cpp", files, flags)
-            for index, ((flags, _), files) in enumerate(largest_first)
+            for index, (flags, files) in enumerate(largest_first)
         ]
         for check in checks:
             for result in check.result():

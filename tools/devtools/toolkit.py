@@ -1,4 +1,4 @@
-"""The CUDA headers, runtime and NVRTC: an installed toolkit, or one put together from wheels."""
+"""The CUDA headers, runtime, NVRTC and cuBLAS: an installed toolkit, or one put together from wheels."""
 
 from __future__ import annotations
 
@@ -11,18 +11,15 @@ from pathlib import Path
 
 from . import routes
 from .driver import Driver
-from .project import inherited
+from .project import SetupError, inherited
 from .store import Store
 
+# cuDNN aborts the process if it cannot load cuBLAS, even for attention.
 _WHEELS = {
-    13: [f"nvidia-cuda-{part}==13.0.*" for part in ("runtime", "crt", "cccl", "nvrtc")],
-    12: [f"nvidia-cuda-{part}-cu12==12.9.*" for part in ("runtime", "nvcc", "cccl", "nvrtc")],
+    13: ["nvidia-cublas==13.1.*", *(f"nvidia-cuda-{part}==13.0.*" for part in ("runtime", "crt", "cccl", "nvrtc"))],
+    12: [f"nvidia-{part}-cu12==12.9.*" for part in ("cublas", "cuda-runtime", "cuda-nvcc", "cuda-cccl", "cuda-nvrtc")],
 }
-# Some of cuDNN's matmul engines load cuBLAS. The CUDA 12 wheels have no nvcc program.
-_TEST_WHEELS = {
-    13: ["nvidia-cublas==13.1.*", "nvidia-cuda-nvcc==13.0.*", "nvidia-nvvm==13.0.*"],
-    12: ["nvidia-cublas-cu12==12.9.*"],
-}
+_NVCC_WHEELS = [f"nvidia-{part}==13.0.*" for part in ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime", "cuda-cccl")]
 
 
 @dataclass(frozen=True)
@@ -36,11 +33,6 @@ class Toolkit:
     def include_folders(self) -> list[Path]:
         return [folder for folder in (self.include, self.include / "cccl") if folder.is_dir()]
 
-    @property
-    def nvcc(self) -> Path | None:
-        program = self.root / "bin" / "nvcc"
-        return program if program.is_file() else None
-
 
 def _at(root: Path) -> Toolkit | None:
     for base in (root, *root.glob("targets/*-linux")):
@@ -50,7 +42,7 @@ def _at(root: Path) -> Toolkit | None:
         version = re.search(r"#define CUDA_VERSION (\d+)", (include / "cuda.h").read_text(errors="replace"))
         major = int(version[1]) // 1000 if version else 0
         for lib in (base / "lib64", base / "lib", *base.glob("lib/*-linux-gnu")):
-            if all((lib / f"{name}.so.{major}").is_file() for name in ("libcudart", "libnvrtc")):
+            if all((lib / f"{name}.so.{major}").is_file() for name in ("libcudart", "libnvrtc", "libcublasLt")):
                 return Toolkit(root, include, lib, major)
     return None
 
@@ -64,9 +56,8 @@ def _roots() -> Iterator[Path]:
     yield Path("/usr/local/cuda")
 
 
-def _download(store: Store, major: int, for_tests: bool) -> Toolkit:
-    for_tests = for_tests or store.has(f"cuda-{major}-tests")
-    wheels = _WHEELS[major] + (_TEST_WHEELS[major] if for_tests else [])
+def _download(store: Store, major: int) -> Toolkit:
+    wheels = _WHEELS[major]
 
     def fill(folder: Path) -> None:
         routes.pip_install(*wheels)(folder / "wheels")
@@ -75,12 +66,20 @@ def _download(store: Store, major: int, for_tests: bool) -> Toolkit:
             shutil.copytree(part, folder, copy_function=os.replace, dirs_exist_ok=True)
         shutil.rmtree(folder / "wheels")
 
-    root = store.fetch(f"cuda-{major}-tests" if for_tests else f"cuda-{major}", ", ".join(wheels), fill)
+    root = store.fetch(f"cuda-{major}", ", ".join(wheels), fill)
     return Toolkit(root, root / "include", root / "lib", major)
 
 
-def provide(store: Store, driver: Driver, for_tests: bool = False) -> Toolkit:
+def provide(store: Store, driver: Driver) -> Toolkit:
     for toolkit in filter(None, map(_at, _roots())):
         if 12 <= toolkit.major <= driver.cuda_major:
             return toolkit
-    return _download(store, driver.cuda_major, for_tests)
+    return _download(store, driver.cuda_major)
+
+
+def provide_nvcc(store: Store, toolkit: Toolkit) -> Path:
+    if (toolkit.root / "bin" / "nvcc").is_file():
+        return toolkit.root / "bin" / "nvcc"
+    if toolkit.major != 13:
+        raise SetupError(f"{toolkit.root} has none, and only CUDA 13 has it as a wheel")
+    return store.fetch("nvcc-13", "nvcc", routes.pip_install(*_NVCC_WHEELS)) / "nvidia/cu13/bin/nvcc"

@@ -1,7 +1,4 @@
 // Prints what works before and after cuDNN is loaded. It is linked with neither cuDNN nor CUDA.
-#ifndef NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
-#define NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
-#endif
 #include <dlfcn.h>
 
 #include "attention.h"
