@@ -99,7 +99,7 @@ public:
         if (!file) throw std::runtime_error("there is no GPU, and " SAMPLE_DEVICE_PROFILE " cannot be read");
         profile_ = std::make_shared<fe::DeviceProperties>();
         check(profile_->deserialize({std::istreambuf_iterator<char>(file), {}}));
-        can_compile_ = has_driver_library();
+        driver_ = find_driver();
         std::printf("No GPU: building for the bundled H100 profile, cuDNN %s\n", version.c_str());
     }
     Target(Target const&) = delete;
@@ -124,9 +124,13 @@ public:
     void build(fe::graph::Graph& graph, char const* name) const {
         check(graph.validate());
         check(graph.build_operation_graph(handle_));
+        if (driver_ == Driver::NONE) {
+            std::printf("%s: cuDNN accepts the operation graph\n", name);
+            return;
+        }
         check(graph.create_execution_plans({fe::HeurMode_t::A}));
         check(graph.check_support());
-        if (!can_compile_) {
+        if (driver_ == Driver::STUB) {
             std::printf("%s: supported\n", name);
             return;
         }
@@ -138,20 +142,24 @@ public:
     }
 
     void say_nothing_ran() const {
-        std::puts(can_compile_ ? "The kernels were compiled, but nothing was run: there is no GPU."
-                               : "Stopped after check_support: compiling kernels needs the driver's libcuda.so.1, "
-                                 "which cannot be loaded, and nothing was run.");
+        if (driver_ == Driver::NONE)
+            std::puts("Stopped before the heuristics: they need libcuda.so.1, and none loads.");
+        if (driver_ == Driver::STUB) std::puts("Stopped after check_support: libcuda.so.1 is the toolkit's stub.");
+        std::printf("%s: there is no GPU.\n", driver_ == Driver::REAL ? "The kernels were compiled, but nothing was run"
+                                                                      : "No kernel was compiled, and nothing was run");
     }
 
 private:
-    // The toolkit's stub loads too, but compiles nothing.
-    static bool has_driver_library() {
+    enum class Driver { NONE, STUB, REAL };
+
+    static Driver find_driver() {
         auto const library = fe::detail::open_library("libcuda.so.1");
         void* const init = library ? fe::detail::find_symbol(library, "cuInit") : nullptr;
-        return init && reinterpret_cast<decltype(&cuInit)>(init)(0) != CUDA_ERROR_STUB_LIBRARY;
+        if (!init) return Driver::NONE;
+        return reinterpret_cast<decltype(&cuInit)>(init)(0) == CUDA_ERROR_STUB_LIBRARY ? Driver::STUB : Driver::REAL;
     }
 
     cudnnHandle_t handle_ = nullptr;
     std::shared_ptr<fe::DeviceProperties> profile_;
-    bool can_compile_ = true;
+    Driver driver_ = Driver::REAL;
 };
