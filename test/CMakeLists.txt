@@ -39,6 +39,8 @@ endfunction()
 if(NOT CUDNN_FRONTEND_SKIP_JSON_LIB)
     file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp)
     add_suite(cudnn_frontend_tests ${sources})
+    # For cpp/execute.cpp, which records what a launch is given.
+    target_link_options(cudnn_frontend_tests PRIVATE LINKER:--wrap=cudnnBackendExecute,--wrap=cudnnBackendSetAttribute)
     target_precompile_headers(cudnn_frontend_tests PRIVATE cpp/support.h)
 else()
     message(STATUS "cudnn_frontend_tests needs JSON; only the version tests are built")

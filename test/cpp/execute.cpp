@@ -1,0 +1,99 @@
+// The pointers that execute hands to cuDNN, and those it refuses. The linker routes two calls through this file.
+#include "overloads.h"
+
+using namespace support;
+
+namespace {
+
+/// While one lives, cudnnBackendExecute is recorded in place of being run.
+struct Recording {
+    Recording() { active = this; }
+    Recording(Recording const&) = delete;
+    Recording& operator=(Recording const&) = delete;
+    ~Recording() { active = nullptr; }
+
+    static inline Recording* active = nullptr;
+    Dims uids;
+    std::vector<void*> pointers;
+    UidMap launched;
+};
+
+Axpy const& built() {
+    static Axpy const axpy = [] {
+        Axpy a;
+        REQUIRE_OK(plan(a.graph));
+        REQUIRE_OK(a.graph.build_plan_at_index(0));
+        return a;
+    }();
+    return axpy;
+}
+
+// Only the addresses matter.
+alignas(256) char memory[1024];
+AxpyPointers const POINTERS = {memory, memory + 256, memory + 512, memory + 768};
+
+}  // namespace
+
+decltype(cudnnBackendExecute) real_execute __asm__("__real_cudnnBackendExecute");
+decltype(cudnnBackendExecute) record_execute __asm__("__wrap_cudnnBackendExecute");
+decltype(cudnnBackendSetAttribute) real_set __asm__("__real_cudnnBackendSetAttribute");
+decltype(cudnnBackendSetAttribute) record_set __asm__("__wrap_cudnnBackendSetAttribute");
+
+cudnnStatus_t record_set(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
+                         cudnnBackendAttributeType_t type, int64_t count, void const* values) {
+    if (Recording* const recording = Recording::active) {
+        auto const* uids = static_cast<int64_t const*>(values);
+        auto const* pointers = static_cast<void* const*>(values);
+        if (name == CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS) recording->uids.assign(uids, uids + count);
+        if (name == CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS) recording->pointers.assign(pointers, pointers + count);
+    }
+    return real_set(descriptor, name, type, count, values);
+}
+
+cudnnStatus_t record_execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t pack) {
+    Recording* const recording = Recording::active;
+    if (!recording) return real_execute(handle, plan, pack);
+    for (size_t i = 0; i < recording->uids.size(); ++i)
+        recording->launched[recording->uids[i]] = recording->pointers.at(i);
+    return CUDNN_STATUS_SUCCESS;
+}
+
+TEST_CASE("every overload of execute passes each pointer under its uid", "[execute]") {
+    Axpy a = built();
+    SECTION("as built") {}
+    SECTION("from a blob") {
+        Bytes blob;
+        REQUIRE_OK(a.graph.serialize(blob));
+        a.graph = new_graph();
+        REQUIRE_OK(a.graph.deserialize(blob));
+    }
+    Recording recording;
+    UidMap& launched = recording.launched;
+    for_each_overload(
+        a, nullptr, POINTERS, 0, [&] { launched.clear(); },
+        [&] {
+            REQUIRE(launched.size() == 4);
+            CHECK(launched.at(30) == POINTERS.x);
+            CHECK(launched.at(10) == POINTERS.z);
+            CHECK(launched.at(20) == POINTERS.y);
+            float scale = 0;
+            std::memcpy(&scale, launched.at(a.scale->get_uid()), sizeof scale);
+            CHECK(scale == 3);
+        });
+}
+
+TEST_CASE("a faulty variant pack is named before the handle is looked at", "[execute]") {
+    Axpy const& a = built();
+    auto const [x, z, y, workspace] = POINTERS;
+    auto const run = [&](auto const& pointers) { return a.graph.execute(nullptr, pointers, POINTERS.workspace); };
+    void* sorted[] = {z, y};
+    UidMap const complete = {{30, x}, {10, z}, {20, y}};
+    CHECK_ERROR(run(UidMap{{30, x}, {10, z}}), INVALID_VARIANT_PACK, "'y'", "uid 20");
+    CHECK_ERROR(run(TensorMap{{a.x, x}, {a.z, z}, {nullptr, y}}), INVALID_VARIANT_PACK, "'y'", "uid 20");
+    CHECK_ERROR(run(UidMap{{30, nullptr}, {10, z}, {20, y}}), INVALID_VARIANT_PACK, "'x'", "null");
+    CHECK_ERROR(run(UidMap{{30, memory + 4}, {10, z}, {20, y}}), INVALID_VARIANT_PACK, "'x'", "alignment 16");
+    CHECK_ERROR(a.graph.execute(nullptr, sorted, 2, workspace), INVALID_VARIANT_PACK, "3 pointers", "2 were given");
+    CHECK_ERROR(a.graph.execute(nullptr, complete, workspace, {30}, {}, {}), INVALID_VALUE, "1 override uids");
+    CHECK_ERROR(run(complete), HANDLE_ERROR, "handle is null");
+    CHECK_ERROR(a.graph.warmup(nullptr), HANDLE_ERROR, "handle is null");
+}
