@@ -15,6 +15,8 @@ def configure(source, folder, *definitions):
 def test_a_project_uses_the_library(way, tmp_path):
     folder, prefix = tmp_path / "the consumer", tmp_path / "the prefix"
     if way == "find_package":
+        if Path(setting("JSON_INCLUDE")).parent.name == "nlohmann_json-src":
+            pytest.skip("find_package needs an installed nlohmann_json, and this one is CMake's download")
         configure(ROOT, tmp_path / "build", "-DCUDNN_FRONTEND_BUILD_TESTS=OFF", "-DCUDNN_FRONTEND_BUILD_SAMPLES=OFF")
         run("cmake", "--install", tmp_path / "build", "--prefix", prefix)
     location = f"-DCMAKE_PREFIX_PATH={prefix}" if way == "find_package" else f"-DSOURCE={ROOT}"

@@ -71,7 +71,7 @@ def conda(package: str) -> Route:
             "MAMBA_REGISTER_ENVS": "false",
             "CONDA_REGISTER_ENVS": "false",
         }
-        options = ["--yes", "--quiet", "--no-deps", "--override-channels", "--channel", "conda-forge"]
+        options = ["--yes", "--no-deps", "--override-channels", "--channel", "conda-forge"]
         try:
             _run([client, "create", *options, "--prefix", folder, package], variables)
         finally:

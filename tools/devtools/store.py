@@ -29,7 +29,7 @@ class Store:
         if self.has(name):
             return folder
         if self.offline:
-            raise SetupError(f"{what} is not installed, and --offline forbids downloads")
+            raise SetupError(f"--offline forbids downloading {what}")
         self.root.mkdir(parents=True, exist_ok=True)
         with open(self.root / f".{name}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

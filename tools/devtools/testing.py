@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from . import cmake, cudnn_versions, driver, libraries, matrix, programs, python_packages, toolkit
@@ -94,15 +94,18 @@ class Suite:
         }
         return cmake.configure(FOLDER, self.toolkit, self.matrix.runtimes[-1], options)
 
-    def cpp_steps(self) -> Iterator[Step]:
-        runtimes = self.matrix.runtimes
-        runs = [(name, runtimes if self.driver.has_gpu else [self.matrix.main]) for name in SAMPLES]
-        if self.has_catch2:
-            runs.append(("cudnn_frontend_tests", runtimes))
-            runs += [(name, runtimes + self.matrix.gates_only) for name in VERSION_TESTS]
-        for name, copies in runs:
+    def _programs(self, names: Sequence[str], copies: Sequence[Cudnn]) -> Iterator[Step]:
+        for name in names:
             for cudnn in copies:
                 yield Step(f"{name} on cuDNN {cudnn}", [FOLDER / "bin" / name], self._on(cudnn), name in SAMPLES)
+
+    def cpp_steps(self) -> Iterator[Step]:
+        if self.has_catch2:
+            yield from self._programs(["cudnn_frontend_tests"], self.matrix.runtimes)
+            yield from self._programs(VERSION_TESTS, self.matrix.runtimes + self.matrix.gates_only)
+
+    def sample_steps(self) -> Iterator[Step]:
+        return self._programs(SAMPLES, self.matrix.runtimes if self.driver.has_gpu else [self.matrix.main])
 
     def python_steps(self) -> Iterator[Step]:
         path = {"PYTHONPATH": search_path([ROOT / "python", *inherited("PYTHONPATH")])}
@@ -140,6 +143,8 @@ def main() -> int:
     if runner.run(suite.configure()) and not arguments.setup_only and runner.run(cmake.build(FOLDER)):
         if "cpp" in suite.parts:
             runner.run_together(suite.cpp_steps())
+            for step in suite.sample_steps():  # One at a time, since they print their speed.
+                runner.run(step)
         if "python" in suite.parts:
             for step in suite.python_steps():
                 runner.run(step)

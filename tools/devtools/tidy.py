@@ -19,6 +19,10 @@ from .steps import Result, Runner, Step, execute
 Flags = tuple[str, ...]
 _MEMBER = '#define main main_{index}\n#include "{file}"  // NOLINT(bugprone-suspicious-include)\n#undef main\n'
 
+# This check takes twice as long as all the others together. One unit has it, and that covers the library's headers.
+_SLOW_CHECK = "performance-unnecessary-value-param"
+_SLOW_CHECK_MARK = "-DCUDNN_FRONTEND_LINT_EVERYTHING"
+
 
 def _compiled_files(build: Path) -> dict[Path, Flags]:
     """The flags of each file in the first target that has it."""
@@ -31,7 +35,8 @@ def _compiled_files(build: Path) -> dict[Path, Flags]:
 
 def _step(program: str, name: str, source: Path, flags: Flags) -> Step:
     options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
-    # Third-party headers are system headers, which clang-tidy never reports on.
+    if _SLOW_CHECK_MARK not in flags:
+        options.append(f"--checks=-{_SLOW_CHECK}")
     return Step(f"clang-tidy {name}", [program, *options, source, "--", "-xc++", "-std=c++17", *flags])
 
 
@@ -52,7 +57,7 @@ def run(runner: Runner, program: str, build: Path, sources: Sequence[Path], othe
     compiled = _compiled_files(build)
     groups: dict[Flags, list[Path]] = {}
     for file in sources:
-        groups.setdefault(compiled.get(file, other_flags), []).append(file)
+        groups.setdefault(compiled.get(file, (*other_flags, _SLOW_CHECK_MARK)), []).append(file)
     largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
     with ThreadPoolExecutor(CORES) as pool:
         checks = [

@@ -34,7 +34,7 @@ class Toolkit:
         return [folder for folder in (self.include, self.include / "cccl") if folder.is_dir()]
 
 
-def _at(root: Path) -> Toolkit | None:
+def _at(root: Path, libraries: tuple[str, ...]) -> Toolkit | None:
     for base in (root, *root.glob("targets/*-linux")):
         include = base / "include"
         if not all((include / name).is_file() for name in ("cuda.h", "cuda_fp16.h", "crt/host_config.h")):
@@ -42,7 +42,7 @@ def _at(root: Path) -> Toolkit | None:
         version = re.search(r"#define CUDA_VERSION (\d+)", (include / "cuda.h").read_text(errors="replace"))
         major = int(version[1]) // 1000 if version else 0
         for lib in (base / "lib64", base / "lib", *base.glob("lib/*-linux-gnu")):
-            if all((lib / f"{name}.so.{major}").is_file() for name in ("libcudart", "libnvrtc", "libcublasLt")):
+            if all((lib / f"{name}.so.{major}").is_file() for name in libraries):
                 return Toolkit(root, include, lib, major)
     return None
 
@@ -71,7 +71,9 @@ def _download(store: Store, major: int) -> Toolkit:
 
 
 def provide(store: Store, driver: Driver) -> Toolkit:
-    for toolkit in filter(None, map(_at, _roots())):
+    # Offline, a partial toolkit is the best there is, and cuDNN may find the rest elsewhere.
+    libraries = ("libcudart",) if store.offline else ("libcudart", "libnvrtc", "libcublasLt")
+    for toolkit in filter(None, (_at(root, libraries) for root in _roots())):
         if 12 <= toolkit.major <= driver.cuda_major:
             return toolkit
     return _download(store, driver.cuda_major)
