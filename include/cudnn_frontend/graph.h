@@ -164,10 +164,7 @@ public:
     template <class Map = std::unordered_map<KnobType_t, int64_t>>
     error_t create_execution_plan(int64_t engine, Map const& knobs) {
         detail::EngineChoice choice{engine, {}, {}};
-        for (auto const& knob : knobs) {
-            choice.knobs.push_back(static_cast<int64_t>(knob.first));
-            choice.values.push_back(knob.second);
-        }
+        for (auto const& knob : knobs) choice.add(knob.first, knob.second);
         return logged("create_execution_plan", _state.plans.configure(choice));
     }
 

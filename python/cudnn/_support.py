@@ -62,6 +62,8 @@ def attention_support(
     score_mod: bool = False,
     block_mask: bool = False,
     max_logit: bool = False,
+    bias_one_row: bool = False,
+    bias_one_column: bool = False,
 ) -> AttentionSupport:
     """Whether cuDNN attention can be relied on for this call. It needs no GPU, handle or graph.
 
@@ -81,7 +83,7 @@ def attention_support(
         cu_seq_len,
         paged,
     )
-    options = (bias, bias_grad, alibi, dropout, sink, score_mod, block_mask, max_logit)
+    options = (bias, bias_grad, alibi, dropout, sink, score_mod, block_mask, max_logit, bias_one_row, bias_one_column)
     architecture = 10 * sm[0] + sm[1] if isinstance(sm, tuple) else sm or 0
     types = _to_data_type(dtype), _to_data_type(output_dtype)
     version = _version_number(cudnn_version)

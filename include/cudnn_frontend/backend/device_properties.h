@@ -42,7 +42,7 @@ public:
         CUDNN_FRONTEND_REQUIRE(sm_version_in(text) > 0, INVALID_VALUE, "these ", bytes.size(),
                                " bytes are no device profile: expected UTF-8 JSON with a "
                                "positive \"deviceVer\", as DeviceProperties::serialize writes it");
-        error_t const result = adopt(create().set(json_attribute(), text));
+        error_t result = adopt(create().set(json_attribute(), text));
         size_t const brace = text.find('{');
         if (result.is_good() || brace == std::string::npos || text.find("\"memoryBusWidth\"") != std::string::npos)
             return result;

@@ -20,6 +20,13 @@
 #define CUDNN_FRONTEND_COLD __declspec(noinline)
 #endif
 
+// nvcc takes every assignment to a [[nodiscard]] type for a discarded result.
+#ifdef __CUDACC__
+#define CUDNN_FRONTEND_NODISCARD
+#else
+#define CUDNN_FRONTEND_NODISCARD [[nodiscard]]
+#endif
+
 // One binary may hold files built with and without exceptions. A function whose behaviour depends on that
 // carries this tag, which gives each kind its own symbol.
 #if defined(__GNUC__) && !CUDNN_FRONTEND_EXCEPTIONS

@@ -24,7 +24,7 @@ CUDNN_FRONTEND_ENUM_INFO(error_code_t, -1, CUDNN_FRONTEND_LIST)
 // clang-format on
 
 /// The result of a step: OK, or a code with a message that names the culprit.
-struct [[nodiscard]] error_object {
+struct CUDNN_FRONTEND_NODISCARD error_object {
     error_code_t code = error_code_t::OK;
     std::string err_msg;
 

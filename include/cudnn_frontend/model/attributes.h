@@ -50,8 +50,8 @@ public:
     size_t erase(key_type key) { return std::exchange(at(key), nullptr) ? 1 : 0; }
     bool empty() const { return begin() == end(); }
 
-    void emplace(key_type key, Tensor tensor) {
-        if (!at(key)) at(key) = std::move(tensor);
+    void emplace(key_type key, Tensor const& tensor) {
+        if (!at(key)) at(key) = tensor;
     }
 
     size_t size() const {

@@ -126,9 +126,8 @@ public:
 
 private:
     /// An aligned address that is never read.
-    static void* placeholder() {
-        return reinterpret_cast<void*>(uintptr_t{1} << 40);
-    }  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    static void* placeholder() { return reinterpret_cast<void*>(uintptr_t{1} << 40); }
 
     static int64_t misalignment(void* pointer, int64_t alignment) {
         return reinterpret_cast<intptr_t>(pointer) & (alignment - 1);

@@ -38,7 +38,7 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(make_layout(lowering.tensors(), expansion, *layout));
         device_ = settings.device ? settings.device->_descriptor() : Descriptor();
         sm_count_ = static_cast<int32_t>(settings.sm_count);
-        required_ = expansion.required_engine;
+        required_ = expansion.required;
         graph_ = graph;
         log_line({"lowered ", nodes.size(), " nodes to ", primitives.size(), " cuDNN operations"});
         return {};
@@ -64,7 +64,12 @@ public:
                 append(reasons, {"\nmode ", mode, ": ", result.is_bad() ? result.err_msg : get_last_error_string_()});
                 continue;
             }
-            for (auto const& config : configs) CHECK_CUDNN_FRONTEND_ERROR(inspect(config, out));
+            for (auto const& config : configs) {
+                CHECK_CUDNN_FRONTEND_ERROR(inspect(config, out));
+                if (out.back().choice.includes(required_)) continue;
+                append(reasons, {"\n", out.back().name(), " is known to be faulty for this graph"});
+                out.pop_back();
+            }
         }
         CUDNN_FRONTEND_REQUIRE(out.size() > before, HEURISTIC_QUERY_FAILED, "cuDNN has no engine for this graph.",
                                reasons.empty() ? " No mode that asks it was given; pass HeurMode_t::A" : "", reasons);
@@ -90,10 +95,11 @@ public:
         // cuDNN also lists the knobs that were left alone, as -1.
         EngineChoice& stored = out.back().choice;
         EngineChoice const listed = std::exchange(stored, {choice.engine, {}, {}});
+        Dims given;
+        for (int64_t knob : choice.knobs) given.push_back(to_backend(static_cast<KnobType_t>(knob)));
         for (size_t i = 0; i < listed.knobs.size(); ++i) {
-            if (!contains(choice.knobs, listed.knobs[i])) continue;
-            stored.knobs.push_back(listed.knobs[i]);
-            stored.values.push_back(listed.values[i]);
+            if (contains(given, to_backend(static_cast<KnobType_t>(listed.knobs[i]))))
+                stored.add(static_cast<KnobType_t>(listed.knobs[i]), listed.values[i]);
         }
         return {};
     }
@@ -186,8 +192,11 @@ private:
             int64_t value = 0;
             CHECK_CUDNN_FRONTEND_ERROR(part.get(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1, &type));
             CHECK_CUDNN_FRONTEND_ERROR(part.get(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, value));
-            c.choice.knobs.push_back(static_cast<int64_t>(from_backend<KnobType_t>(type)));
-            c.choice.values.push_back(value);
+            // Newer releases list them in no fixed order, and names must not depend on it.
+            auto at = c.choice.knobs.begin();
+            while (at != c.choice.knobs.end() && to_backend(static_cast<KnobType_t>(*at)) < type) ++at;
+            c.choice.values.insert(c.choice.values.begin() + (at - c.choice.knobs.begin()), value);
+            c.choice.knobs.insert(at, static_cast<int64_t>(from_backend<KnobType_t>(type)));
         }
         // Before 9.2 only a built plan tells this.
         int64_t bytes = 0;

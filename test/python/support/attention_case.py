@@ -1,4 +1,6 @@
-"""One attention configuration, and its graphs. It takes the `cudnn` module as an argument, so that NVIDIA's works too."""
+"""One attention configuration, and its graphs. The `cudnn` module is an argument, so that NVIDIA's works too."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
 
@@ -100,6 +102,8 @@ class Case:
             "paged": bool(self.page),
             "bias": bool(self.bias),
             "bias_grad": self.dbias,
+            "bias_one_row": self.bias[2:3] == "1",
+            "bias_one_column": self.bias[3:] == "1",
             "alibi": self.alibi,
             "dropout": bool(self.dropout),
             "sink": self.sink,
@@ -183,7 +187,9 @@ class AttentionGraph:
     def _rows(self, name, result=None, **flags):
         c = self.case
         layout = "bshd" if c.ragged_stats else "bhsd"
-        return self._declare(name, (c.b, c.hq, c.sq, 1), "f32", layout, result, "q", c.ragged_stats, **flags)
+        return self._declare(
+            name, (c.b, c.hq, c.sq, 1), "f32", layout, result, "q", c.ragged_stats and bool(c.ragged), **flags
+        )
 
     def _scalar(self, name, dtype="f32", result=None, **flags):
         return self._declare(name, (1, 1, 1, 1), dtype, result=result, **flags)

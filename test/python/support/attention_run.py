@@ -11,16 +11,18 @@ from .attention_reference import attention, visible
 from .planning import plan_attention
 
 
-def _lengths(case, rng, side):
-    """One sequence is full; in larger batches one is empty or has a single token."""
-    full = getattr(case, f"s{side}")
+def _lengths(case, rng):
+    """One sequence is full; in larger batches one is empty, or has a single token, on either side."""
+    lengths = {side: np.full(case.b, full) for side, full in (("q", case.sq), ("kv", case.skv))}
     if not case.padding:
-        return np.full(case.b, full)
-    lengths = rng.integers(1, full + 1, case.b)
-    lengths[rng.integers(case.b)] = full
-    if case.b > 2:
-        # On SM90, FP8 hangs on a sequence that has queries but no keys.
-        lengths[rng.integers(case.b)] = 1 if case.fp8 else rng.integers(2)
+        return lengths
+    for side, full in (("q", case.sq), ("kv", case.skv)):
+        lengths[side] = rng.integers(1, full + 1, case.b)
+        lengths[side][rng.integers(case.b)] = full
+        if case.b > 2:
+            lengths[side][rng.integers(case.b)] = rng.integers(2)
+    # Queries with no keys at all are a known fault (the rules "empty-keys" and "fp8-empty-sequence"), tested apart.
+    lengths["q"][lengths["kv"] == 0] = 0
     return lengths
 
 
@@ -30,7 +32,7 @@ class AttentionRun:
     def __init__(self, case, **given):
         self.case = case
         self.rng = rng = np.random.default_rng(case.seed)
-        self.lengths = {side: _lengths(case, rng, side) for side in ("q", "kv")}
+        self.lengths = _lengths(case, rng)
         self.scales = {}
         shapes = {"q": (case.hq, case.sq, case.d), "k": (case.hk, case.skv, case.d), "v": (case.hv, case.skv, case.dv)}
         shapes["do"] = (case.hq, case.sq, case.dv)

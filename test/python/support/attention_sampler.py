@@ -23,7 +23,7 @@ def sample(seed, head_dims=(8, 24, 32, 64, 72, 128, 128, 192, 256), mx=False):
         rng.choice([64, 128, 128] if fp8 and often(0.8) else head_dims),
         rng.choice(LENGTHS),
     )
-    bias, ragged = one_of(0.2, "bhss", "1hss", "b1ss", "11ss", "b11s", "111s"), one_of(0.25, "i32", "i64")
+    bias, ragged = one_of(0.2, "bhss", "1hss", "b1ss", "11ss", "b11s", "111s", "bhs1"), one_of(0.25, "i32", "i64")
     mx = mx and fp8 and often(0.3)
     extras = {} if mx else {
         "bias": bias,
@@ -45,7 +45,7 @@ def sample(seed, head_dims=(8, 24, 32, 64, 72, 128, 128, 192, 256), mx=False):
         dtype=dtype,
         layout=rng.choice(["bhsd", "bshd", "sbhd", "gaps"]),
         do_layout="" if ragged else one_of(0.3, "bhsd", "bshd", "gaps"),
-        scale=one_of(0.2, "host", otherwise="number"),
+        scale=one_of(0.25, "host", "host", "none" if d <= 32 else "host", otherwise="number"),
         right=one_of(0.55, 0, 0, 0, 5, otherwise=None),
         left=one_of(0.2, 1, 16, 70, otherwise=None),
         bottom_right=often(0.25),

@@ -12,6 +12,8 @@ def new_graph(cudnn, profile="h100", io="HALF", **options):
     """With no profile, the graph is for the GPU of this machine."""
     if profile:
         text = next(_DEVICES.glob(f"{profile}*.json")).read_text()
+        # Newer cuDNN releases demand this key, and NVIDIA's module does not supply it.
+        text = text.replace("{", '{"memoryBusWidth":5120,', 1)
         options |= {"device_property": cudnn.create_device_properties(text), "sm_version": PROFILES[profile]}
     types = cudnn.data_type
     return cudnn.pygraph(

@@ -37,8 +37,10 @@ private:
         Tensor const t = row_products(d_out);
         sink_gradient(t);
         // This product looks needless without dropout, but the engine keeps a whole score matrix if it is missing.
-        Tensor const row_sums =
-            make.apply(Mode::MUL, t, keep_ ? keep_rate_ : make.f32(1), scratch(in(In::Stats), rows(), options.total_q));
+        // With a mask of the user's, the SM90 kernel takes its factor for 1 whatever it is, so dP is scaled instead.
+        bool const late_scale = keep_ && !known.dropout_mask;
+        Tensor const row_sums = make.apply(Mode::MUL, t, late_scale ? keep_rate_ : make.f32(1),
+                                           scratch(in(In::Stats), rows(), options.total_q));
 
         Tensor x = add_biases(raw_scores(q, kt));
         if (padded_) x = mask_padding(make, x, lengths);
@@ -47,9 +49,11 @@ private:
         Tensor const p = make.apply(Mode::EXP, mask_bounds(x));
         key_gradient(make.multiply(p, {keep_, keep_scale_}), d_out, out(Out::dV));
 
-        Tensor const dp = make.multiply(score_product(d_out, transposed(In::V, In::Descale_V)), {keep_});
+        Tensor const dp = make.multiply(score_product(d_out, transposed(In::V, In::Descale_V)),
+                                        {keep_, late_scale ? nullptr : keep_scale_});
         Tensor g = through(options.score_mod_bprop, [&](Tensor const& into) {
-            Tensor const ds = make.multiply(make.apply(Mode::SUB, dp, row_sums), {p, keep_scale_}, into);
+            Tensor ds =
+                make.multiply(make.apply(Mode::SUB, dp, row_sums), {p, late_scale ? keep_scale_ : nullptr}, into);
             if (out(Out::dBias)) make.reduce(ReductionMode_t::ADD, ds, out(Out::dBias));
             return ds;
         });
@@ -165,19 +169,15 @@ private:
     }
 
     void require_deterministic_engine() {
-        EngineChoice& choice = expansion.required_engine;
+        EngineChoice& choice = expansion.required;
         choice = {known.sm > 103 ? 17 : 5, {}, {}};
-        auto const knob = [&](KnobType_t type, int64_t value) {
-            choice.knobs.push_back(static_cast<int64_t>(type));
-            choice.values.push_back(value);
-        };
-        knob(KnobType_t::STAGES, 2);
-        if (known.version < 92300) return knob(KnobType_t::KERNEL_CFG, 31);
-        knob(KnobType_t::KERNEL_CFG, 2);
-        knob(KnobType_t::TILE_CGA_M, 0);
-        knob(KnobType_t::STREAM_K, 0);
-        knob(KnobType_t::TILE_M, 3);
-        knob(KnobType_t::TILE_N, 2);
+        choice.add(KnobType_t::STAGES, known.dims(256, 256) ? 3 : 2);
+        if (known.version < 92300) return choice.add(KnobType_t::KERNEL_CFG, 31);
+        choice.add(KnobType_t::KERNEL_CFG, 2);
+        choice.add(KnobType_t::TILE_CGA_M, 0);
+        choice.add(KnobType_t::STREAM_K, 0);
+        choice.add(KnobType_t::TILE_M, 3);
+        choice.add(KnobType_t::TILE_N, 2);
     }
 
     Tensor keep_, keep_scale_, keep_rate_;  // Dropout's mask, 1/(1-p) and 1-p.

@@ -12,17 +12,20 @@ struct AttentionFacts {
     int64_t version = 0;  ///< Of the running cuDNN.
     int64_t usable = 0;   ///< The lower of that and the headers' version.
     int64_t b = 0, hq = 0, hk = 0, hv = 0, sq = 0, skv = 0, d = 0, dv = 0;
-    int64_t page_size = 0;
 
-    bool backward = false, fp8 = false, mx = false;
+    bool backward = false, fp8 = false, e5m2 = false, mx = false;
     bool bf16_out = false, wide_out = false;           ///< FP8 with a BFLOAT16, or any 16-bit, result.
     bool left = false, right = false, causal = false;  ///< The bounds that are set; causal is a right bound of 0.
     bool bottom_right = false;                         ///< That alignment, with or without a bound.
     bool padding = false, lengths = false, cumulative = false, mixed_lengths = false;
     bool ragged = false, ragged_stats = false, offsets_64 = false, offset_multiplier = false;
     bool paged = false, packed_table = false, block_mask = false;
-    bool bias = false, dbias = false, dbias_row = false, alibi = false, score_mod = false;
-    bool philox = false;  ///< A dropout probability is set, even to 0.
+    bool bias = false, dbias = false, alibi = false, score_mod = false;
+    bool row_bias = false;           ///< The bias has one row for all queries, and more than one column.
+    bool column_bias = false;        ///< The bias has one column for all keys.
+    bool integer_score_mod = false;  ///< A pointwise operation of score_mod reads integers from the device.
+    bool narrow_dbias = false;       ///< dBias is broadcast along the queries or the keys.
+    bool philox = false;             ///< A dropout probability is set, even to 0.
     bool dropout = false, dropout_mask = false, rng_dump = false;
     bool sink = false, dsink = false;
     bool stats = false, max = false, sum_exp = false, stats_log2 = false, strided_stats = false;
@@ -49,7 +52,7 @@ struct AttentionFacts {
     X(WARN, -1, 0)              /* It works for most inputs. Validation logs a warning. */ \
     /* Workarounds, which the expansion applies. */ \
     X(FULL_LENGTHS, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) X(MASK_TWICE, -1, 0) X(DENSE_WORKSPACE, -1, 0) \
-    X(FIXED_ENGINE, -1, 0)
+    X(FIXED_ENGINE, -1, 0) X(FULL_BIAS, -1, 0) X(NARROW_TILE, -1, 0)
 CUDNN_FRONTEND_ENUM(Effect, -1, CUDNN_FRONTEND_LIST)
 #undef CUDNN_FRONTEND_LIST
 // clang-format on

@@ -10,7 +10,7 @@ namespace cudnn_frontend::detail {
 
 /// What a hidden score becomes. Kernels handle -inf from 9.10.
 inline Tensor hidden_score(Builder& b) {
-    return b.f32(versions().running >= 91000 ? -std::numeric_limits<float>::infinity() : -FLT_MAX);
+    return b.f32(versions().running >= 91000 ? -std::numeric_limits<double>::infinity() : -double{FLT_MAX});
 }
 
 /// Per-sequence lengths, or their prefix sums. All may be null.

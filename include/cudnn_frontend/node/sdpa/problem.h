@@ -98,12 +98,15 @@ public:
         f.skv = skv;
         f.d = d;
         f.dv = dv;
-        if (paged()) f.page_size = dim(in(In::Page_table_K) ? In::K : In::V, 2);
+        f.e5m2 = io() == DataType_t::FP8_E5M2;
         f.packed_table = is_ragged(in(In::Page_table_K)) || is_ragged(in(In::Page_table_V));
         f.ragged_stats = is_ragged(stats());
         f.strided_stats =
             is_real(stats()) && !f.ragged_stats && !same_layout(rows(), data(stats()).stride, row_major(rows()));
-        f.dbias_row = f.dbias && out(Out::dBias)->get_volume() == data(out(Out::dBias)).dim[3] && b * hq * sq > 1;
+        f.row_bias = f.bias && dim(In::Bias, 2) < sq && dim(In::Bias, 3) > 1;
+        f.column_bias = f.bias && dim(In::Bias, 3) == 1;
+        f.integer_score_mod = reads_integers(options.score_mod);
+        f.narrow_dbias = f.dbias && (data(out(Out::dBias)).dim[2] < sq || data(out(Out::dBias)).dim[3] < skv);
         f.do_unlike_o = backward && !same_layout(data(in(In::O)).dim, data(in(In::O)).stride, data(in(In::dO)).stride);
         for (In key : {In::Q, In::K, In::V, In::O, In::dO, In::Stats}) note_offsets(in(key), f);
         for (Out key : {Out::O, Out::Stats, Out::Max, Out::Sum_exp, Out::dQ, Out::dK, Out::dV})
@@ -122,6 +125,18 @@ public:
     int64_t b = 0, hq = 0, hk = 0, hv = 0, sq = 0, skv = 0, d = 0, dv = 0;
 
 private:
+    static bool reads_integers(Subgraph const& body) {
+        for (auto const& part : body.nodes) {
+            if (std::strcmp(part->operation, "pointwise") != 0) continue;
+            PortList const ports(*part);
+            for (auto const& use : ports.uses) {
+                Tensor const& tensor = *use.tensor;
+                if (is_real(tensor) && !data(tensor).by_value && is_index_type(data(tensor).type)) return true;
+            }
+        }
+        return false;
+    }
+
     static void note_offsets(Tensor const& tensor, AttentionFacts& f) {
         if (!is_ragged(tensor)) return;
         f.ragged = true;

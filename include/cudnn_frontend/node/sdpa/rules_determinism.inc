@@ -3,6 +3,9 @@
 CUDNN_FRONTEND_RULE("deterministic-sink", AVOID, ALL,
     f.deterministic && f.sink,
     "a softmax with sinks is not trusted to be deterministic", "TE")
+CUDNN_FRONTEND_RULE("deterministic-dsink", REFUSE, BACKWARD,
+    f.deterministic && f.dsink,
+    "dSink differs from run to run in every release; leave it out, or do not ask for determinism", "measured")
 CUDNN_FRONTEND_RULE("deterministic-fp8", REFUSE, BACKWARD_8,
     f.deterministic && (f.below(90) || f.version < 91900),
     "deterministic FP8 training needs SM90 and cuDNN 9.19.0", "TE")

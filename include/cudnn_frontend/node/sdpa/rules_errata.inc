@@ -17,6 +17,12 @@ CUDNN_FRONTEND_RULE("half-tile", FULL_LENGTHS, BACKWARD_16,
 CUDNN_FRONTEND_RULE("single-query", FULL_LENGTHS, BACKWARD_16,
     f.arch() == 9 && f.sq == 1 && (f.version == 92501 || f.version == 92600),
     "one query with very negative Stats gives NaN in dK and dV", "FE#1072")
+CUDNN_FRONTEND_RULE("row-bias", FULL_BIAS, BACKWARD_16,
+    f.arch() == 9 && f.row_bias,
+    "a bias that is broadcast along the queries gives wrong gradients", "measured")
+CUDNN_FRONTEND_RULE("fp8-dropout-tile", NARROW_TILE, FORWARD_8,
+    f.arch() == 9 && f.dropout,
+    "with dropout, the kernel for tiles of 256 keys writes outside its shared memory", "measured")
 CUDNN_FRONTEND_RULE("token-totals", DENSE_WORKSPACE, BACKWARD_16,
     f.version < 90600 || f.d % 16 != 0 || f.dv % 16 != 0 || f.arch() == 8 || f.arch() == 12,
     "workspace sized by max_total_seq_len is mishandled", "FE")
@@ -67,12 +73,24 @@ CUDNN_FRONTEND_RULE("sm103-hang", WARN, FORWARD_16,
 CUDNN_FRONTEND_RULE("mxfp8-9.23", REFUSE, ALL_8,
     f.mx && (f.version == 92300 || f.version == 92301),
     "MXFP8 gives Inf and NaN; use cuDNN 9.23.2", "TE#3173")
+CUDNN_FRONTEND_RULE("mxfp8-decode", REFUSE, FORWARD_8,
+    f.mx && f.sq == 1,
+    "the heuristics crash on MXFP8 with one query, and no release is known to fix it", "measured")
 CUDNN_FRONTEND_RULE("fp8-bf16-9.24", REFUSE, FORWARD_8,
     f.version / 100 == 924 && f.sm >= 100 && f.bf16_out && f.sq > 1 && f.skv >= 4096 && !f.bounded() && !f.paged && !f.ragged && !f.dropout,
     "a BFLOAT16 O is written as HALF; use cuDNN 9.25.0", "FE#414")
-CUDNN_FRONTEND_RULE("strided-stats", REFUSE, ALL,
+CUDNN_FRONTEND_RULE("strided-stats", REFUSE, BACKWARD,
     f.strided_stats && f.version < 92600,
     "dense Stats must be packed in B,H,S order, since backward kernels ignore its strides; or use cuDNN 9.26.0", "FE#304, FE#1023")
+CUDNN_FRONTEND_RULE("broadcast-dbias", REFUSE, BACKWARD_16,
+    f.narrow_dbias && f.arch() == 9,
+    "on SM90, a dBias that is broadcast along the queries or the keys is written out of bounds, and no release is known to fix it; give it full sequence dims and sum it yourself", "measured, TE")
+CUDNN_FRONTEND_RULE("fp8-odd-queries", REFUSE, BACKWARD_8,
+    f.arch() == 9 && f.sq % 16 != 0,
+    "on SM90, dQ is wrong unless the query length is a multiple of 16, and no release is known to fix it; round it up and use the padding mask", "measured")
+CUDNN_FRONTEND_RULE("strided-stats-forward", REFUSE, FORWARD,
+    f.strided_stats && f.version < 91200,
+    "dense Stats must be packed in B,H,S order; or use cuDNN 9.12.0", "FE#304")
 CUDNN_FRONTEND_RULE("ragged-dsink", REFUSE, BACKWARD,
     f.ragged && f.dsink && f.version < 92600 && (f.fp8 || (f.dv != 0 && f.dv != 64 && f.dv != 128 && f.dv != 256)),
     "dSink of ragged tensors is wrong, except in 16 bits with a V head dim of 64, 128 or 256; use cuDNN 9.26.0", "TE#3249, FE#630")
@@ -85,6 +103,9 @@ CUDNN_FRONTEND_RULE("fp8-padded-window", REFUSE, FORWARD_8,
 CUDNN_FRONTEND_RULE("fp8-empty-sequence", WARN, FORWARD_8,
     f.arch() == 9 && f.padding,
     "on SM90, FP8 attention hangs if a sequence has queries but no keys", "FE#1069")
+CUDNN_FRONTEND_RULE("empty-keys", WARN, FORWARD_16,
+    f.arch() == 9 && f.padding && f.sq != 1 && !f.sink,
+    "on SM90, O is left unwritten for a sequence that has queries but no keys; zero O first if that can occur", "measured")
 CUDNN_FRONTEND_RULE("kv-cache-ada", AVOID, FORWARD,
     f.paged && (f.sm == 89 || f.sm == 120),
     "KV caching is not trusted on SM89 and SM120", "TE#1776")

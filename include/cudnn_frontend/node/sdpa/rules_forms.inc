@@ -27,8 +27,8 @@ CUDNN_FRONTEND_RULE("unified-dropout", NOT_UNIFIED, FORWARD,
     f.philox && f.usable < 92200,
     "dropout needs cuDNN 9.22.0", "FE")
 CUDNN_FRONTEND_RULE("unified-dropout-stats", NOT_UNIFIED, FORWARD,
-    f.philox && f.stats,
-    "it does not take dropout together with Stats", "FE")
+    f.philox && f.stats && f.usable < 92800,
+    "dropout together with Stats needs cuDNN 9.28.0", "FE")
 CUDNN_FRONTEND_RULE("unified-dropout-mask", NOT_UNIFIED, FORWARD,
     f.dropout_mask,
     "it does not take a dropout mask", "FE")
@@ -42,11 +42,14 @@ CUDNN_FRONTEND_RULE("unified-fp8", NOT_UNIFIED, FORWARD_8,
     f.usable < 92500,
     "FP8 needs cuDNN 9.25.0", "FE")
 CUDNN_FRONTEND_RULE("unified-fp8-hopper", NOT_UNIFIED, FORWARD_8,
-    f.arch() == 9,
-    "it has no FP8 engine for SM90", "FE")
+    f.arch() == 9 && f.cumulative,
+    "FP8 with cu_seq_len is not offered on SM90", "FE")
 CUDNN_FRONTEND_RULE("unified-dynamic", NOT_UNIFIED, FORWARD,
     f.dynamic_shapes,
     "it does not take dynamic shapes", "FE")
+CUDNN_FRONTEND_RULE("unified-integers", NOT_UNIFIED, FORWARD,
+    f.integer_score_mod,
+    "its score_mod cannot do arithmetic on integer tensors, such as the lengths", "measured")
 CUDNN_FRONTEND_RULE("unified-compute", NOT_UNIFIED, FORWARD,
     !f.float_compute,
     "it computes only in FLOAT", "FE")

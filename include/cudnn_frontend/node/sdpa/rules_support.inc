@@ -61,6 +61,9 @@ CUDNN_FRONTEND_RULE("window-version", REFUSE, ALL,
 CUDNN_FRONTEND_RULE("decode-bound", REFUSE, FORWARD_16,
     f.sq == 1 && f.right && f.version <= 90900,
     "a right bound with one query needs cuDNN 9.10.2", "FE")
+CUDNN_FRONTEND_RULE("decode-dropout", AVOID, FORWARD,
+    f.sq == 1 && f.dropout,
+    "dropout with one query is not trusted", "PT, measured")
 CUDNN_FRONTEND_RULE("block-mask", REFUSE, FORWARD,
     f.block_mask && f.sm > 0 && f.arch() != 10,
     "a block mask needs SM10x", "FE")
@@ -86,11 +89,20 @@ CUDNN_FRONTEND_RULE("dbias-version", REFUSE, BACKWARD_16,
     f.dbias && f.version < 90500 && (f.padding || f.sq % 64 != 0 || f.skv % 64 != 0),
     "dBias with padding, or with lengths that are no multiples of 64, needs cuDNN 9.5.0", "FE")
 CUDNN_FRONTEND_RULE("dbias-ragged", REFUSE, BACKWARD_16,
-    f.dbias && f.ragged && f.arch() == 10,
-    "on SM100 dBias takes no ragged tensors", "FE")
-CUDNN_FRONTEND_RULE("dbias-row", AVOID, BACKWARD_16,
-    f.dbias_row,
-    "dBias of dims [1,1,1,S_kv] is not trusted", "TE")
+    f.dbias && f.ragged && f.sm > 0 && f.arch() != 9,
+    "dBias with ragged tensors needs SM90", "FE, measured")
+CUDNN_FRONTEND_RULE("row-dbias", AVOID, BACKWARD_16,
+    f.narrow_dbias && f.arch() != 9,
+    "a dBias that is broadcast along the queries or the keys is not trusted", "TE")
+CUDNN_FRONTEND_RULE("column-bias", AVOID, BACKWARD_16,
+    (f.column_bias || (f.bias && f.skv == 1)) && f.arch() != 9,
+    "outside SM90, training needs a bias with more than one column", "measured")
+CUDNN_FRONTEND_RULE("ampere-score-mod", AVOID, BACKWARD_16,
+    f.score_mod && (f.arch() == 8 || f.arch() == 12),
+    "on SM8x and SM12x a score_mod_bprop cannot use gradients of activations, as soft-capping does", "measured")
+CUDNN_FRONTEND_RULE("dbias-head-dim", AVOID, BACKWARD_16,
+    f.dbias && f.arch() == 10 && f.widest() > 128,
+    "on SM100 dBias has no engine for head dims above 128", "measured")
 CUDNN_FRONTEND_RULE("blackwell-dropout-bias", AVOID, BACKWARD_16,
     f.sm >= 100 && f.dropout && f.bias,
     "on SM100 and later, training with both dropout and bias is not trusted", "TE")
@@ -120,6 +132,9 @@ CUDNN_FRONTEND_RULE("ragged-grouped", REFUSE, BACKWARD,
 CUDNN_FRONTEND_RULE("ragged-stats", REFUSE, BACKWARD_16,
     f.ragged_stats && (f.arch() == 8 || f.arch() == 12) && f.version >= 91801,
     "on SM8x and SM12x the backward pass needs dense Stats", "FE")
+CUDNN_FRONTEND_RULE("ragged-head-dims", AVOID, BACKWARD_16,
+    f.ragged && f.d != f.dv && (f.arch() == 8 || f.arch() == 12),
+    "on SM8x and SM12x, ragged training needs equal QK and V head dims", "measured")
 
 // FP8.
 CUDNN_FRONTEND_RULE("fp8-version", REFUSE, ALL_8,
@@ -156,8 +171,17 @@ CUDNN_FRONTEND_RULE("fp8-wide-output", REFUSE, ALL_8,
     f.wide_out && (f.below(100) || f.version < 91300),
     "16-bit results of FP8 attention need SM100 and cuDNN 9.13.0", "FE")
 CUDNN_FRONTEND_RULE("fp8-ragged", REFUSE, FORWARD_8,
-    f.ragged && f.arch() == 12,
-    "on SM12x FP8 takes no ragged tensors", "FE")
+    f.ragged && f.arch() == 12 && f.usable < 92500,
+    "on SM12x, FP8 with ragged tensors needs cuDNN 9.25.0", "FE")
+CUDNN_FRONTEND_RULE("fp8-sm120", AVOID, FORWARD_8,
+    f.arch() == 12 && (f.dropout || f.widest() > 128),
+    "on SM12x FP8 has no engine for dropout, or for head dims above 128", "measured")
+CUDNN_FRONTEND_RULE("fp8-paged-hopper", AVOID, FORWARD_8,
+    f.paged && f.arch() == 9 && f.version < 91900,
+    "on SM90, FP8 with paged caches is trusted from cuDNN 9.19.0", "measured")
+CUDNN_FRONTEND_RULE("fp8-decode", AVOID, FORWARD_8,
+    f.sq == 1 && (f.arch() != 10 || f.widest() > 128),
+    "FP8 with one query has an engine only on SM10x, for head dims up to 128", "measured")
 CUDNN_FRONTEND_RULE("fp8-ragged-backward", REFUSE, BACKWARD_8,
     f.ragged && f.arch() == 9,
     "on SM90 the FP8 backward pass takes no ragged tensors", "FE")
@@ -173,6 +197,12 @@ CUDNN_FRONTEND_RULE("fp8-sink-window", AVOID, ALL_8,
 CUDNN_FRONTEND_RULE("mxfp8", REFUSE, ALL_8,
     f.mx && (f.usable < 92100 || (f.sm > 0 && f.arch() != 10)),
     "MXFP8 needs SM10x and cuDNN 9.21.0", "FE")
+CUDNN_FRONTEND_RULE("mxfp8-e5m2", AVOID, BACKWARD_8,
+    f.mx && f.e5m2,
+    "the MXFP8 backward pass has no engine for FP8_E5M2", "measured")
+CUDNN_FRONTEND_RULE("mxfp8-short", AVOID, FORWARD_8,
+    f.mx && f.widest() > 128 && f.sq > 0 && f.sq < 128,
+    "MXFP8 with head dim 192 needs 128 queries or more", "measured")
 CUDNN_FRONTEND_RULE("mxfp8-ragged", AVOID, ALL_8,
     f.mx && f.ragged,
     "MXFP8 with ragged tensors is not trusted", "TE")

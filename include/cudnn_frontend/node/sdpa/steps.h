@@ -18,6 +18,8 @@ protected:
         lengths = {operand(In::SEQ_LEN_Q), operand(In::SEQ_LEN_KV), operand(In::CU_SEQ_LEN_Q),
                    operand(In::CU_SEQ_LEN_KV)};
         scale = options.scale ? make.f32(*options.scale) : in(In::Attn_scale);
+        // FP8 kernels take the first factor of the scores for the scale, and do not compile without it.
+        if (!scale && fp8 && !mx) scale = make.f32(1);
     }
 
     CUDNN_FRONTEND_OUTLINED ~AttentionSteps() = default;
@@ -67,7 +69,15 @@ protected:
     }
 
     CUDNN_FRONTEND_OUTLINED Tensor add_biases(Tensor x) {
-        if (in(In::Bias)) x = make.apply(Mode::ADD, x, in(In::Bias));
+        Tensor bias = in(In::Bias);
+        if (bias && applies(Effect::FULL_BIAS, known)) {
+            Dims dims = data(bias).dim;
+            Dims strides = data(bias).stride;
+            dims[2] = sq;
+            strides[2] = 0;
+            bias = expansion.redescribe(bias, dims, strides);
+        }
+        if (bias) x = make.apply(Mode::ADD, x, bias);
         if (!options.alibi) return x;
         std::string slopes;
         for (int64_t head = 0; head < hq; ++head) append_bytes(slopes, alibi_slope(head, hq));

@@ -92,7 +92,9 @@ struct AttentionQuery {
     bool sink = false;  ///< With its gradient in training.
     bool score_mod = false;
     bool block_mask = false;
-    bool max_logit = false;  ///< The Max output.
+    bool max_logit = false;        ///< The Max output.
+    bool bias_one_row = false;     ///< The bias is broadcast along the queries, as a key padding mask is.
+    bool bias_one_column = false;  ///< The bias is broadcast along the keys.
 };
 
 struct AttentionSupport {
@@ -119,6 +121,7 @@ inline AttentionFacts facts_of(AttentionQuery const& q, bool backward) {
     f.dv = q.head_dim_v ? q.head_dim_v : q.head_dim;
     f.backward = backward;
     f.fp8 = is_8_bit_float(q.dtype);
+    f.e5m2 = q.dtype == DataType_t::FP8_E5M2;
     f.mx = q.mxfp8;
     f.wide_out = f.fp8 && is_16_bit_float(q.output_dtype);
     f.bf16_out = f.fp8 && q.output_dtype == DataType_t::BFLOAT16;
@@ -134,6 +137,8 @@ inline AttentionFacts facts_of(AttentionQuery const& q, bool backward) {
     f.block_mask = q.block_mask;
     f.bias = q.bias || q.bias_grad;
     f.dbias = q.bias_grad && backward;
+    f.column_bias = f.bias && q.bias_one_column;
+    f.narrow_dbias = f.dbias && ((q.bias_one_row && f.sq != 1) || (q.bias_one_column && f.skv != 1));
     f.alibi = q.alibi;
     f.score_mod = q.score_mod;
     f.philox = f.dropout = q.dropout;

@@ -1,0 +1,97 @@
+#!/usr/bin/env python3
+"""Attention throughput beside NVIDIA's frontend and PyTorch, in one run. Needs a GPU and torch.
+
+Each contender lives in a process of its own. They take turns, round after round and in rotating order, so that all
+of them see the same clocks and temperature. A figure is the median over the rounds.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from workloads import WORKLOADS
+
+
+class Contender:
+    def __init__(self, name: str, kind: str, path: Path | None = None) -> None:
+        self.name = name
+        environment = os.environ | ({"PYTHONPATH": str(path.resolve())} if path else {})
+        command = [sys.executable, str(Path(__file__).with_name("attention_worker.py")), kind]
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+        )
+
+    def send(self, *request: object) -> None:
+        assert self.process.stdin
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+
+    def receive(self) -> Any:
+        assert self.process.stdout
+        line = self.process.stdout.readline()
+        if not line:
+            sys.exit(f"the process of {self.name} ended early")
+        return json.loads(line)
+
+    def ask(self, *request: object) -> Any:
+        self.send(*request)
+        return self.receive()
+
+
+def measure(contenders: list[Contender], workload: str, backward: bool, rounds: int) -> dict[str, list[float]]:
+    """The seconds of one call in each round, for those that can run the workload."""
+    for contender in contenders:
+        contender.send("prepare", workload, backward)
+    checksums = {contender: contender.receive() for contender in contenders}
+    able = [contender for contender in contenders if checksums[contender] is not None]
+    for contender in able:
+        if not abs(checksums[contender] / checksums[able[0]] - 1) < 0.01:
+            sys.exit(f"{workload}: {contender.name} and {able[0].name} compute different results")
+    times: dict[str, list[float]] = {contender.name: [] for contender in able}
+    for turn in range(rounds):
+        order = able[turn // 2 % len(able) :] + able[: turn // 2 % len(able)]
+        for contender in reversed(order) if turn % 2 else order:
+            times[contender.name].append(contender.ask("time"))
+    return times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--nvidia", type=Path, required=True, help="a folder made by pip install --target FOLDER nvidia-cudnn-frontend"
+    )
+    parser.add_argument("--rounds", type=int, default=16)
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; all by default")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"there is no workload {', '.join(sorted(unknown))}")
+    if not (arguments.nvidia / "cudnn").is_dir():
+        parser.error(f"{arguments.nvidia} holds no cudnn module")
+
+    contenders = [Contender("ours", "graph"), Contender("NVIDIA", "graph", arguments.nvidia)]
+    contenders += [Contender("PyTorch cuDNN", "CUDNN_ATTENTION"), Contender("PyTorch flash", "FLASH_ATTENTION")]
+    for contender in contenders:
+        print(f"{contender.name}: {contender.ask('describe')}")
+    print(f"\n| Workload | Pass | Unit | {' | '.join(contender.name for contender in contenders)} | ours / NVIDIA |")
+    print("| --- " * (len(contenders) + 4) + "|")
+    for name in arguments.workloads or WORKLOADS:
+        workload = WORKLOADS[name]
+        for backward in (False, True)[: 1 + workload.training]:
+            times = measure(contenders, name, backward, arguments.rounds)
+            work, unit = workload.work(backward)
+            rates = [f"{work / statistics.median(times[c.name]):.0f}" if c.name in times else "" for c in contenders]
+            ratio = statistics.median(theirs / ours for ours, theirs in zip(times["ours"], times["NVIDIA"]))
+            print(
+                f"| {name} | {'backward' if backward else 'forward'} | {unit} | {' | '.join(rates)} | {ratio:.3f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""The real cuDNN judges the lowering of each attention feature, with no GPU."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+import cudnn
+from support.attention_features import FEATURES
+from support.attention_sampler import ask
+from support.first_plans import first_plans
+from support.graphs import run_python
+from support.planning import PROFILES, plan_attention
+
+pytestmark = pytest.mark.per_version
+EVERY_PLAN = bool(os.environ.get("CUDNN_FRONTEND_TEST_THOROUGH"))
+ALWAYS_COMPILED = ("plain", "causal-gqa", "odd-sizes", "deterministic", "ragged-compact")
+
+
+def is_compiled(profile, name):
+    """A kernel takes seconds to compile, so by default each cuDNN version compiles its own share of them."""
+    if EVERY_PLAN or (profile == "h100" and name in ALWAYS_COMPILED):
+        return True
+    turn = list(FEATURES).index(name) + list(PROFILES).index(profile) + cudnn.backend_version() // 100
+    return turn % (3 if profile == "h100" else 13) == 0
+
+
+@pytest.mark.parametrize("name", FEATURES)
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_feature_builds_unless_the_query_says_why_not(profile, name):
+    case = FEATURES[name]
+    support = ask(cudnn, case, sm=PROFILES[profile])
+    for backward in (False, True)[: 1 + case.training]:
+        try:
+            graph = plan_attention(cudnn, case, profile, backward, is_compiled(profile, name)).graph
+        except cudnn.cudnnGraphNotSupportedError as error:
+            assert not support, error
+            assert any(reason.split(": ", 2)[-1] in str(error) for reason in support.reasons) or "no engine" in str(
+                error
+            )
+        else:
+            assert graph.get_plan_name_at_index(0).startswith("eng")
+
+
+def test_every_feature_is_supported_somewhere():
+    for name, case in FEATURES.items():
+        assert any(ask(cudnn, case, sm=sm, cudnn_version=(9, 29, 0)) for sm in PROFILES.values()), name
+
+
+def refused_on_purpose(key):
+    """NVIDIA's frontend builds these, and rules of ours refuse them."""
+    profile, name, _ = key.split()
+    rules = {reason.split(":")[0] for reason in ask(cudnn, FEATURES[name], sm=PROFILES[profile]).reasons}
+    return rules & {"deterministic-fp8", "deterministic-blackwell", "mxfp8", "unified-fp8-hopper"}
+
+
+def test_first_plans_and_workspaces_equal_those_of_nvidias_frontend():
+    folder = os.environ.get("CUDNN_FRONTEND_TEST_NVIDIA")
+    if not folder:
+        pytest.skip("CUDNN_FRONTEND_TEST_NVIDIA names no folder with NVIDIA's wheel")
+    # Workarounds that NVIDIA's frontend lacks change two plans: one adds lengths, the other avoids a faulty kernel.
+    compiled = [name for name in FEATURES if name != "half-tile"] if EVERY_PLAN else ["causal-gqa", "ragged-compact"]
+    path = os.pathsep.join([folder, str(Path(__file__).parent)])
+    theirs = json.loads(run_python("-m", "support.first_plans", *compiled, PYTHONPATH=path).splitlines()[-1])
+    assert theirs["file"].startswith(folder) and theirs["version"] == cudnn.backend_version()
+
+    ours = first_plans(compiled)
+    comparable = [key for key, plan in theirs["plans"].items() if plan and key != "h100 fp8-dropout forward"]
+    assert len(comparable) > 200
+    different = {key: (ours[key], theirs["plans"][key]) for key in comparable if ours[key] != theirs["plans"][key]}
+    assert {key: pair for key, pair in different.items() if pair[0] or not refused_on_purpose(key)} == {}

@@ -1,0 +1,110 @@
+"""Attention on a GPU, against the float64 reference."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+
+import cudnn
+from support import gpu
+from support.attention_case import AttentionGraph, Case
+from support.attention_features import FEATURES
+from support.attention_run import AttentionRun
+from support.attention_sampler import ask, sample
+from support.planning import new_graph, plan, plan_attention
+
+pytestmark = [pytest.mark.gpu, pytest.mark.per_version]
+RANDOM_CASES = 240
+
+
+@pytest.mark.parametrize("name", [name for name, case in FEATURES.items() if not (case.mx or case.block_mask)])
+def test_feature(name):
+    case = dataclasses.replace(FEATURES[name], seed=1)
+    try:
+        AttentionRun(case).check()
+    except cudnn.cudnnGraphNotSupportedError as error:
+        assert not ask(cudnn, case), error
+
+
+@pytest.mark.parametrize("position", range(RANDOM_CASES))
+def test_random_combination_that_the_query_accepts(position):
+    accepted = (case for case in map(sample, itertools.count(position, RANDOM_CASES)) if ask(cudnn, case))
+    AttentionRun(next(accepted)).check()
+
+
+@pytest.mark.parametrize("planted", ["o", "stats", "dq", "dk", "dv"])
+def test_the_comparison_notices_a_small_error(planted):
+    class Faulty(AttentionRun):
+        def launch(self, described):
+            results = super().launch(described)
+            return results | {name: results[name] * 1.05 for name in {planted} & set(results)}
+
+    with pytest.raises(AssertionError, match=f"'{planted}'"):
+        Faulty(Case(training=True)).check()
+
+
+@pytest.mark.parametrize("length", [64, 100, 640, 704])
+@pytest.mark.parametrize("bias", ["", "11ss"])
+def test_gradients_are_finite_at_scores_far_below_zero(length, bias):
+    case = Case(b=1, hq=1, hk=1, sq=length, skv=length, bias=bias, training=True)
+    noise = np.random.default_rng(0).standard_normal((2, 1, 1, length, case.d))
+    AttentionRun(case, q=1 + 0.05 * noise[0], k=-15 + 0.3 * noise[1]).check()
+
+
+def test_a_row_that_the_bias_hides_gives_zeros():
+    case = Case(bias="bhss", training=True)
+    bias = np.zeros(case.scores)
+    bias[:, :, 3] = -np.inf
+    run = AttentionRun(case, bias=bias)
+    run.check()
+    assert (run.values["o"][:, :, 3] == 0).all()
+
+
+@pytest.mark.parametrize("case", [Case(padding=True), Case(ragged="i32", right=0), Case(page=16, sq=1)], ids=str)
+def test_a_sequence_without_keys_gives_zeros_in_a_zeroed_output(case, monkeypatch):
+    run = AttentionRun(case)
+    run.lengths = {"q": np.full(2, case.sq), "kv": np.array([0, case.skv])}
+    monkeypatch.setattr(gpu, "POISON", 0)
+    run.check()
+
+
+def test_forward_honours_the_strides_of_stats():
+    run = AttentionRun(Case(stats=True))
+    expected = run.forward()["stats"]
+    described = AttentionGraph(cudnn, new_graph(cudnn, None), Case(stats=True, ragged_stats=True))
+    assert not described.specs["stats"].offsets and described.specs["stats"].stride[1] == 1
+    plan(cudnn, described.graph)
+    assert np.array_equal(run.launch(described)["stats"], expected)
+
+
+def repeats(case, runs):
+    """The outputs that differ between runs of the backward pass."""
+    run = AttentionRun(case)
+    run.forward()
+    described = plan_attention(cudnn, case, None, backward=True)
+    first = run.launch(described)
+    later = (run.launch(described) for _ in range(runs - 1))
+    return {name for result in later for name in first if not np.array_equal(first[name], result[name], equal_nan=True)}
+
+
+LARGE = Case(b=6, hq=8, hk=2, sq=512, skv=512, training=True, deterministic=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"right": 0}, {"ragged": "i32"}, {"bias": "11ss", "dbias": True}], ids=str)
+def test_the_deterministic_backward_repeats_bit_for_bit(options):
+    assert repeats(dataclasses.replace(LARGE, **options), 20) == set()
+
+
+def test_the_default_backward_does_not_repeat_at_that_size():
+    assert repeats(dataclasses.replace(LARGE, deterministic=False), 20) == {"dq"}
+
+
+def test_a_plan_built_for_the_profile_gives_the_same_values():
+    case = Case(sq=100, skv=100, hk=2, right=0, alibi=True)
+    run = AttentionRun(case)
+    described = plan_attention(cudnn, case, "h100")
+    blob = bytes(described.graph.serialize())
+    described.graph = cudnn.pygraph()
+    described.graph.deserialize(blob)
+    assert np.array_equal(run.launch(described)["o"], run.forward()["o"])

@@ -1,0 +1,96 @@
+"""Which cuDNN `import cudnn` finds. Each case is a new process, with a link to the real library in a new place."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import cudnn
+from support.graphs import run_python
+
+PACKAGE = str(Path(cudnn.__file__).parents[1])
+WHERE = """
+import ctypes, cudnn
+where = (ctypes.c_char_p * 4)()
+ctypes.CDLL(None).dladdr(ctypes.CDLL("libcudnn.so.9").cudnnGetVersion, where)
+print(where[0].decode(), cudnn.backend_version())
+"""
+
+
+def loaded_files():
+    return {
+        Path(line.split(maxsplit=5)[5])
+        for line in Path("/proc/self/maps").read_text().splitlines()
+        if "/libcudnn" in line
+    }
+
+
+def link_cudnn(folder):
+    folder.mkdir(parents=True)
+    source = next(path for path in loaded_files() if path.name.startswith("libcudnn.so")).parent
+    for library in source.glob("libcudnn*.so.9"):
+        (folder / library.name).symlink_to(library)
+    return f"{folder / 'libcudnn.so.9'} {cudnn.backend_version()}"
+
+
+def found(code=WHERE, *paths, **environment):
+    """-S keeps the interpreter's own site-packages, which may hold cuDNN, out of the search."""
+    variables = {"PYTHONPATH": os.pathsep.join([PACKAGE, *map(str, paths)]), "LD_LIBRARY_PATH": None} | environment
+    return run_python("-S", "-c", code, **variables).strip()
+
+
+@pytest.mark.per_version
+def test_one_cudnn_is_loaded_and_it_is_the_expected_one():
+    assert cudnn.backend_version() == int(os.environ.get("CUDNN_FRONTEND_TEST_VERSION", cudnn.backend_version()))
+    assert len({path.parent for path in loaded_files()}) == 1
+
+
+def test_a_wheel_anywhere_on_the_python_path_is_found(tmp_path):
+    expected = link_cudnn(tmp_path / "nvidia" / "cudnn" / "lib")
+    assert found(WHERE, tmp_path) == expected
+
+
+def test_the_library_path_comes_before_wheels(tmp_path):
+    link_cudnn(tmp_path / "nvidia" / "cudnn" / "lib")
+    expected = link_cudnn(tmp_path / "chosen")
+    assert found(WHERE, tmp_path, LD_LIBRARY_PATH=str(tmp_path / "chosen")) == expected
+
+
+def test_conda_is_searched(tmp_path):
+    expected = link_cudnn(tmp_path / "lib")
+    (tmp_path / "conda-meta").mkdir()
+    assert found(CONDA_PREFIX=str(tmp_path)) == expected
+
+
+def test_a_copy_that_is_already_loaded_is_reused(tmp_path):
+    link_cudnn(tmp_path / "first")
+    other = tmp_path / "nvidia" / "cudnn" / "lib"
+    link_cudnn(other)
+    (other / "libcudnn.so.9").unlink()
+    (other / "libcudnn.so.9").write_bytes((tmp_path / "first" / "libcudnn.so.9").read_bytes())
+    code = f"import ctypes; ctypes.CDLL({str(tmp_path / 'first' / 'libcudnn.so.9')!r}); import cudnn\n"
+    code += f"print(cudnn.backend_version(), {str(other)!r} in open('/proc/self/maps').read())"
+    assert found(code, tmp_path) == f"{cudnn.backend_version()} False"
+
+
+def test_with_no_cudnn_the_import_works_and_the_first_use_says_what_to_do():
+    code = """
+import ctypes, sys
+def absent(*arguments, **options): raise OSError("not found")
+ctypes.CDLL = absent
+import cudnn
+print("torch" in sys.modules, bool(cudnn.attention_support(sm=90, cudnn_version=(9, 19, 0))))
+try:
+    cudnn.backend_version()
+except RuntimeError as error:
+    print(error)
+"""
+    first, second = found(code).splitlines()
+    assert first == "False True"
+    assert "cuDNN 9 is not loaded" in second and "pip install" in second
+
+
+def test_the_version_is_that_of_the_headers():
+    header = (Path(__file__).resolve().parents[2] / "include" / "cudnn_frontend_version.h").read_text()
+    for part, number in zip(("MAJOR", "MINOR", "PATCH"), cudnn.__version__.split(".")):
+        assert f"#define CUDNN_FRONTEND_{part}_VERSION {number}\n" in header
