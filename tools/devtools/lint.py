@@ -15,8 +15,13 @@ from .store import Store
 LINTERS = ("ruff==0.17.8", "mypy==2.5.0")
 LOADED = "-DNV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING"
 SOURCE_FOLDERS = ("include", "python", "samples", "test", "benchmark", "tools")
-TYPED_FOLDERS = ("tools", "benchmark", "samples/python")
-TYPED_PATHS = ("python/cudnn", "setup.py", "tools/quickstart", "tools/test", "tools/lint")
+# Scripts in different folders may share a name, which one run of mypy would refuse.
+TYPED = (
+    ("python/cudnn", "setup.py"),
+    ("tools", "tools/quickstart", "tools/test", "tools/lint"),
+    ("benchmark",),
+    ("samples/python",),
+)
 
 
 def _files(*suffixes: str) -> list[Path]:
@@ -32,8 +37,8 @@ def _format(store: Store, runner: Runner, fix: bool) -> None:
 
 
 def _types(runner: Runner) -> None:
-    folders = [name for name in TYPED_FOLDERS if any((ROOT / name).rglob("*.py"))]
-    runner.run(Step("mypy", [sys.executable, "-m", "mypy", *TYPED_PATHS, *folders]))
+    for paths in TYPED:
+        runner.run(Step(f"mypy {paths[0]}", [sys.executable, "-m", "mypy", *paths]))
 
 
 def _tidy(store: Store, runner: Runner) -> None:
