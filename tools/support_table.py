@@ -39,7 +39,6 @@ REMEDIES = {
     "DENSE_WORKSPACE": "Ignores the totals",
     "FIXED_ENGINE": "Chooses that kernel itself",
     "FULL_BIAS": "Describes the bias with every row, at stride 0",
-    "NARROW_TILE": "Offers only the kernel for tiles of 128 keys",
 }
 SCOPES = {1: "16-bit forward", 2: "16-bit backward", 3: "16-bit", 4: "FP8 forward", 8: "FP8 backward", 12: "FP8"}
 SCOPES |= {5: "forward", 10: "backward", 15: "all"}

@@ -36,7 +36,7 @@ public:
     /// Asks for kernels that do not depend on the shapes. Needs cuDNN 9.4.
     Graph& set_dynamic_shape_enabled(bool value) { return change().dynamic_shapes = value, *this; }
 
-    /// Lets `execute` take other shapes than those of the build. Needs cuDNN 9.18.
+    /// Lets `execute` take other shapes than those of the build. Needs cuDNN 9.21.
     Graph& set_override_shape_enabled(bool value) { return change().override_shapes = value, *this; }
 
     // ---- Building, in order ----

@@ -39,7 +39,7 @@ struct GraphState {
             return {};
         }
         if (settings.dynamic_shapes) CHECK_CUDNN_FRONTEND_ERROR(versions().require(90400, {"a dynamic shape"}));
-        return settings.override_shapes ? versions().require(91800, {"overriding shapes"}) : error_t{};
+        return settings.override_shapes ? versions().require(92100, {"overriding shapes"}) : error_t{};
     }
 
     /// Validates again, since tensors are live handles that may have changed, and lowers.

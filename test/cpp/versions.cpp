@@ -95,9 +95,9 @@ TEST_CASE("a data type needs the version that introduced it", "[versions]") {
     check_gate(graph.build_operation_graph(), 92500, "BYTE_BOOLEAN");
 }
 
-TEST_CASE("shape overrides need 9.18", "[versions]") {
+TEST_CASE("shape overrides need 9.21", "[versions]") {
     Graph graph = matmul_graph().set_override_shape_enabled(true);
-    check_gate(graph.build_operation_graph(), 91800, "overriding shapes");
+    check_gate(graph.build_operation_graph(), 92100, "overriding shapes");
 }
 
 TEST_CASE("unified causal attention needs 9.21, and AUTO works everywhere", "[versions]") {

@@ -93,6 +93,8 @@ def test_a_faulty_tensor_is_named_by_validate(graph, change, error, message):
         (Case(bias="b11s", dbias=True), "dBias that is broadcast along the queries"),
         (Case(bias="bhs1", dbias=True), "dBias that is broadcast along the queries"),
         (Case(dtype="e4m3", d=128, sq=100), "multiple of 16"),
+        (Case(dtype="e4m3", d=128, dropout="philox"), "FP8 with dropout gives wrong values"),
+        (Case(sink=True, dropout="philox"), "dSink is wrong under dropout"),
         (Case(sq=1, skv=1), "more than one query"),
     ],
     ids=str,

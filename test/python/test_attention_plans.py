@@ -52,21 +52,21 @@ def refused_on_purpose(key):
     """NVIDIA's frontend builds these, and rules of ours refuse them."""
     profile, name, _ = key.split()
     rules = {reason.split(":")[0] for reason in ask(cudnn, FEATURES[name], sm=PROFILES[profile]).reasons}
-    return rules & {"deterministic-fp8", "deterministic-blackwell", "mxfp8", "unified-fp8-hopper"}
+    return rules & {"deterministic-fp8", "deterministic-blackwell", "fp8-dropout", "mxfp8", "unified-fp8-hopper"}
 
 
 def test_first_plans_and_workspaces_equal_those_of_nvidias_frontend():
     folder = os.environ.get("CUDNN_FRONTEND_TEST_NVIDIA")
     if not folder:
         pytest.skip("CUDNN_FRONTEND_TEST_NVIDIA names no folder with NVIDIA's wheel")
-    # Workarounds that NVIDIA's frontend lacks change two plans: one adds lengths, the other avoids a faulty kernel.
+    # A workaround that NVIDIA's frontend lacks adds lengths to the workspace of "half-tile".
     compiled = [name for name in FEATURES if name != "half-tile"] if EVERY_PLAN else ["causal-gqa", "ragged-compact"]
     path = os.pathsep.join([folder, str(Path(__file__).parent)])
     theirs = json.loads(run_python("-m", "support.first_plans", *compiled, PYTHONPATH=path).splitlines()[-1])
     assert theirs["file"].startswith(folder) and theirs["version"] == cudnn.backend_version()
 
     ours = first_plans(compiled)
-    comparable = [key for key, plan in theirs["plans"].items() if plan and key != "h100 fp8-dropout forward"]
+    comparable = [key for key, plan in theirs["plans"].items() if plan]
     assert len(comparable) > 200
     different = {key: (ours[key], theirs["plans"][key]) for key in comparable if ours[key] != theirs["plans"][key]}
     assert {key: pair for key, pair in different.items() if pair[0] or not refused_on_purpose(key)} == {}

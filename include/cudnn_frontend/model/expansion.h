@@ -15,16 +15,6 @@ struct EngineChoice {
         knobs.push_back(static_cast<int64_t>(knob));
         values.push_back(value);
     }
-
-    /// Whether each knob of `other` has the same value here.
-    bool includes(EngineChoice const& other) const {
-        size_t matches = 0;
-        for (size_t i = 0; i < knobs.size(); ++i) {
-            for (size_t j = 0; j < other.knobs.size(); ++j)
-                matches += knobs[i] == other.knobs[j] && values[i] == other.values[j];
-        }
-        return matches == other.knobs.size();
-    }
 };
 
 /// Where the memory of a real tensor that the user never sees comes from.
@@ -106,9 +96,8 @@ public:
     }
 
     Settings const& settings;
-    /// For graphs that only some configurations get right. With an engine it replaces the heuristics; with knobs
-    /// alone it narrows them.
-    EngineChoice required;
+    EngineChoice required;                 ///< Replaces the heuristics, where only one configuration is right.
+    char const* cublaslt_fault = nullptr;  ///< What the engines that call cuBLASLt get wrong in this graph.
 
 private:
     enum Use : size_t { READ_ONCE, READ_OFTEN, WRITTEN };

@@ -23,12 +23,10 @@ public:
         Descriptor graph = lowering.graph(primitives);
         // OPERATIONGRAPH_HANDLE, by number: the headers deprecate it, but without device properties it names the GPU.
         if (handle) graph.set(Gated(800, 0, ""), handle);
-        // Overrides came in 9.18 as part of dynamic shapes, and got their own flag in 9.21.
-        bool const own_flag = versions().has(92100);
-        if (settings.dynamic_shapes || (settings.override_shapes && !own_flag)) {
+        if (settings.dynamic_shapes) {
             graph.set(CUDNN_FRONTEND_SINCE(90400, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED), true);
         }
-        if (settings.override_shapes && own_flag) {
+        if (settings.override_shapes) {
             graph.set(CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATIONGRAPH_IS_OVERRIDE_SHAPE_ENABLED), true);
         }
         CHECK_CUDNN_FRONTEND_ERROR(graph.finalize().error());
@@ -39,6 +37,7 @@ public:
         device_ = settings.device ? settings.device->_descriptor() : Descriptor();
         sm_count_ = static_cast<int32_t>(settings.sm_count);
         required_ = expansion.required;
+        cublaslt_fault_ = expansion.cublaslt_fault;
         graph_ = graph;
         log_line({"lowered ", nodes.size(), " nodes to ", primitives.size(), " cuDNN operations"});
         return {};
@@ -66,8 +65,8 @@ public:
             }
             for (auto const& config : configs) {
                 CHECK_CUDNN_FRONTEND_ERROR(inspect(config, out));
-                if (out.back().choice.includes(required_)) continue;
-                append(reasons, {"\n", out.back().name(), " is known to be faulty for this graph"});
+                if (is_sound(out.back())) continue;
+                append(reasons, {"\n", out.back().name(), " ", cublaslt_fault_});
                 out.pop_back();
             }
         }
@@ -92,6 +91,10 @@ public:
         if (!knobs.empty()) config.set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs);
         if (!config.finalize().ok()) return within({"engine ", choice.engine}, config.error());
         CHECK_CUDNN_FRONTEND_ERROR(inspect(config, out));
+        if (!is_sound(out.back())) {
+            out.pop_back();
+            return fail(error_code_t::GRAPH_NOT_SUPPORTED, {"engine ", choice.engine, " ", cublaslt_fault_});
+        }
         // cuDNN also lists the knobs that were left alone, as -1.
         EngineChoice& stored = out.back().choice;
         EngineChoice const listed = std::exchange(stored, {choice.engine, {}, {}});
@@ -145,6 +148,11 @@ public:
 private:
     // cuDNN answers 0 when it is asked for the number of knob choices. No engine has a quarter of this.
     static constexpr int64_t MAX_KNOBS = 64;
+
+    bool is_sound(Candidate const& candidate) const {
+        return !cublaslt_fault_ ||
+               !contains(candidate.behavior_notes, static_cast<int64_t>(BehaviorNote_t::CUBLASLT_DEPENDENCY));
+    }
 
     Descriptor heuristic(HeurMode_t mode) const {
         Descriptor d(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "heuristic");
@@ -211,6 +219,7 @@ private:
     Descriptor device_;
     int32_t sm_count_ = -1;
     EngineChoice required_;
+    char const* cublaslt_fault_ = nullptr;
     std::shared_ptr<const Layout> layout_;
 };
 

@@ -52,7 +52,7 @@ FEATURES = {
     "fp8": Case(**FP8),
     "fp8-training": Case(training=True, **FP8, **CAUSAL),
     "fp8-gqa": Case(hk=2, training=True, padding=True, **FP8),
-    "fp8-dropout": Case(dropout="philox", training=True, **FP8),
+    "fp8-dropout": Case(dropout="philox", **FP8),
     "fp8-deterministic": Case(training=True, deterministic=True, **FP8),
     "fp8-unscaled": Case(dtype="e4m3", d=16, scale="none"),
     "fp8-e5m2": Case(dtype="e5m2", d=64, **CAUSAL),

@@ -178,13 +178,8 @@ public:
 
     bool expand(Expansion& expansion, Nodes& out) const override {
         AttentionProblem const p = problem();
-        AttentionFacts const facts = p.facts(expansion.settings);
-        if (applies(Effect::NARROW_TILE, facts)) {
-            // Both settings mean tiles of 128 keys: 9.23 split the one knob into several.
-            bool const split = facts.version >= 92300;
-            expansion.required.add(split ? KnobType_t::TILE_N : KnobType_t::KERNEL_CFG, split ? 2 : 7);
-        }
-        if (a._options.implementation != AttentionImplementation_t::COMPOSITE && can_be_unified(facts)) {
+        if (a._options.implementation != AttentionImplementation_t::COMPOSITE &&
+            can_be_unified(p.facts(expansion.settings))) {
             UnifiedForward(p, expansion, out).run();
         } else {
             CompositeForward(p, expansion, out).run();

@@ -20,9 +20,6 @@ CUDNN_FRONTEND_RULE("single-query", FULL_LENGTHS, BACKWARD_16,
 CUDNN_FRONTEND_RULE("row-bias", FULL_BIAS, BACKWARD_16,
     f.arch() == 9 && f.row_bias,
     "a bias that is broadcast along the queries gives wrong gradients", "measured")
-CUDNN_FRONTEND_RULE("fp8-dropout-tile", NARROW_TILE, FORWARD_8,
-    f.arch() == 9 && f.dropout,
-    "with dropout, the kernel for tiles of 256 keys writes outside its shared memory", "measured")
 CUDNN_FRONTEND_RULE("token-totals", DENSE_WORKSPACE, BACKWARD_16,
     f.version < 90600 || f.d % 16 != 0 || f.dv % 16 != 0 || f.arch() == 8 || f.arch() == 12,
     "workspace sized by max_total_seq_len is mishandled", "FE")
@@ -88,6 +85,18 @@ CUDNN_FRONTEND_RULE("broadcast-dbias", REFUSE, BACKWARD_16,
 CUDNN_FRONTEND_RULE("fp8-odd-queries", REFUSE, BACKWARD_8,
     f.arch() == 9 && f.sq % 16 != 0,
     "on SM90, dQ is wrong unless the query length is a multiple of 16, and no release is known to fix it; round it up and use the padding mask", "measured")
+CUDNN_FRONTEND_RULE("decode-ragged-stats", REFUSE, FORWARD_16,
+    f.arch() == 9 && f.sq == 1 && f.grouped() && f.ragged_stats && f.version < 92000,
+    "with one query and grouped heads, ragged Stats is left partly unwritten; use dense Stats, or cuDNN 9.27.0", "measured")
+CUDNN_FRONTEND_RULE("decode-ragged-stats-later", AVOID, FORWARD_16,
+    f.sq == 1 && f.grouped() && f.ragged_stats && f.version < 92700,
+    "ragged Stats with one query and grouped heads is trusted from cuDNN 9.27.0", "measured")
+CUDNN_FRONTEND_RULE("dropout-dsink", REFUSE, BACKWARD,
+    f.arch() == 9 && f.dsink && f.philox && f.dropout,
+    "on SM90, dSink is wrong under dropout by a probability, and no release is known to fix it; give a dropout mask instead", "measured")
+CUDNN_FRONTEND_RULE("fp8-dropout", REFUSE, ALL_8,
+    f.arch() == 9 && f.dropout,
+    "on SM90, FP8 with dropout gives wrong values or an illegal access, and no release is known to fix it", "measured")
 CUDNN_FRONTEND_RULE("strided-stats-forward", REFUSE, FORWARD,
     f.strided_stats && f.version < 91200,
     "dense Stats must be packed in B,H,S order; or use cuDNN 9.12.0", "FE#304")
@@ -103,6 +112,12 @@ CUDNN_FRONTEND_RULE("fp8-padded-window", REFUSE, FORWARD_8,
 CUDNN_FRONTEND_RULE("fp8-empty-sequence", WARN, FORWARD_8,
     f.arch() == 9 && f.padding,
     "on SM90, FP8 attention hangs if a sequence has queries but no keys", "FE#1069")
+CUDNN_FRONTEND_RULE("fp8-ragged-empty", WARN, FORWARD_8,
+    f.arch() == 9 && f.ragged && f.version < 92700,
+    "on SM90, an empty sequence in a ragged FP8 batch stops the kernel with an illegal instruction; use cuDNN 9.27.0", "measured")
+CUDNN_FRONTEND_RULE("fp8-ragged-hopper", AVOID, FORWARD_8,
+    f.arch() == 9 && f.ragged && f.version < 92700,
+    "on SM90, ragged FP8 is trusted from cuDNN 9.27.0, since an empty sequence crashes it before", "measured")
 CUDNN_FRONTEND_RULE("empty-keys", WARN, FORWARD_16,
     f.arch() == 9 && f.padding && f.sq != 1 && !f.sink,
     "on SM90, O is left unwritten for a sequence that has queries but no keys; zero O first if that can occur", "measured")
