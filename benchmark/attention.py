@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument(
         "--nvidia", type=Path, required=True, help="a folder made by pip install --target FOLDER nvidia-cudnn-frontend"
     )
-    parser.add_argument("--rounds", type=int, default=16)
+    parser.add_argument("--rounds", type=int, default=48)
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; all by default")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):

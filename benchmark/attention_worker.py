@@ -15,7 +15,7 @@ import cudnn
 
 Run = Callable[[], Any]  # Returns O, or dQ.
 SCALE = HEAD_DIM**-0.5
-ROUND_SECONDS = 0.02
+ROUND_SECONDS = 0.01
 
 
 def inputs(workload: Workload) -> list[Any]:

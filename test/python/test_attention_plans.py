@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import cudnn
+from support import gpu
 from support.attention_features import FEATURES
 from support.attention_sampler import ask
 from support.first_plans import first_plans
@@ -14,16 +15,7 @@ from support.graphs import run_python
 from support.planning import PROFILES, plan_attention
 
 pytestmark = pytest.mark.per_version
-EVERY_PLAN = bool(os.environ.get("CUDNN_FRONTEND_TEST_THOROUGH"))
-ALWAYS_COMPILED = ("plain", "causal-gqa", "odd-sizes", "deterministic", "ragged-compact")
-
-
-def is_compiled(profile, name):
-    """A kernel takes seconds to compile, so by default each cuDNN version compiles its own share of them."""
-    if EVERY_PLAN or (profile == "h100" and name in ALWAYS_COMPILED):
-        return True
-    turn = list(FEATURES).index(name) + list(PROFILES).index(profile) + cudnn.backend_version() // 100
-    return turn % (3 if profile == "h100" else 13) == 0
+THOROUGH = bool(os.environ.get("CUDNN_FRONTEND_TEST_THOROUGH"))
 
 
 @pytest.mark.parametrize("name", FEATURES)
@@ -31,9 +23,11 @@ def is_compiled(profile, name):
 def test_a_feature_builds_unless_the_query_says_why_not(profile, name):
     case = FEATURES[name]
     support = ask(cudnn, case, sm=PROFILES[profile])
+    # With a GPU present cuDNN also loads the kernel, which fails for another architecture.
+    compiles = profile == "h100" or not gpu.available()
     for backward in (False, True)[: 1 + case.training]:
         try:
-            graph = plan_attention(cudnn, case, profile, backward, is_compiled(profile, name)).graph
+            graph = plan_attention(cudnn, case, profile, backward, compiles).graph
         except cudnn.cudnnGraphNotSupportedError as error:
             assert not support, error
             assert any(reason.split(": ", 2)[-1] in str(error) for reason in support.reasons) or "no engine" in str(
@@ -60,7 +54,7 @@ def test_first_plans_and_workspaces_equal_those_of_nvidias_frontend():
     if not folder:
         pytest.skip("CUDNN_FRONTEND_TEST_NVIDIA names no folder with NVIDIA's wheel")
     # A workaround that NVIDIA's frontend lacks adds lengths to the workspace of "half-tile".
-    compiled = [name for name in FEATURES if name != "half-tile"] if EVERY_PLAN else ["causal-gqa", "ragged-compact"]
+    compiled = [name for name in FEATURES if name != "half-tile"] if THOROUGH else ["causal-gqa", "ragged-compact"]
     path = os.pathsep.join([folder, str(Path(__file__).parent)])
     theirs = json.loads(run_python("-m", "support.first_plans", *compiled, PYTHONPATH=path).splitlines()[-1])
     assert theirs["file"].startswith(folder) and theirs["version"] == cudnn.backend_version()

@@ -10,6 +10,7 @@ import pytest
 
 import cudnn
 from support.attention_sampler import ask, sample
+from support.graphs import run_python
 from support.planning import PROFILES, plan_attention
 
 F16, FP8 = cudnn.data_type.BFLOAT16, cudnn.data_type.FP8_E4M3
@@ -131,6 +132,14 @@ def test_cudnn_has_an_engine_for_all_that_the_query_accepts(profile):
     assert misses == []
     assert outcomes["refused", "does not build"] > 0
     assert outcomes["accepted", "builds"] > 100 or not cudnn.attention_support(sm=PROFILES[profile])
+
+
+def test_a_fault_that_depends_on_the_values_is_logged():
+    code = "import cudnn; from support.attention_case import Case; from support.planning import plan_attention\n"
+    code += "plan_attention(cudnn, Case(padding=True), compile_kernels=False)"
+    paths = os.pathsep.join([str(Path(cudnn.__file__).parents[1]), str(Path(__file__).parent)])
+    log = run_python("-c", code, PYTHONPATH=paths, CUDNN_FRONTEND_LOG_INFO="1", CUDNN_FRONTEND_LOG_FILE="stdout")
+    assert "WARNING: sdpa 'layer': on SM90, O is left unwritten" in log
 
 
 def test_rules_have_distinct_ids():

@@ -69,6 +69,14 @@ def test_a_sequence_without_keys_gives_zeros_in_a_zeroed_output(case, monkeypatc
     run.check()
 
 
+@pytest.mark.parametrize("kv_heads", [4, 2])
+def test_a_sequence_without_queries_gives_zeros_in_zeroed_gradients(kv_heads, monkeypatch):
+    run = AttentionRun(Case(padding=True, hk=kv_heads, training=True))
+    run.lengths["q"][0] = 0
+    monkeypatch.setattr(gpu, "POISON", 0)
+    run.check()
+
+
 def test_forward_honours_the_strides_of_stats():
     run = AttentionRun(Case(stats=True))
     expected = run.forward()["stats"]

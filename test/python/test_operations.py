@@ -98,12 +98,13 @@ def test_a_pointwise_mode_builds(graph, name):
     assert (result.get_dim(), result.get_stride()) == (list(SHAPE), [2048, 64, 1])
 
 
+@pytest.mark.per_version
 @pytest.mark.parametrize(("name", "offered"), [("relu", True), ("leaky_relu", False), ("clipped_relu", False)])
 def test_cublaslt_is_not_offered_for_a_relu_that_it_would_get_wrong(graph, name, offered):
     pointwise(graph, name)
     count = plan(cudnn, graph, compile_kernels=False).get_execution_plan_count()
-    notes = {note for index in range(count) for note in graph.get_behavior_notes_for_plan_at_index(index)}
-    assert (cudnn.behavior_note.CUBLASLT_DEPENDENCY in notes) == (offered and cudnn.backend_version() >= 91500)
+    notes = [graph.get_behavior_notes_for_plan_at_index(index) for index in range(count)]
+    assert any(cudnn.behavior_note.RUNTIME_COMPILATION not in of_plan for of_plan in notes) == offered
 
 
 @pytest.mark.gpu

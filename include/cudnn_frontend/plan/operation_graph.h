@@ -150,8 +150,13 @@ private:
     static constexpr int64_t MAX_KNOBS = 64;
 
     bool is_sound(Candidate const& candidate) const {
-        return !cublaslt_fault_ ||
-               !contains(candidate.behavior_notes, static_cast<int64_t>(BehaviorNote_t::CUBLASLT_DEPENDENCY));
+        if (!cublaslt_fault_) return true;
+        auto const has = [&](BehaviorNote_t note) {
+            return contains(candidate.behavior_notes, static_cast<int64_t>(note));
+        };
+        // Before 9.15 no note marks those engines, so only kernels that are compiled for the graph are trusted.
+        return versions().running < 91500 ? has(BehaviorNote_t::RUNTIME_COMPILATION)
+                                          : !has(BehaviorNote_t::CUBLASLT_DEPENDENCY);
     }
 
     Descriptor heuristic(HeurMode_t mode) const {

@@ -85,6 +85,12 @@ CUDNN_FRONTEND_RULE("broadcast-dbias", REFUSE, BACKWARD_16,
 CUDNN_FRONTEND_RULE("fp8-odd-queries", REFUSE, BACKWARD_8,
     f.arch() == 9 && f.sq % 16 != 0,
     "on SM90, dQ is wrong unless the query length is a multiple of 16, and no release is known to fix it; round it up and use the padding mask", "measured")
+CUDNN_FRONTEND_RULE("ragged-wide", REFUSE, BACKWARD_16,
+    f.arch() == 9 && f.ragged && f.widest() > 128 && !f.dims(192, 128) && f.version < 91500,
+    "ragged tensors with a head dim above 128, other than 192 with 128, give wrong gradients; use cuDNN 9.19.0", "measured")
+CUDNN_FRONTEND_RULE("ragged-wide-later", AVOID, BACKWARD_16,
+    f.arch() == 9 && f.ragged && f.widest() > 128 && !f.dims(192, 128) && f.version < 91900,
+    "ragged training with a head dim above 128, other than 192 with 128, is trusted from cuDNN 9.19.0", "measured")
 CUDNN_FRONTEND_RULE("decode-ragged-stats", REFUSE, FORWARD_16,
     f.arch() == 9 && f.sq == 1 && f.grouped() && f.ragged_stats && f.version < 92000,
     "with one query and grouped heads, ragged Stats is left partly unwritten; use dense Stats, or cuDNN 9.27.0", "measured")
@@ -121,6 +127,9 @@ CUDNN_FRONTEND_RULE("fp8-ragged-hopper", AVOID, FORWARD_8,
 CUDNN_FRONTEND_RULE("empty-keys", WARN, FORWARD_16,
     f.arch() == 9 && f.padding && f.sq != 1 && !f.sink,
     "on SM90, O is left unwritten for a sequence that has queries but no keys; zero O first if that can occur", "measured")
+CUDNN_FRONTEND_RULE("empty-queries", WARN, BACKWARD_16,
+    f.arch() == 9 && f.padding && f.version < 91900,
+    "on SM90, dK and dV are left unwritten for a sequence that has keys but no queries; zero them and the workspace first, or use cuDNN 9.19.0", "measured")
 CUDNN_FRONTEND_RULE("kv-cache-ada", AVOID, FORWARD,
     f.paged && (f.sm == 89 || f.sm == 120),
     "KV caching is not trusted on SM89 and SM120", "TE#1776")
