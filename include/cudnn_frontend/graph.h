@@ -252,6 +252,21 @@ public:
                               {uids, shapes, strides});
     }
 
+    /// Fills an empty CUDA graph with the selected plan. `pointers` maps uids or tensors, as for `execute`; scalars are
+    /// copied now. This graph must outlive the CUDA graph.
+    template <class Map = detail::UidMap>
+    error_t populate_cuda_graph(cudnnHandle_t handle, Map const& pointers, void* workspace,
+                                cudaGraph_t cuda_graph) const {
+        return _state.write_cuda_graph(handle, pointers, workspace, cuda_graph, false);
+    }
+
+    /// Puts other pointers into a CUDA graph that `populate_cuda_graph` filled.
+    template <class Map = detail::UidMap>
+    error_t update_cuda_graph(cudnnHandle_t handle, Map const& pointers, void* workspace,
+                              cudaGraph_t cuda_graph) const {
+        return _state.write_cuda_graph(handle, pointers, workspace, cuda_graph, true);
+    }
+
     /// The uids of the tensors that the user supplies, ascending. Empty before `build_operation_graph`.
     std::vector<int64_t> get_variant_pack_uids_sorted() const {
         Dims uids;

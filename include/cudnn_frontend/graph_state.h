@@ -151,6 +151,21 @@ struct GraphState {
     }
 
     template <class Given>
+    error_t write_cuda_graph(cudnnHandle_t handle, Given const& given, void* workspace, cudaGraph_t graph,
+                             bool update) const {
+        return with_arguments({}, given, [&](Launch const& launch, void* const* arguments) {
+            if (!launch.plan()) return error_t{};
+            CHECK_CUDNN_FRONTEND_ERROR(versions().require(90500, {"filling a CUDA graph"}));
+            Candidate const& plan = plans.at(plans.selected);
+            constexpr auto NOTE = BehaviorNote_t::SUPPORTS_CUDA_GRAPH_NATIVE_API;
+            CUDNN_FRONTEND_REQUIRE(contains(plan.behavior_notes, static_cast<int64_t>(NOTE)), GRAPH_NOT_SUPPORTED,
+                                   "plan ", plan.name(), " cannot fill a CUDA graph; select the behavior note ", NOTE,
+                                   " before building, or capture execute on a stream");
+            return launch.write_cuda_graph(handle, arguments, workspace, graph, update);
+        });
+    }
+
+    template <class Given>
     error_t autotune(cudnnHandle_t handle, Given const& given, void* workspace) {
         return with_arguments({}, given, [&](Launch const& launch, void* const* arguments) {
             if (!launch.plan()) return error_t{};

@@ -138,6 +138,16 @@ void execute(PyGraph const& self, py::handle buffers, py::handle workspace, Inde
     check(result);
 }
 
+auto cuda_graph_writer(bool update) {
+    return
+        [update](PyGraph const& self, py::handle handle, py::handle buffers, py::handle workspace, py::handle graph) {
+            Addresses addresses(self, {}, buffers);
+            void* const scratch = addresses.workspace(workspace, addresses.workspace_bytes());
+            check(self->_state.write_cuda_graph(self.choose_handle(handle), addresses.sorted(), scratch,
+                                                static_cast<cudaGraph_t>(to_address(graph)), update));
+        };
+}
+
 int64_t workspace_size(PyGraph const& self, Index index, py::handle handle, fe::detail::Overrides const& overrides) {
     int64_t bytes = 0;
     cudnnHandle_t chosen = overrides.empty() ? nullptr : self.choose_handle(handle);
@@ -154,6 +164,10 @@ void bind_execution(GraphClass& graph) {
     auto const shapes_arg = "override_shapes"_a = none;
     auto const strides_arg = "override_strides"_a = none;
     graph
+        .def("populate_cuda_graph", cuda_graph_writer(false), "handle"_a, "var_pack"_a, "workspace"_a, "cuda_graph"_a,
+             "Fills an empty CUDA graph, given as an int, with the selected plan.")
+        .def("update_cuda_graph", cuda_graph_writer(true), "handle"_a, "var_pack"_a, "workspace"_a, "cuda_graph"_a,
+             "Puts other buffers into a CUDA graph that populate_cuda_graph filled.")
         .def(
             "execute",
             [](PyGraph const& self, py::handle buffers, py::handle workspace, py::handle handle, Uids const& uids,

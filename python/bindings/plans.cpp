@@ -105,6 +105,7 @@ void bind_plans(py::module_& module, GraphClass& graph) {
         .def("deselect_shared_mem_greater_than", filter(&Graph::deselect_shared_mem_greater_than), "shared_memory"_a)
         .def("deselect_engines", filter(&Graph::deselect_engines), "engine_names"_a)
 
+        .def("_has_plan", [](PyGraph const& self) { return self->_state.plans.launch({}) != nullptr; })
         .def("get_execution_plan_count", [](PyGraph const& self) { return self->get_execution_plan_count(); })
         .def("get_plan_name", query<std::string>(&Graph::get_plan_name))
         .def("get_plan_name_at_index", query<std::string, int64_t>(&Graph::get_plan_name_at_index), "index"_a)

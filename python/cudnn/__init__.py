@@ -35,6 +35,7 @@ from ._compiled_module import (
 from ._devices import device_profile
 from ._pygraph import pygraph
 from ._support import AttentionSupport, attention_support
+from ._wrappers import graph, graph_cache, jit
 
 __all__ = [
     "FRONTEND_KNOB_TYPE_BASE",
@@ -56,8 +57,11 @@ __all__ = [
     "diagonal_alignment",
     "get_last_error_string",
     "get_stream",
+    "graph",
+    "graph_cache",
     "heur_mode",
     "is_frontend_knob_type",
+    "jit",
     "knob",
     "knob_type",
     "numerical_note",

@@ -165,6 +165,29 @@ TEST_CASE("a captured execute runs only when it is replayed", "[gpu]") {
     REQUIRE_CUDA(cudaGraphExecDestroy(replay));
 }
 
+TEST_CASE("a CUDA graph is filled, and then given another output", "[gpu]") {
+    Gpu gpu;
+    Axpy a(typed_graph());
+    a.graph.select_behavior_notes({fe::BehaviorNote_t::SUPPORTS_CUDA_GRAPH_NATIVE_API});
+    REQUIRE_OK(build(a.graph, gpu.handle));
+    void* const workspace = gpu.allocate(a.graph.get_workspace_size());
+    UidMap elsewhere = gpu.pointers();
+    elsewhere[20] = gpu.allocate(Axpy::COUNT * sizeof(float));
+
+    cudaGraph_t graph = nullptr;
+    REQUIRE_CUDA(cudaGraphCreate(&graph, 0));
+    CHECK_ERROR(a.graph.update_cuda_graph(gpu.handle, elsewhere, workspace, graph), INVALID_VALUE, "0 nodes");
+    REQUIRE_OK(a.graph.populate_cuda_graph(gpu.handle, elsewhere, workspace, graph));
+    CHECK_ERROR(a.graph.populate_cuda_graph(gpu.handle, elsewhere, workspace, graph), INVALID_VALUE, "must be empty");
+    REQUIRE_OK(a.graph.update_cuda_graph(gpu.handle, gpu.pointers(), workspace, graph));
+    cudaGraphExec_t replay = nullptr;
+    REQUIRE_CUDA(cudaGraphInstantiateWithFlags(&replay, graph, 0));
+    REQUIRE_CUDA(cudaGraphLaunch(replay, gpu.stream));
+    gpu.check_y(3);
+    REQUIRE_CUDA(cudaGraphExecDestroy(replay));
+    REQUIRE_CUDA(cudaGraphDestroy(graph));
+}
+
 TEST_CASE("autotune keeps the built plans and selects the first", "[gpu]") {
     Gpu gpu;
     Axpy a(typed_graph());

@@ -41,6 +41,8 @@ TEST_CASE("every step of a zero-element graph succeeds with no handle and no poi
     REQUIRE_OK(graph.autotune(nullptr, UidMap{}, nullptr));
     REQUIRE_OK(graph.autotune(nullptr, TensorMap{}, nullptr));
     REQUIRE_OK(graph.warmup(nullptr));
+    REQUIRE_OK(graph.populate_cuda_graph(nullptr, UidMap{}, nullptr, nullptr));
+    REQUIRE_OK(graph.update_cuda_graph(nullptr, TensorMap{}, nullptr, nullptr));
 
     Bytes blob;
     CHECK_ERROR(graph.serialize(blob), GRAPH_NOT_SUPPORTED, "zero-element", "no plan");

@@ -153,6 +153,24 @@ def test_arguments_of_the_wrong_type_are_named(graph):
         graph.sdpa(q, k, v, is_inference=True, score_mod=3)
 
 
+@pytest.mark.per_version
+def test_stats_in_base_2_need_9_27(graph):
+    for result in graph.sdpa(*qkv(graph), generate_stats=True, stats_use_log2=True):
+        result.set_output(True)
+    if min(cudnn.backend_version(), cudnn._compiled_module._compiled_cudnn_version()) >= 92700:
+        assert plan(cudnn, graph).get_plan_name().startswith("eng")
+    else:
+        with pytest.raises(NotSupported, match=r"base 2 needs cuDNN 9\.27"):
+            graph.validate()
+
+
+@pytest.mark.per_version
+def test_unfuse_fma_is_taken_on_blackwell():
+    graph = new_graph(cudnn, "sm100")
+    graph.sdpa(*qkv(graph), generate_stats=False, unfuse_fma=True)[0].set_output(True)
+    assert plan(cudnn, graph, compile_kernels=False).get_execution_plan_count() > 0
+
+
 def test_flags_and_aliases_reach_the_node(graph):
     options = {"use_causal_mask": None, "use_causal_mask_bottom_right": True, "sliding_window_length": 7}
     o, stats = graph.scaled_dot_product_flash_attention(*qkv(graph), True, 1, name="a", **options)

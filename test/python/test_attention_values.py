@@ -77,6 +77,17 @@ def test_a_sequence_without_queries_gives_zeros_in_zeroed_gradients(kv_heads, mo
     run.check()
 
 
+def test_dynamic_shapes_give_the_same_values():
+    run = AttentionRun(Case(sq=200, skv=200, right=0))
+    described = AttentionGraph(cudnn, new_graph(cudnn, None, is_dynamic_shape_enabled=True), run.case)
+    if cudnn.backend_version() < 91800:
+        with pytest.raises(cudnn.cudnnGraphNotSupportedError, match="dynamic shape"):
+            plan(cudnn, described.graph)
+        return
+    plan(cudnn, described.graph)
+    np.testing.assert_allclose(run.launch(described)["o"], run.forward()["o"], rtol=2**-7, atol=2**-8)
+
+
 def test_forward_honours_the_strides_of_stats():
     run = AttentionRun(Case(stats=True))
     expected = run.forward()["stats"]

@@ -1,6 +1,7 @@
 """Running graphs on a GPU: buffers of other libraries, streams, threads, tuning and capture."""
 
 import ctypes
+import dataclasses
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
@@ -10,8 +11,10 @@ import pytest
 
 import cudnn
 from support import gpu
+from support.attention_case import Case
+from support.attention_run import AttentionRun
 from support.graphs import qkv, run_python
-from support.planning import new_graph, plan
+from support.planning import new_graph, plan, plan_attention
 
 pytestmark = [pytest.mark.gpu, pytest.mark.per_version]
 
@@ -97,6 +100,29 @@ def test_work_can_be_captured_and_a_warmup_leaves_the_capture_intact(product, ha
         gpu.call("cudaGraphLaunch", gpu.create("cudaGraphInstantiate", captured, ctypes.c_ulonglong(0)), stream)
 
     product.check(replay)
+
+
+def test_a_cuda_graph_is_filled_and_then_updated(handle):
+    """ALiBi has constants in the workspace, and K is described transposed."""
+    case = Case(alibi=True, right=0, implementation="COMPOSITE")
+    described = plan_attention(cudnn, case, None)
+    graph, cuda_graph = described.graph, gpu.create("cudaGraphCreate", 0)
+    runs = [AttentionRun(dataclasses.replace(case, seed=seed)) for seed in (1, 2)]
+    expected = [run.launch(described)["o"] for run in runs]
+    with pytest.raises(RuntimeError, match="with 0 nodes, is not one that populate_cuda_graph filled"):
+        runs[0].launch(described, lambda *call: graph.update_cuda_graph(handle, *call, cuda_graph))
+
+    spacers = []
+    for run, write, want in zip(runs, (graph.populate_cuda_graph, graph.update_cuda_graph), expected):
+
+        def replay(buffers, workspace, write=write):
+            write(handle, buffers, workspace, cuda_graph)
+            gpu.call("cudaGraphLaunch", gpu.create("cudaGraphInstantiate", cuda_graph, ctypes.c_ulonglong(0)), 0)
+
+        spacers.append(gpu.Buffer(2**19))  # So that this launch gets other addresses than the last.
+        assert np.array_equal(run.launch(described, replay)["o"], want)
+    with pytest.raises(RuntimeError, match="must be empty, but it has 2 nodes"):
+        runs[0].launch(described, lambda *call: graph.populate_cuda_graph(handle, *call, cuda_graph))
 
 
 def test_threads_share_one_graph(product):

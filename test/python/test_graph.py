@@ -218,6 +218,8 @@ def test_a_zero_element_graph_does_nothing_and_needs_no_gpu():
     assert graph.is_zero_element_graph() and graph.get_workspace_size() == 0
     for step in (lambda: graph.execute({}, None), lambda: graph.autotune({}), graph.warmup):
         step()
+    graph.populate_cuda_graph(None, {}, None, 0)
+    graph.update_cuda_graph(None, {}, None, 0)
     with pytest.raises(NotSupported, match="zero-element"):
         graph.serialize()
     with pytest.raises(NotSupported, match="zero-element"):

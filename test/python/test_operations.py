@@ -98,12 +98,13 @@ def test_a_pointwise_mode_builds(graph, name):
     assert (result.get_dim(), result.get_stride()) == (list(SHAPE), [2048, 64, 1])
 
 
-@pytest.mark.per_version
+@pytest.mark.gpu
 @pytest.mark.parametrize(("name", "offered"), [("relu", True), ("leaky_relu", False), ("clipped_relu", False)])
-def test_cublaslt_is_not_offered_for_a_relu_that_it_would_get_wrong(graph, name, offered):
-    pointwise(graph, name)
-    count = plan(cudnn, graph, compile_kernels=False).get_execution_plan_count()
-    notes = [graph.get_behavior_notes_for_plan_at_index(index) for index in range(count)]
+def test_cublaslt_is_not_offered_for_a_relu_that_it_would_get_wrong(gpu_graph, name, offered):
+    """cuDNN offers that engine only with a real GPU."""
+    pointwise(gpu_graph, name)
+    count = plan(cudnn, gpu_graph, compile_kernels=False).get_execution_plan_count()
+    notes = [gpu_graph.get_behavior_notes_for_plan_at_index(index) for index in range(count)]
     assert any(cudnn.behavior_note.RUNTIME_COMPILATION not in of_plan for of_plan in notes) == offered
 
 

@@ -47,6 +47,16 @@ public:
         return check_cudnn(CUDNN_FRONTEND_ENTRY(cudnnBackendExecute)(handle, plan.raw(), raw_), "cudnnBackendExecute");
     }
 
+    /// Has cuDNN fill an empty CUDA graph, or put this pack into one that it filled.
+    error_t write(cudnnHandle_t handle, Descriptor const& plan, cudaGraph_t graph, bool update) const {
+        CHECK_CUDNN_FRONTEND_ERROR(status());
+        using Write = cudnnStatus_t(CUDNNWINAPI*)(cudnnHandle_t, void*, void*, cudaGraph_t);
+        Write const call = update ? CUDNN_FRONTEND_LATE_ENTRY(Write, cudnnBackendUpdateCudaGraph)
+                                  : CUDNN_FRONTEND_LATE_ENTRY(Write, cudnnBackendPopulateCudaGraph);
+        return check_cudnn(call(handle, plan.raw(), raw_, graph),
+                           update ? "updating the CUDA graph" : "filling the CUDA graph");
+    }
+
     /// The plan's workspace for this pack's overridden shapes.
     error_t workspace_size(cudnnHandle_t handle, Descriptor const& plan, size_t& bytes) const {
         CHECK_CUDNN_FRONTEND_ERROR(versions().require(92300, {"the workspace size of overridden shapes"}));

@@ -1,6 +1,7 @@
 // A built plan with all that running it needs. Built and deserialized graphs both end in one.
 #pragma once
 
+#include "../backend/cuda_graph.h"
 #include "../backend/variant_pack.h"
 #include "layout.h"
 
@@ -74,6 +75,22 @@ public:
         return enqueue(handle, arguments.data(), placeholder(), nullptr);
     }
 
+    /// Fills an empty CUDA graph or, with `update`, changes the pointers in one. A template, so only its users compile
+    /// it.
+    template <class CudaGraph>
+    error_t write_cuda_graph(cudnnHandle_t handle, void* const* arguments, void* workspace, CudaGraph graph,
+                             bool update) const {
+        CHECK_CUDNN_FRONTEND_ERROR(check(arguments, workspace));
+        if (!handle) return null_handle();
+        WorkspaceSetup const setup{static_cast<char*>(workspace), layout_->zeroed, layout_->constants,
+                                   layout_->constants_offset()};
+        auto const fill = [&](CudaGraph child) {
+            return with_pack(arguments, workspace, nullptr,
+                             [&](VariantPack const& pack) { return pack.write(handle, plan_, child, update); });
+        };
+        return update ? update_graph(graph, setup, fill) : populate_graph(graph, setup, fill);
+    }
+
     /// The workspace under overridden shapes.
     error_t workspace_bytes(cudnnHandle_t handle, Overrides const& overrides, int64_t& bytes) const {
         Pointers pointers(layout_->slots.size());
@@ -144,8 +161,7 @@ private:
         }
         std::string const& constants = layout_->constants;
         if (constants.empty()) return {};
-        return copy_to_device(workspace + layout_->scratch_bytes - constants.size(), constants.data(), constants.size(),
-                              stream);
+        return copy_to_device(workspace + layout_->constants_offset(), constants.data(), constants.size(), stream);
     }
 
     CUDNN_FRONTEND_OUTLINED error_t enqueue(cudnnHandle_t handle, void* const* arguments, void* workspace,

@@ -36,6 +36,8 @@ struct Layout {
     Dims zeroed;            ///< Pairs of offset and size that are cleared before each launch.
     std::string constants;  ///< Copied to the end of the library's part before each launch.
 
+    size_t constants_offset() const { return static_cast<size_t>(scratch_bytes) - constants.size(); }
+
     /// The position of the argument with this uid, or -1.
     CUDNN_FRONTEND_OUTLINED int64_t find(int64_t uid) const {
         size_t low = 0;

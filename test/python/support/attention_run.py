@@ -132,7 +132,7 @@ class AttentionRun:
             self._page(name, specs, stored)
         return stored
 
-    def launch(self, described):
+    def launch(self, described, execute=None):
         """Returns the outputs by name."""
         specs, stored = described.specs, self._stored(described.specs)
         buffers, host = {}, {}
@@ -144,7 +144,8 @@ class AttentionRun:
             else:
                 buffers[name] = gpu.Buffer.of(self._pack(spec, stored.get(name, 0)), name)
         workspace = gpu.Buffer(described.graph.get_workspace_size())
-        described.graph.execute(host | {specs[name].uid: b.address for name, b in buffers.items()}, workspace.address)
+        execute = execute or described.graph.execute
+        execute(host | {specs[name].uid: b.address for name, b in buffers.items()}, workspace.address)
         workspace.read()
         return {
             name: self._unpack(spec, buffers[name].read(gpu.DTYPES[spec.dtype])) / self.scales.get(name, 1)

@@ -29,7 +29,7 @@ struct AttentionFacts {
     bool dropout = false, dropout_mask = false, rng_dump = false;
     bool sink = false, dsink = false;
     bool stats = false, max = false, sum_exp = false, stats_log2 = false, strided_stats = false;
-    bool do_unlike_o = false;
+    bool do_unlike_o = false, unfuse_fma = false;
     bool deterministic = false, dynamic_shapes = false, float_compute = true;
 
     /// 9 for SM 9.x.

@@ -40,8 +40,8 @@ public:
         AttentionProblem const p = problem();
         CHECK_CUDNN_FRONTEND_ERROR(AttentionChecks(p).run());
         // With no dropout, nothing writes the dump, and it would be left as it was.
-        CUDNN_FRONTEND_REQUIRE(!port(Out::RNG_DUMP) || a._options.dropout, ATTRIBUTE_NOT_SET, "RNG_DUMP ",
-                               port(Out::RNG_DUMP), " is set without a dropout probability");
+        CUDNN_FRONTEND_REQUIRE(!port(Out::RNG_DUMP) || a._options.dropout.value_or(0) > 0, ATTRIBUTE_NOT_SET,
+                               "RNG_DUMP ", port(Out::RNG_DUMP), " is set without a dropout probability above 0");
         CHECK_CUDNN_FRONTEND_ERROR(inference.run("score_mod", a._options.score_mod, *this, p.scores()));
         return inference.run("score_mod_bprop", a._options.score_mod_bprop, *this, p.scores());
     }

@@ -79,6 +79,7 @@ public:
         f.max = out(Out::Max) != nullptr;
         f.sum_exp = out(Out::Sum_exp) != nullptr;
         f.stats_log2 = options.stats_log2;
+        f.unfuse_fma = options.unfuse_fma;
         f.deterministic = options.deterministic;
         f.dynamic_shapes = settings.dynamic_shapes;
         for (DataType_t type : {node.compute_type, node.types.compute}) {
