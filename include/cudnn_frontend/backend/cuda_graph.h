@@ -17,7 +17,8 @@ struct WorkspaceSetup {
     }
 };
 
-inline error_t list_nodes(cudaGraph_t graph, std::vector<cudaGraphNode_t>& nodes) {
+template <class GraphNode>
+error_t list_nodes(cudaGraph_t graph, std::vector<GraphNode>& nodes) {
     CUDNN_FRONTEND_REQUIRE(graph, INVALID_VALUE, "the CUDA graph is null; make one with cudaGraphCreate");
     size_t count = 0;
     auto const list = CUDNN_FRONTEND_ENTRY(cudaGraphGetNodes);

@@ -49,7 +49,9 @@ struct SavedPlan {
                                    " of its plan");
             argument_uids.push_back(argument.uid);
         }
-        for (auto const& slot : layout.slots) slots.insert(slots.end(), {slot.source, slot.argument, slot.value});
+        for (auto const& slot : layout.slots) {
+            for (int64_t number : {slot.source, slot.argument, slot.value}) slots.push_back(number);
+        }
         return built.launch->plan().get(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, plan);
     }
 

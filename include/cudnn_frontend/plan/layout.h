@@ -114,7 +114,10 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
             } else {
                 int64_t const bytes = round_up(placement->bytes, WORKSPACE_ALIGNMENT);
                 layout.slots.push_back({Slot::WORKSPACE, 0, layout.scratch_bytes});
-                if (placement->zeroed) layout.zeroed.insert(layout.zeroed.end(), {layout.scratch_bytes, bytes});
+                if (placement->zeroed) {
+                    layout.zeroed.push_back(layout.scratch_bytes);
+                    layout.zeroed.push_back(bytes);
+                }
                 if (constants) {
                     layout.constants.append(placement->contents)
                         .append(static_cast<size_t>(bytes - placement->bytes), '\0');

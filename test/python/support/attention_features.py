@@ -30,6 +30,7 @@ FEATURES = {
     "bias-row": Case(bias="b11s", training=True),
     "bias-column": Case(bias="bhs1", training=True),
     **{f"dbias-{shape}": Case(bias=shape, dbias=True, training=True) for shape in ("bhss", "1hss", "b1ss", "11ss")},
+    "dbias-unscaled": Case(bias="1hss", dbias=True, scale="none", d=16, training=True),
     "alibi": Case(hq=6, hk=6, alibi=True, training=True, **CAUSAL),
     "dropout": Case(dropout="philox"),
     "dropout-training": Case(dropout="philox", training=True, **CAUSAL),

@@ -91,6 +91,9 @@ CUDNN_FRONTEND_RULE("dbias-version", REFUSE, BACKWARD_16,
 CUDNN_FRONTEND_RULE("dbias-ragged", REFUSE, BACKWARD_16,
     f.dbias && f.ragged && f.sm > 0 && f.arch() != 9,
     "dBias with ragged tensors needs SM90", "FE, measured")
+CUDNN_FRONTEND_RULE("dbias-score-mod", AVOID, BACKWARD_16,
+    f.dbias && f.score_mod && f.arch() == 10,
+    "on SM100 dBias has no engine together with the gradient of soft-capping", "measured")
 CUDNN_FRONTEND_RULE("row-dbias", AVOID, BACKWARD_16,
     f.narrow_dbias && f.arch() != 9,
     "a dBias that is broadcast along the queries or the keys is not trusted", "TE")

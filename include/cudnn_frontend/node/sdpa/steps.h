@@ -19,7 +19,8 @@ protected:
                    operand(In::CU_SEQ_LEN_KV)};
         scale = options.scale ? make.f32(*options.scale) : in(In::Attn_scale);
         // FP8 kernels take the first factor of the scores for the scale, and do not compile without it.
-        if (!scale && fp8 && !mx) scale = make.f32(1);
+        // Nor does any engine match a dBias whose gradient goes straight on to the matmuls.
+        if (!scale && ((fp8 && !mx) || known.dbias)) scale = make.f32(1);
     }
 
     CUDNN_FRONTEND_OUTLINED ~AttentionSteps() = default;

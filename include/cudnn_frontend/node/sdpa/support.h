@@ -175,7 +175,7 @@ inline AttentionSupport attention_support(AttentionQuery const& query) {
     using detail::Effect;
     AttentionSupport support;
     detail::AttentionFacts const passes[] = {detail::facts_of(query, false), detail::facts_of(query, true)};
-    if (char const* fault = detail::malformed(query, passes[0])) support.reasons.emplace_back(fault);
+    if (char const* fault = detail::malformed(query, passes[0])) support.reasons.push_back(detail::concat({fault}));
     bool const implemented[] = {detail::has_implementation(passes[0]), detail::has_implementation(passes[1])};
 
     for (auto const& rule : detail::attention_rules()) {
