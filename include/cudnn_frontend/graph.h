@@ -36,6 +36,11 @@ public:
     /// Asks for kernels that do not depend on the shapes. Needs cuDNN 9.4.
     Graph& set_dynamic_shape_enabled(bool value) { return change().dynamic_shapes = value, *this; }
 
+    /// Reuses the kernels of graphs that differ only in shape. Needs dynamic shapes.
+    Graph& set_kernel_cache(std::shared_ptr<KernelCache> cache) {
+        return change().kernel_cache = std::move(cache), *this;
+    }
+
     /// Lets `execute` take other shapes than those of the build. Needs cuDNN 9.21.
     Graph& set_override_shape_enabled(bool value) { return change().override_shapes = value, *this; }
 

@@ -38,6 +38,8 @@ struct GraphState {
             plans.no_op.reset(new Launch);
             return {};
         }
+        CUDNN_FRONTEND_REQUIRE(!settings.kernel_cache || settings.dynamic_shapes, GRAPH_NOT_SUPPORTED,
+                               "a kernel cache needs set_dynamic_shape_enabled(true)");
         if (settings.dynamic_shapes) CHECK_CUDNN_FRONTEND_ERROR(versions().require(90400, {"a dynamic shape"}));
         return settings.override_shapes ? versions().require(92100, {"overriding shapes"}) : error_t{};
     }

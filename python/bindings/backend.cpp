@@ -114,6 +114,20 @@ void bind_backend(py::module_& module) {
         },
         "handle"_a);
 
+    py::class_<fe::KernelCache, std::shared_ptr<fe::KernelCache>>(
+        module, "kernel_cache", py::module_local(),
+        "Compiled kernels that graphs of one structure and different shapes share.")
+        .def("serialize",
+             [](fe::KernelCache const& cache) {
+                 std::string text;
+                 check(cache.to_json(text));
+                 return to_str(text);
+             })
+        .def("deserialize", [](fe::KernelCache& cache, std::string const& text) { check(cache.from_json(text)); });
+    module.def(
+        "create_kernel_cache", [] { return std::make_shared<fe::KernelCache>(); },
+        "An empty kernel cache, for pygraph's kernel_cache argument.");
+
     using Device = fe::DeviceProperties;
     auto const load = [](Device& device, std::string const& text) {
         check(device.deserialize({text.begin(), text.end()}));

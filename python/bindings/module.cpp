@@ -64,6 +64,11 @@ void bind_enums(py::module_& module) {
     bind_enum<fe::graph::ScalarType>(module, "scalar_type");
     bind_enum<fe::ReshapeMode_t>(module, "reshape_mode");
     bind_enum<fe::KnobType_t>(module, "knob_type");
+    bind_enum<fe::ConvolutionMode_t>(module, "convolution_mode");
+    bind_enum<fe::NormFwdPhase_t>(module, "norm_forward_phase");
+    bind_enum<fe::MoeGroupedMatmulMode_t>(module, "moe_grouped_matmul_mode");
+    bind_enum<fe::ResampleMode_t>(module, "resample_mode");
+    bind_enum<fe::PaddingMode_t>(module, "padding_mode");
 }
 
 }  // namespace bindings

@@ -117,12 +117,13 @@ void bind_structure(GraphClass& graph) {
         .def("_configure",
              [](PyGraph& self, std::string const& name, fe::DataType_t io, fe::DataType_t intermediate,
                 fe::DataType_t compute, py::handle handle, int32_t sm_count, int32_t sm_version,
-                std::shared_ptr<fe::DeviceProperties> const& device, bool dynamic_shapes, bool override_shapes) {
+                std::shared_ptr<fe::DeviceProperties> const& device, std::shared_ptr<fe::KernelCache> const& kernels,
+                bool dynamic_shapes, bool override_shapes) {
                  self.handle = to_handle(handle);
                  self->set_name(name).set_io_data_type(io).set_intermediate_data_type(intermediate);
                  self->set_compute_data_type(compute).set_sm_count(sm_count).set_sm_version(sm_version);
                  self->set_device_properties(device).set_dynamic_shape_enabled(dynamic_shapes);
-                 self->set_override_shape_enabled(override_shapes);
+                 self->set_override_shape_enabled(override_shapes).set_kernel_cache(kernels);
              })
         .def("_declare", [](PyGraph& self, Tensor_attributes const& attributes) { return self->tensor(attributes); })
         .def("_copy_tensor",

@@ -165,6 +165,36 @@ class tensor_reordering(_Enum):
     F16x16: ClassVar[tensor_reordering]
     F8_128x4: ClassVar[tensor_reordering]
 
+class convolution_mode(_Enum):
+    NOT_SET: ClassVar[convolution_mode]
+    CONVOLUTION: ClassVar[convolution_mode]
+    CROSS_CORRELATION: ClassVar[convolution_mode]
+
+class norm_forward_phase(_Enum):
+    NOT_SET: ClassVar[norm_forward_phase]
+    INFERENCE: ClassVar[norm_forward_phase]
+    TRAINING: ClassVar[norm_forward_phase]
+
+class moe_grouped_matmul_mode(_Enum):
+    NOT_SET: ClassVar[moe_grouped_matmul_mode]
+    NONE: ClassVar[moe_grouped_matmul_mode]
+    GATHER: ClassVar[moe_grouped_matmul_mode]
+    SCATTER: ClassVar[moe_grouped_matmul_mode]
+
+class resample_mode(_Enum):
+    NOT_SET: ClassVar[resample_mode]
+    AVGPOOL_EXCLUDE_PADDING: ClassVar[resample_mode]
+    AVGPOOL_INCLUDE_PADDING: ClassVar[resample_mode]
+    BILINEAR: ClassVar[resample_mode]
+    NEAREST: ClassVar[resample_mode]
+    MAXPOOL: ClassVar[resample_mode]
+
+class padding_mode(_Enum):
+    NOT_SET: ClassVar[padding_mode]
+    EDGE_VAL_PAD: ClassVar[padding_mode]
+    NEG_INF_PAD: ClassVar[padding_mode]
+    ZERO_PAD: ClassVar[padding_mode]
+
 class knob:
     def __init__(self, knob_type: knob_type, max_value: int, min_value: int, stride: int) -> None: ...
     @property
@@ -177,6 +207,10 @@ class knob:
     def stride(self) -> int: ...
 
 class device_properties:
+    def serialize(self) -> str: ...
+    def deserialize(self, text: str, /) -> None: ...
+
+class kernel_cache:
     def serialize(self) -> str: ...
     def deserialize(self, text: str, /) -> None: ...
 
@@ -303,6 +337,7 @@ def backend_version() -> int: ...
 def backend_version_string() -> str: ...
 def get_last_error_string() -> str: ...
 def create_handle() -> int: ...
+def create_kernel_cache() -> kernel_cache: ...
 def destroy_handle(handle: int) -> None: ...
 def set_stream(handle: int, stream: int | None) -> None: ...
 def get_stream(handle: int) -> int: ...

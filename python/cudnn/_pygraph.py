@@ -46,7 +46,7 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations):
         handle: int | None = None,
         sm_count: int | None = None,
         sm_version: int | None = None,
-        kernel_cache: None = None,
+        kernel_cache: native.kernel_cache | None = None,
         device_property: native.device_properties | None = None,
         is_dynamic_shape_enabled: bool = False,
         is_override_shape_enabled: bool = False,
@@ -54,8 +54,6 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations):
         is_cuda_graph_replay_expected: bool = False,
     ) -> None:
         super().__init__()
-        if kernel_cache is not None:
-            raise TypeError("kernel caches are not supported")
         io, intermediate, compute = map(_to_data_type, (io_data_type, intermediate_data_type, compute_data_type))
         self._configure(
             name,
@@ -66,7 +64,8 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations):
             -1 if sm_count is None else sm_count,
             -1 if sm_version is None else sm_version,
             device_property,
-            is_dynamic_shape_enabled,
+            kernel_cache,
+            is_dynamic_shape_enabled or kernel_cache is not None,
             is_override_shape_enabled,
         )
 

@@ -3,6 +3,7 @@
 
 #include "../backend/cuda_api.h"
 #include "../backend/device_properties.h"
+#include "../backend/kernel_cache.h"
 #include "fields.h"
 
 namespace cudnn_frontend::detail {
@@ -28,6 +29,7 @@ struct Settings {
     bool dynamic_shapes = false;
     bool override_shapes = false;
     std::shared_ptr<const DeviceProperties> device;  ///< Not part of a graph's JSON.
+    std::shared_ptr<KernelCache> kernel_cache;       ///< Nor is this.
 
     /// The architecture that is built for, or 0 while it is unknown.
     CUDNN_FRONTEND_OUTLINED int sm() const {
@@ -39,7 +41,10 @@ struct Settings {
     bool takes_overrides() const { return override_shapes || (dynamic_shapes && !versions().has(92100)); }
 
     /// Copies what JSON does not hold.
-    void keep_resources_of(Settings const& other) { device = other.device; }
+    void keep_resources_of(Settings const& other) {
+        device = other.device;
+        kernel_cache = other.kernel_cache;
+    }
 
     void describe(Fields& f) {
         f.label("name", name);

@@ -31,11 +31,14 @@ public:
         }
         CHECK_CUDNN_FRONTEND_ERROR(graph.finalize().error());
 
+        if (settings.kernel_cache) CHECK_CUDNN_FRONTEND_ERROR(settings.kernel_cache->_build(graph.raw(), graph));
+
         auto* layout = new Layout;
         layout_.reset(layout);
         CHECK_CUDNN_FRONTEND_ERROR(make_layout(lowering.tensors(), expansion, *layout));
         device_ = settings.device ? settings.device->_descriptor() : Descriptor();
         sm_count_ = static_cast<int32_t>(settings.sm_count);
+        kernel_cache_ = settings.kernel_cache;
         required_ = expansion.required;
         cublaslt_fault_ = expansion.cublaslt_fault;
         graph_ = graph;
@@ -134,7 +137,12 @@ public:
     CUDNN_FRONTEND_OUTLINED error_t compile(Candidate& candidate) const {
         forget_last_error();
         Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "execution plan");
-        plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate.config).finalize();
+        plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate.config);
+        if (kernel_cache_) {
+            kernel_cache_->_finalize(plan);
+        } else {
+            plan.finalize();
+        }
         int64_t bytes = 0;
         CHECK_CUDNN_FRONTEND_ERROR(plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, bytes));
         candidate.launch.reset(new Launch(plan, bytes, layout_));
@@ -222,6 +230,7 @@ private:
 
     Descriptor graph_;
     Descriptor device_;
+    std::shared_ptr<KernelCache> kernel_cache_;
     int32_t sm_count_ = -1;
     EngineChoice required_;
     char const* cublaslt_fault_ = nullptr;
