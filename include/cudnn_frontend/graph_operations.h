@@ -1,38 +1,23 @@
-// The part of Graph that adds tensors and operations.
+// The methods of Graph that add the other operations.
 #pragma once
 
-#include <array>
-
-#include "graph_state.h"
-#include "node/sdpa/node.h"
+#include "graph_norms.h"
+#include "node/block_scale_quantize.h"
+#include "node/concatenate.h"
+#include "node/convolution.h"
+#include "node/matmul_fp8.h"
+#include "node/moe_grouped_matmul.h"
+#include "node/resample.h"
+#include "node/rope.h"
+#include "node/slice.h"
 #include "node/transpose.h"
 
 namespace cudnn_frontend::detail {
 
-/// Operations return virtual tensors with no shape yet; one that is not produced is null. They do not look at their
-/// arguments: `validate()` does, so shapes may be set later.
-class GraphOperations {
-protected:
-    using T = std::shared_ptr<graph::Tensor_attributes>;
+class GraphOperations : public GraphNorms {
+    using Conv = ConvolutionNode;
 
 public:
-    /// A tensor of this graph, copied from `attributes`.
-    CUDNN_FRONTEND_OUTLINED T tensor(graph::Tensor_attributes const& attributes) {
-        _state.structure.declared.push_back(make_tensor(attributes));
-        return _state.structure.declared.back();
-    }
-
-    /// A scalar that the graph holds.
-    template <class Number>
-    T tensor(Number const& value, graph::ScalarType kind) {
-        return tensor(graph::Tensor_attributes(value, kind));
-    }
-
-    /// A copy of all but the uid and the name. A null model gives null.
-    T tensor_like(T const& model, std::string const& name = "") {
-        return model ? tensor(graph::Tensor_attributes(*model).clear_uid().set_name(name)) : nullptr;
-    }
-
     /// [...,M,K] x [...,K,N]. Batch dims may differ by a whole factor.
     T matmul(T const& a, T const& b, graph::Matmul_attributes const& attributes) {
         return add(new MatmulNode(attributes), {a, b})[0];
@@ -76,127 +61,64 @@ public:
                    {x, seq_len_q, seq_len_kv, left_bound, shift_right_bound, fill})[0];
     }
 
-    /// Attention over [B,H,S,D] tensors; gives O and Stats. Throws cudnnGraphNotSupportedException if no
-    /// implementation supports the attributes. With exceptions off, `validate()` reports that instead.
-    CUDNN_FRONTEND_THROW_ABI std::array<T, 2> sdpa(T const& q, T const& k, T const& v,
-                                                   graph::SDPA_attributes const& attributes) {
-        return first<2>(_add(forward(Precision::BITS_16, attributes, q, k, v)));
+    /// Gives Y and its scales.
+    std::array<T, 2> block_scale_quantize(T const& x, graph::Block_scale_quantize_attributes const& attributes) {
+        return first<2>(add(new BlockScaleQuantizeNode(attributes), {x}));
     }
 
-    /// FP8 attention with one scale for each tensor; gives O, Stats, Amax_S and Amax_O. Throws as `sdpa` does.
-    CUDNN_FRONTEND_THROW_ABI std::array<T, 4> sdpa_fp8(T const& q, T const& k, T const& v, T const& descale_q,
-                                                       T const& descale_k, T const& descale_v, T const& descale_s,
-                                                       T const& scale_s, T const& scale_o,
-                                                       graph::SDPA_fp8_attributes const& attributes) {
-        return first<4>(
-            _add(forward(Precision::FP8, attributes, q, k, v)
-                     ->with({In::Descale_Q, In::Descale_K, In::Descale_V, In::Descale_S, In::Scale_S, In::Scale_O},
-                            {descale_q, descale_k, descale_v, descale_s, scale_s, scale_o})));
+    /// Gives C and Amax_C. `scale_c` may be null, and Amax_C is computed only if it is made an output.
+    std::array<T, 2> matmul_fp8(T const& a, T const& b, T const& descale_a, T const& descale_b, T const& scale_c,
+                                graph::Matmul_fp8_attributes const& attributes) {
+        return first<2>(add(new MatmulFp8Node(attributes), {a, b, descale_a, descale_b, scale_c}));
     }
 
-    /// MXFP8 attention, with block scales; gives O, Stats and Amax_O. Throws as `sdpa` does.
-    CUDNN_FRONTEND_THROW_ABI std::array<T, 3> sdpa_fp8(T const& q, T const& k, T const& v, T const& descale_q,
-                                                       T const& descale_k, T const& descale_v,
-                                                       graph::SDPA_fp8_attributes const& attributes) {
-        return first<3>(
-            _add(forward(Precision::MXFP8, attributes, q, k, v)
-                     ->with({In::Descale_Q, In::Descale_K, In::Descale_V}, {descale_q, descale_k, descale_v})));
+    /// X [N,C,spatial...] with W [K,C/groups,filter...]. The result is channels-last unless its strides are set.
+    T conv_fprop(T const& x, T const& w, graph::Conv_fprop_attributes const& attributes) {
+        return add(new Conv(Conv::FPROP, attributes), {x, w})[0];
     }
 
-    /// Gives dQ, dK and dV. The options must be those of the forward pass.
-    std::array<T, 3> sdpa_backward(T const& q, T const& k, T const& v, T const& o, T const& dO, T const& stats,
-                                   graph::SDPA_backward_attributes const& attributes) {
-        return first<3>(add(backward(Precision::BITS_16, attributes, {q, k, v, o, dO, stats})));
+    /// The gradient of X. Set the result's dims.
+    T conv_dgrad(T const& dy, T const& w, graph::Conv_dgrad_attributes const& attributes) {
+        return add(new Conv(Conv::DGRAD, attributes), {Conv::In::DY, Conv::In::W}, {dy, w})[0];
     }
 
-    /// Gives dQ, dK, dV, and the amaxes of dQ, dK, dV and dP.
-    std::array<T, 7> sdpa_fp8_backward(T const& q, T const& k, T const& v, T const& o, T const& dO, T const& stats,
-                                       T const& descale_q, T const& descale_k, T const& descale_v, T const& descale_o,
-                                       T const& descale_dO, T const& descale_s, T const& descale_dP, T const& scale_s,
-                                       T const& scale_dQ, T const& scale_dK, T const& scale_dV, T const& scale_dP,
-                                       graph::SDPA_fp8_backward_attributes const& attributes) {
-        return first<7>(
-            add(backward(Precision::FP8, attributes, {q, k, v, o, dO, stats})
-                    ->with({In::Descale_Q, In::Descale_K, In::Descale_V, In::Descale_O, In::Descale_dO, In::Descale_S,
-                            In::Descale_dP, In::Scale_S, In::Scale_dQ, In::Scale_dK, In::Scale_dV, In::Scale_dP},
-                           {descale_q, descale_k, descale_v, descale_o, descale_dO, descale_s, descale_dP, scale_s,
-                            scale_dQ, scale_dK, scale_dV, scale_dP})));
+    /// The gradient of W. Set the result's dims.
+    T conv_wgrad(T const& dy, T const& x, graph::Conv_wgrad_attributes const& attributes) {
+        return add(new Conv(Conv::WGRAD, attributes), {Conv::In::DY, Conv::In::X}, {dy, x})[0];
     }
 
-    /// MXFP8. The `_T` tensors are quantized along the sequence. Gives dQ, dK, dV and their amaxes.
-    std::array<T, 6> sdpa_fp8_backward(T const& q, T const& q_T, T const& k, T const& k_T, T const& v, T const& o_f16,
-                                       T const& dO_f16, T const& dO, T const& dO_T, T const& stats, T const& descale_q,
-                                       T const& descale_q_T, T const& descale_k, T const& descale_k_T,
-                                       T const& descale_v, T const& descale_dO, T const& descale_dO_T,
-                                       graph::SDPA_fp8_backward_attributes const& attributes) {
-        return first<6>(
-            add(backward(Precision::MXFP8, attributes, {q, k, v, o_f16, dO, stats})
-                    ->with({In::Q_T, In::K_T, In::dO_f16, In::dO_T, In::Descale_Q, In::Descale_Q_T, In::Descale_K,
-                            In::Descale_K_T, In::Descale_V, In::Descale_dO, In::Descale_dO_T},
-                           {q_T, k_T, dO_f16, dO_T, descale_q, descale_q_T, descale_k, descale_k_T, descale_v,
-                            descale_dO, descale_dO_T})));
+    /// Gives Y and, for MAXPOOL if asked, Index.
+    std::array<T, 2> resample(T const& x, graph::Resample_attributes const& attributes) {
+        return first<2>(add(new ResampleNode(attributes), {x}));
     }
 
-    /// The former name of `sdpa`.
-    CUDNN_FRONTEND_THROW_ABI std::array<T, 2> scaled_dot_product_flash_attention(
-        T const& q, T const& k, T const& v, graph::SDPA_attributes const& attributes) {
-        return sdpa(q, k, v, attributes);
+    /// `execute` takes the pointer of `x`. Only a slice that is made an output is copied.
+    T slice(T const& x, graph::Slice_attributes const& attributes) { return add(new SliceNode(attributes), {x})[0]; }
+
+    T concatenate(std::vector<T> const& parts, graph::Concatenate_attributes attributes) {
+        attributes.inputs = parts;
+        return add(new ConcatenateNode(attributes))[0];
     }
 
-    /// The former name of `sdpa_backward`.
-    std::array<T, 3> scaled_dot_product_flash_attention_backward(T const& q, T const& k, T const& v, T const& o,
-                                                                 T const& dO, T const& stats,
-                                                                 graph::SDPA_backward_attributes const& attributes) {
-        return sdpa_backward(q, k, v, o, dO, stats, attributes);
+    /// Token [1,T,K] x Weight [experts,K,N]. The last two tensors may be null, unless the mode needs them.
+    T moe_grouped_matmul(T const& token, T const& weight, T const& first_token_offset, T const& token_index,
+                         T const& token_ks, graph::Moe_grouped_matmul_attributes const& attributes) {
+        return add(new MoeGroupedMatmulNode(attributes), {token, weight, first_token_offset, token_index, token_ks})[0];
     }
 
-    /// Adds a node that may be refused at once. A refusal leaves the graph as it was.
-    CUDNN_FRONTEND_THROW_ABI Tensors _add(NodePtr const& node) {
-#if CUDNN_FRONTEND_EXCEPTIONS
-        error_t const refusal = node->admit(context._settings);
-        if (refusal.is_bad()) raise(node->blame(refusal));
-#endif
-        return append(node);
+    /// The gradient of Weight.
+    T moe_grouped_matmul_bwd(T const& doutput, T const& token, T const& first_token_offset,
+                             graph::Moe_grouped_matmul_bwd_attributes const& attributes) {
+        return add(new MoeGroupedMatmulBwdNode(attributes), {doutput, token, first_token_offset})[0];
     }
 
-    Context context;
-    GraphState _state;
-
-private:
-    using In = AttentionInput;
-
-    CUDNN_FRONTEND_THROW_ABI Tensors _add(Node* node) { return _add(own(node)); }
-
-    CUDNN_FRONTEND_OUTLINED Tensors append(NodePtr const& node) {
-        _state.invalidate();
-        return _state.structure.add(node, context._settings);
+    /// `freqs` holds FLOAT angles, [S,1,1,rope dim], of which the first half of each row is used.
+    T rope(T const& input, T const& freqs, graph::RoPE_attributes const& attributes) {
+        return add(new RopeNode(false, attributes), {input, freqs})[0];
     }
 
-    Tensors add(Node* node) { return append(own(node)); }
-
-    /// `operands` go to the first members of the node's `input_names`, in order.
-    template <class NodeType>
-    Tensors add(NodeType* node, Operands operands) {
-        int key = 0;
-        for (auto const& operand : operands) node->port(static_cast<typename NodeType::In>(key++)) = operand.tensor;
-        return add(node);
-    }
-
-    template <size_t COUNT>
-    static std::array<T, COUNT> first(Tensors const& results) {
-        std::array<T, COUNT> out;
-        for (size_t i = 0; i < COUNT; ++i) out[i] = results[i];
-        return out;
-    }
-
-    static AttentionNode* forward(Precision precision, AttentionData const& attributes, T const& q, T const& k,
-                                  T const& v) {
-        return (new AttentionForwardNode(precision, attributes))->with({In::Q, In::K, In::V}, {q, k, v});
-    }
-
-    static AttentionNode* backward(Precision precision, AttentionData const& attributes, Operands operands) {
-        return (new AttentionBackwardNode(precision, attributes))
-            ->with({In::Q, In::K, In::V, In::O, In::dO, In::Stats}, operands);
+    T rope_backward(T const& dy, T const& freqs, graph::RoPE_backward_attributes const& attributes) {
+        return add(new RopeNode(true, attributes), {RopeNode::In::DY, RopeNode::In::FREQS}, {dy, freqs})[0];
     }
 };
 

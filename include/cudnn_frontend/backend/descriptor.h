@@ -80,6 +80,12 @@ public:
         return set_children(attribute, children.data(), children.size());
     }
 
+    /// PROPAGATE_NAN and its type go by number: the headers deprecate both names.
+    Descriptor& propagate_nan(Gated attribute) {
+        int const propagate = 1;
+        return set(attribute, 10, 1, &propagate);
+    }
+
     /// Leaves out an attribute that has its default value, so that a cuDNN from before the attribute still works.
     template <class Type>
     Descriptor& set_unless_default(Gated attribute, Type value, Type fallback) {

@@ -60,12 +60,17 @@ public:
                                          int64_t offset = 0) {
         Tensor view = make_tensor(*source);
         view->set_dim(dims).set_stride(strides).clear_uid();
+        place_in(view, source, offset);
+        return view;
+    }
+
+    /// Has `view`, even if it is virtual, stand for the source's memory from a byte offset on.
+    CUDNN_FRONTEND_OUTLINED void place_in(Tensor const& view, Tensor const& source, int64_t offset) {
         Placement placement;
         if (Placement const* inner = find(source)) placement = *inner;
         if (!placement.source) placement.source = source;
         placement.offset += offset;
         place(view, placement);
-        return view;
     }
 
     /// The same tensor to cuDNN, with other dims and strides. It keeps the uid, which is the only link to a producer,
@@ -93,6 +98,17 @@ public:
     Placement const* find(Tensor const& tensor) const {
         size_t const position = positions_.find(tensor);
         return position == IndexMap::ABSENT ? nullptr : &placements_[position];
+    }
+
+    bool has_memory(Tensor const& tensor) const {
+        return is_real(tensor) || (find(tensor) && is_real(find(tensor)->source));
+    }
+
+    /// What can be promised of the tensor's address.
+    int64_t alignment(Tensor const& tensor) const {
+        Placement const* placement = find(tensor);
+        if (!placement || !placement->source) return data(tensor).alignment;
+        return std::gcd(std::gcd(data(tensor).alignment, data(placement->source).alignment), placement->offset);
     }
 
     Settings const& settings;

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "../core/enums.h"
-#include "../core/text.h"
+#include "../core/gate.h"
 
 namespace cudnn_frontend {
 namespace graph {
@@ -16,6 +16,9 @@ namespace detail {
 using Tensor = std::shared_ptr<graph::Tensor_attributes>;
 using Tensors = std::vector<Tensor>;
 struct Subgraph;
+
+/// The attribute of a port that cuDNN is not told of.
+constexpr Gated UNBOUND(-1, 0, "");
 
 struct Port {
     enum Role {
@@ -31,6 +34,7 @@ struct Port {
     char const* name;
     Role role;
     DataType_t type = DataType_t::NOT_SET;  ///< The default for a tensor without a type, ahead of the graph's.
+    Gated attribute = UNBOUND;              ///< What the backend's operation calls it.
 
     bool is_input() const { return role == INPUT || role == OPTIONAL_INPUT; }
     bool is_required() const { return role == INPUT || role == RESULT; }
@@ -52,11 +56,18 @@ public:
         for (auto& tensor : tensors) input(name, tensor);
     }
 
-    void input(char const* name, Tensor& tensor) { port({name, Port::INPUT}, tensor); }
-    void optional_input(char const* name, Tensor& tensor) { port({name, Port::OPTIONAL_INPUT}, tensor); }
+    void input(char const* name, Tensor& tensor, Gated attribute = UNBOUND) { input_if(true, name, tensor, attribute); }
+    void optional_input(char const* name, Tensor& tensor, Gated attribute = UNBOUND) {
+        input_if(false, name, tensor, attribute);
+    }
 
-    void result(char const* name, Tensor& tensor, bool wanted = true) {
-        port({name, wanted ? Port::RESULT : Port::UNWANTED_RESULT}, tensor);
+    CUDNN_FRONTEND_OUTLINED void input_if(bool required, char const* name, Tensor& tensor, Gated attribute) {
+        port({name, required ? Port::INPUT : Port::OPTIONAL_INPUT, DataType_t::NOT_SET, attribute}, tensor);
+    }
+
+    CUDNN_FRONTEND_OUTLINED void result(char const* name, Tensor& tensor, Gated attribute = UNBOUND,
+                                        bool wanted = true) {
+        port({name, wanted ? Port::RESULT : Port::UNWANTED_RESULT, DataType_t::NOT_SET, attribute}, tensor);
     }
 
     /// Whether a field that may be absent is to be visited.
@@ -91,7 +102,7 @@ public:
 
     /// A field that is written only when it differs from `fallback`.
     template <class Type>
-    void field_unless(char const* name, Type& value, Type fallback) {
+    void field_unless(char const* name, Type& value, std::common_type_t<Type> const& fallback) {
         if (present(name, value != fallback)) field(name, value);
     }
 

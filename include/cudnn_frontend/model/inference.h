@@ -43,6 +43,10 @@ public:
     /// Whether a node seen so far writes the tensor.
     bool is_result(Tensor const& tensor) const { return states_.find(tensor) == WRITTEN; }
 
+    /// Whether the tensor's values exist before the graph runs: it is an input, or a view of one.
+    bool is_in_memory(Tensor const& tensor) const { return !is_result(tensor) || views_.has(tensor); }
+    void note_view(Tensor const& tensor) { views_.set(tensor, 0); }
+
 private:
     enum State : size_t { READ, WRITTEN };
 
@@ -60,6 +64,7 @@ private:
 
     error_t visit(Node& node) {
         node.types.fill_from(settings_.types);
+        node.prepare(*this);
         PortList const ports(node);
         for (auto const& use : ports.uses) {
             CUDNN_FRONTEND_REQUIRE(*use.tensor || !use.port.is_required(), ATTRIBUTE_NOT_SET,
@@ -152,6 +157,7 @@ private:
     Settings const& settings_;
     Tracer tracer_;
     IndexMap states_;
+    IndexMap views_;
     bool nested_ = false;
 };
 

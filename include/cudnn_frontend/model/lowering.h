@@ -1,7 +1,7 @@
 // The pass that turns primitive nodes into backend descriptors.
 #pragma once
 
-#include "tensor_index.h"
+#include "expansion.h"
 
 namespace cudnn_frontend::detail {
 
@@ -12,9 +12,26 @@ public:
         Tensor const& tensor;
     };
 
-    explicit Lowering(Uids& uids) : uids_(uids) {}
+    Lowering(Uids& uids, Expansion const& expansion) : uids_(uids), expansion_(expansion) {}
 
-    /// An operation descriptor with its tensors set. Null tensors are left out.
+    /// An operation descriptor with the tensors of the node's ports, under the attributes that `describe` gives.
+    CUDNN_FRONTEND_OUTLINED Descriptor operation(Gated type, Node const& node) {
+        Descriptor op(type, "operation");
+        PortList const ports(const_cast<Node&>(node));
+        for (auto const& use : ports.uses) {
+            if (*use.tensor && use.port.attribute.id != UNBOUND.id) op.set(use.port.attribute, descriptor(*use.tensor));
+        }
+        return op;
+    }
+
+    /// Sets a port that takes a list, unless that is empty.
+    void set_list(Descriptor& op, Gated attribute, Tensors const& tensors) {
+        std::vector<Descriptor> list;
+        for (auto const& tensor : tensors) list.push_back(descriptor(tensor));
+        if (!list.empty()) op.set(attribute, list);
+    }
+
+    /// The same, for ports whose attributes depend on more than the node. Null tensors are left out.
     CUDNN_FRONTEND_OUTLINED Descriptor operation(Gated type, std::initializer_list<Binding> ports) {
         Descriptor op(type, "operation");
         for (auto const& port : ports) {
@@ -40,7 +57,7 @@ public:
     /// One descriptor for each tensor serves all operations.
     CUDNN_FRONTEND_OUTLINED Descriptor descriptor(Tensor const& tensor) {
         if (!positions_.has(tensor)) {
-            Descriptor made = describe(data(tensor));
+            Descriptor made = describe(tensor);
             if (!made.ok())
                 made = Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR, "tensor")
                            .reject(within({"tensor ", tensor}, made.error()));
@@ -57,15 +74,16 @@ public:
     Tensors const& tensors() const { return tensors_; }
 
 private:
-    Descriptor describe(TensorData& t) {
+    Descriptor describe(Tensor const& tensor) {
+        TensorData& t = data(tensor);
         uids_.assign(t);
         Descriptor d(CUDNN_BACKEND_TENSOR_DESCRIPTOR, "descriptor");
         d.set(CUDNN_ATTR_TENSOR_DATA_TYPE, t.type)
             .set(CUDNN_ATTR_TENSOR_DIMENSIONS, t.dim)
             .set(CUDNN_ATTR_TENSOR_STRIDES, t.stride)
             .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, t.uid)
-            .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, t.alignment)
-            .set_unless_default(CUDNN_ATTR_TENSOR_IS_VIRTUAL, t.is_virtual, false)
+            .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, expansion_.alignment(tensor))
+            .set_unless_default(CUDNN_ATTR_TENSOR_IS_VIRTUAL, !expansion_.has_memory(tensor), false)
             .set_unless_default(CUDNN_ATTR_TENSOR_IS_BY_VALUE, t.by_value, false)
             .set_unless_default(CUDNN_ATTR_TENSOR_REORDERING_MODE, t.reordering, TensorReordering_t::NONE)
             .set_unless_default(CUDNN_ATTR_TENSOR_VECTOR_COUNT, t.vector_count, int64_t{1})
@@ -84,6 +102,7 @@ private:
     }
 
     Uids& uids_;
+    Expansion const& expansion_;
     IndexMap positions_;
     Tensors tensors_;
     std::vector<Descriptor> descriptors_;

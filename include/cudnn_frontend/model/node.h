@@ -43,6 +43,9 @@ public:
     /// Refuses, when the node is added, what no later change to its tensors could make work.
     virtual error_t admit(Settings const& /*settings*/) const { return {}; }
 
+    /// Fills in what the operation lets users leave out of its inputs.
+    virtual void prepare(Inference const& /*inference*/) {}
+
     /// Checks the inputs, which are complete by now, and fills in the outputs' shapes.
     virtual error_t infer(Inference& inference) = 0;
 

@@ -58,9 +58,10 @@ public:
         : NodeOf("block_scale_dequantize", attributes) {}
 
     void describe(Fields& f) override {
-        f.input("X", port(In::X));
-        f.input("scale", port(In::scale));
-        f.result("Y", port(Out::Y));
+        f.input("X", port(In::X), CUDNN_FRONTEND_SINCE(90700, CUDNN_ATTR_OPERATION_BLOCK_SCALE_DEQUANTIZE_XDESC));
+        f.input("scale", port(In::scale),
+                CUDNN_FRONTEND_SINCE(90700, CUDNN_ATTR_OPERATION_BLOCK_SCALE_DEQUANTIZE_SCALE_DESC));
+        f.result("Y", port(Out::Y), CUDNN_FRONTEND_SINCE(90700, CUDNN_ATTR_OPERATION_BLOCK_SCALE_DEQUANTIZE_YDESC));
         f.field("block_size", a.block_size_);
         f.field("is_negative_scale", a.negative_scale_);
     }
@@ -90,11 +91,7 @@ public:
         int32_t sizes[MAX_RANK] = {};
         for (size_t i = 0; i < a.block_size_.size(); ++i) sizes[i] = static_cast<int32_t>(a.block_size_[i]);
         return lowering
-            .operation(
-                CUDNN_FRONTEND_SINCE(90700, CUDNN_BACKEND_OPERATION_BLOCK_SCALE_DEQUANTIZE_DESCRIPTOR),
-                {{CUDNN_FRONTEND_SINCE(90700, CUDNN_ATTR_OPERATION_BLOCK_SCALE_DEQUANTIZE_XDESC), port(In::X)},
-                 {CUDNN_FRONTEND_SINCE(90700, CUDNN_ATTR_OPERATION_BLOCK_SCALE_DEQUANTIZE_SCALE_DESC), port(In::scale)},
-                 {CUDNN_FRONTEND_SINCE(90700, CUDNN_ATTR_OPERATION_BLOCK_SCALE_DEQUANTIZE_YDESC), port(Out::Y)}})
+            .operation(CUDNN_FRONTEND_SINCE(90700, CUDNN_BACKEND_OPERATION_BLOCK_SCALE_DEQUANTIZE_DESCRIPTOR), *this)
             .set(CUDNN_FRONTEND_SINCE(90700, CUDNN_ATTR_OPERATION_BLOCK_SCALE_DEQUANTIZE_MATH_PREC), compute())
             .set(CUDNN_FRONTEND_SINCE(90700, CUDNN_ATTR_OPERATION_BLOCK_SCALE_DEQUANTIZE_BLOCK_SIZE), CUDNN_TYPE_INT32,
                  a.block_size_.size(), sizes)

@@ -34,6 +34,28 @@ private:
 
 namespace detail {
 
+inline error_t product_dims(Tensor const& a, Tensor const& b, Dims& dims) {
+    Dims const& left = data(a).dim;
+    Dims const& right = data(b).dim;
+    size_t const rank = left.size();
+    CUDNN_FRONTEND_REQUIRE(rank >= 2 && rank == right.size(), INVALID_VALUE, "A ", a, " and B ", b,
+                           " must have the same rank, 2 or more");
+    CUDNN_FRONTEND_REQUIRE(left[rank - 1] == right[rank - 2], INVALID_VALUE, "the inner dims ", left[rank - 1], " and ",
+                           right[rank - 2], " must be equal (A ", a, ", B ", b, ")");
+    dims = left;
+    dims.back() = right.back();
+    for (size_t i = 0; i + 2 < rank; ++i) {
+        // Batch dims may differ by a whole factor, as grouped heads do. An empty one wins over 1.
+        int64_t const small = left[i] < right[i] ? left[i] : right[i];
+        int64_t const large = left[i] < right[i] ? right[i] : left[i];
+        CUDNN_FRONTEND_REQUIRE(small == 0 ? large <= 1 : large % small == 0, INVALID_VALUE, "on batch axis ", i,
+                               ", neither of ", left[i], " and ", right[i], " is a multiple of the other (A ", a,
+                               ", B ", b, ")");
+        dims[i] = small == 0 ? 0 : large;
+    }
+    return {};
+}
+
 class MatmulNode final : public NodeOf<graph::Matmul_attributes> {
 public:
     explicit MatmulNode(graph::Matmul_attributes const& attributes = {}) : NodeOf("matmul", attributes) {
@@ -41,35 +63,19 @@ public:
     }
 
     void describe(Fields& f) override {
-        f.input("A", port(In::A));
-        f.input("B", port(In::B));
-        f.optional_input("M_override", port(In::M_override));
-        f.optional_input("N_override", port(In::N_override));
-        f.optional_input("K_override", port(In::K_override));
-        f.result("C", port(Out::C));
+        f.input("A", port(In::A), CUDNN_ATTR_OPERATION_MATMUL_ADESC);
+        f.input("B", port(In::B), CUDNN_ATTR_OPERATION_MATMUL_BDESC);
+        f.optional_input("M_override", port(In::M_override), CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC);
+        f.optional_input("N_override", port(In::N_override), CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC);
+        f.optional_input("K_override", port(In::K_override), CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC);
+        f.result("C", port(Out::C), CUDNN_ATTR_OPERATION_MATMUL_CDESC);
         f.field("padding", a.padding_);
     }
 
     error_t infer(Inference&) override {
         CHECK_CUDNN_FRONTEND_ERROR(require_compute_type());
-        Dims const& left = data(port(In::A)).dim;
-        Dims const& right = data(port(In::B)).dim;
-        size_t const rank = left.size();
-        CUDNN_FRONTEND_REQUIRE(rank >= 2 && rank == right.size(), INVALID_VALUE, "A ", port(In::A), " and B ",
-                               port(In::B), " must have the same rank, 2 or more");
-        CUDNN_FRONTEND_REQUIRE(left[rank - 1] == right[rank - 2], INVALID_VALUE, "the inner dims ", left[rank - 1],
-                               " and ", right[rank - 2], " must be equal (A ", port(In::A), ", B ", port(In::B), ")");
-        Dims dims = left;
-        dims.back() = right.back();
-        for (size_t i = 0; i + 2 < rank; ++i) {
-            // Batch dims may differ by a whole factor, as grouped heads do. An empty one wins over 1.
-            int64_t const small = left[i] < right[i] ? left[i] : right[i];
-            int64_t const large = left[i] < right[i] ? right[i] : left[i];
-            CUDNN_FRONTEND_REQUIRE(small == 0 ? large <= 1 : large % small == 0, INVALID_VALUE, "on batch axis ", i,
-                                   ", neither of ", left[i], " and ", right[i], " is a multiple of the other (A ",
-                                   port(In::A), ", B ", port(In::B), ")");
-            dims[i] = small == 0 ? 0 : large;
-        }
+        Dims dims;
+        CHECK_CUDNN_FRONTEND_ERROR(product_dims(port(In::A), port(In::B), dims));
         for (In key : {In::M_override, In::N_override, In::K_override}) {
             CUDNN_FRONTEND_REQUIRE(!port(key) || is_index_type(data(port(key)).type), INVALID_VALUE, "the override ",
                                    port(key), " must be INT32, not ", data(port(key)).type);
@@ -81,14 +87,7 @@ public:
         Descriptor matmul(CUDNN_BACKEND_MATMUL_DESCRIPTOR, "matmul settings");
         matmul.set(CUDNN_ATTR_MATMUL_COMP_TYPE, compute())
             .set_unless_default(CUDNN_ATTR_MATMUL_PADDING_VALUE, a.padding_, 0.0);
-        return lowering
-            .operation(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR,
-                       {{CUDNN_ATTR_OPERATION_MATMUL_ADESC, port(In::A)},
-                        {CUDNN_ATTR_OPERATION_MATMUL_BDESC, port(In::B)},
-                        {CUDNN_ATTR_OPERATION_MATMUL_CDESC, port(Out::C)},
-                        {CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, port(In::M_override)},
-                        {CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, port(In::N_override)},
-                        {CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, port(In::K_override)}})
+        return lowering.operation(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, *this)
             .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, matmul.finalize());
     }
 };

@@ -180,10 +180,9 @@ private:
         Descriptor d(CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "pointwise settings");
         d.set(CUDNN_ATTR_POINTWISE_MODE, a.mode_).set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute());
         if (a.mode_ == Mode::RELU_FWD || a.mode_ == Mode::RELU_BWD) {
-            // NAN_PROPAGATION = PROPAGATE_NAN, by number: the headers deprecate all three names.
-            int const propagate = 1;
+            // POINTWISE_NAN_PROPAGATION goes by number: the headers deprecate it.
             double const highest = compute() == DataType_t::FLOAT ? FLT_MAX : DBL_MAX;
-            d.set(Gated(2, 0, ""), 10, 1, &propagate)
+            d.propagate_nan(Gated(2, 0, ""))
                 .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, a.lower_clip_.value_or(0))
                 .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, std::fmin(a.upper_clip_.value_or(highest), highest))
                 .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, a.lower_clip_slope_.value_or(0));

@@ -12,9 +12,9 @@ namespace graph {
 
 class Reduction_attributes : public detail::Attributes<Reduction_attributes> {
 public:
-    enum class input_names { X };
+    enum class input_names { X, GROUP_OFFSET };
     enum class output_names { Y };
-    detail::Ports<input_names::X> inputs;
+    detail::Ports<input_names::GROUP_OFFSET> inputs;
     detail::Ports<output_names::Y> outputs;
 
     Reduction_attributes& set_mode(ReductionMode_t mode) { return assign(mode_, mode); }
@@ -22,6 +22,11 @@ public:
     template <class Mode = ReductionMode_t>
     std::optional<Mode> get_mode() const {
         return mode_ == ReductionMode_t::NOT_SET ? std::optional<Mode>() : std::optional<Mode>(mode_);
+    }
+
+    /// The INT32 first row of each group, which is reduced on its own. Needs cuDNN 9.24.
+    Reduction_attributes& set_group_offset(detail::Tensor const& offsets) {
+        return assign(inputs[input_names::GROUP_OFFSET], offsets);
     }
 
     /// Needs cuDNN 9.11.
@@ -43,8 +48,10 @@ public:
     explicit ReductionNode(graph::Reduction_attributes const& attributes = {}) : NodeOf("reduction", attributes) {}
 
     void describe(Fields& f) override {
-        f.input("X", port(In::X));
-        f.result("Y", port(Out::Y));
+        f.input("X", port(In::X), CUDNN_ATTR_OPERATION_REDUCTION_XDESC);
+        f.optional_input("GROUP_OFFSET", port(In::GROUP_OFFSET),
+                         CUDNN_FRONTEND_SINCE(92400, CUDNN_ATTR_OPERATION_REDUCTION_GROUP_OFFSET_DESC));
+        f.result("Y", port(Out::Y), CUDNN_ATTR_OPERATION_REDUCTION_YDESC);
         f.field("mode", a.mode_);
         f.field("is_deterministic", a.deterministic_);
     }
@@ -57,7 +64,8 @@ public:
         y.suggest(from, channels_last(from));
         CUDNN_FRONTEND_REQUIRE(y.rank() == from.size(), INVALID_VALUE, "Y ", port(Out::Y), " must have the rank of X ",
                                port(In::X), ", with 1 on each reduced axis");
-        for (size_t i = 0; i < from.size(); ++i) {
+        // With groups, axis 0 of Y counts them.
+        for (size_t i = port(In::GROUP_OFFSET) ? 1 : 0; i < from.size(); ++i) {
             CUDNN_FRONTEND_REQUIRE(
                 y.dim[i] == from[i] || y.dim[i] == 1 || (y.dim[i] > 0 && from[i] > 0 && from[i] % y.dim[i] == 0),
                 INVALID_VALUE, "axis ", i, " of X ", port(In::X), " cannot be reduced from ", from[i], " to ", y.dim[i],
@@ -67,6 +75,7 @@ public:
     }
 
     error_t check_support(Settings const&) const override {
+        if (port(In::GROUP_OFFSET)) return versions().require(92400, {"a grouped reduction"});
         return a.deterministic_ ? versions().require(91100, {"a deterministic reduction"}) : error_t{};
     }
 
@@ -76,10 +85,7 @@ public:
             .set(CUDNN_ATTR_REDUCTION_OPERATOR, a.mode_)
             .set_unless_default(CUDNN_FRONTEND_SINCE(91100, CUDNN_ATTR_REDUCTION_IS_DETERMINISTIC), a.deterministic_,
                                 false);
-        return lowering
-            .operation(CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR,
-                       {{CUDNN_ATTR_OPERATION_REDUCTION_XDESC, port(In::X)},
-                        {CUDNN_ATTR_OPERATION_REDUCTION_YDESC, port(Out::Y)}})
+        return lowering.operation(CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR, *this)
             .set(CUDNN_ATTR_OPERATION_REDUCTION_DESC, reduction.finalize());
     }
 };

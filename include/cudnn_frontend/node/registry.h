@@ -2,7 +2,18 @@
 #pragma once
 
 #include "../model/writer.h"
+#include "block_scale_quantize.h"
+#include "concatenate.h"
+#include "convolution.h"
+#include "matmul_fp8.h"
+#include "moe_grouped_matmul.h"
+#include "norm/backward.h"
+#include "norm/batch_parts.h"
+#include "norm/forward.h"
+#include "resample.h"
+#include "rope.h"
 #include "sdpa/node.h"
+#include "slice.h"
 #include "transpose.h"
 
 namespace cudnn_frontend::detail {
@@ -24,6 +35,32 @@ NodePtr make_node(std::string const& tag) {
         make_empty<RngNode>,
         make_empty<DiagonalBandMaskNode>,
         make_empty<BlockScaleDequantizeNode>,
+        make_empty<BlockScaleQuantizeNode>,
+        make_empty<MatmulFp8Node>,
+        make_empty<ConvolutionNode, ConvolutionNode::FPROP>,
+        make_empty<ConvolutionNode, ConvolutionNode::DGRAD>,
+        make_empty<ConvolutionNode, ConvolutionNode::WGRAD>,
+        make_empty<NormForwardNode, NormMode_t::LAYER_NORM>,
+        make_empty<NormForwardNode, NormMode_t::ADA_LAYER_NORM>,
+        make_empty<NormForwardNode, NormMode_t::RMS_NORM>,
+        make_empty<NormForwardNode, NormMode_t::INSTANCE_NORM>,
+        make_empty<NormForwardNode, NormMode_t::BATCH_NORM>,
+        make_empty<NormBackwardNode, NormMode_t::LAYER_NORM>,
+        make_empty<NormBackwardNode, NormMode_t::ADA_LAYER_NORM>,
+        make_empty<NormBackwardNode, NormMode_t::RMS_NORM>,
+        make_empty<NormBackwardNode, NormMode_t::INSTANCE_NORM>,
+        make_empty<NormBackwardNode, NormMode_t::BATCH_NORM>,
+        make_empty<NormForwardNode, NormMode_t::BATCH_NORM, true>,
+        make_empty<GenstatsNode>,
+        make_empty<BnFinalizeNode>,
+        make_empty<DbnWeightNode>,
+        make_empty<ResampleNode>,
+        make_empty<SliceNode>,
+        make_empty<ConcatenateNode>,
+        make_empty<MoeGroupedMatmulNode>,
+        make_empty<MoeGroupedMatmulBwdNode>,
+        make_empty<RopeNode, false>,
+        make_empty<RopeNode, true>,
         make_empty<AttentionForwardNode, Precision::BITS_16>,
         make_empty<AttentionForwardNode, Precision::FP8>,
         make_empty<AttentionForwardNode, Precision::MXFP8>,

@@ -42,8 +42,8 @@ public:
     explicit ReshapeNode(graph::Reshape_attributes const& attributes = {}) : NodeOf("reshape", attributes) {}
 
     void describe(Fields& f) override {
-        f.input("X", port(In::X));
-        f.result("Y", port(Out::Y));
+        f.input("X", port(In::X), CUDNN_ATTR_OPERATION_RESHAPE_XDESC);
+        f.result("Y", port(Out::Y), CUDNN_ATTR_OPERATION_RESHAPE_YDESC);
         f.extent("dim", a.dim_);
         f.extent("stride", a.stride_);
         f.field("reshape_mode", a.mode_);
@@ -72,9 +72,7 @@ public:
     }
 
     Descriptor lower(Lowering& lowering) const override {
-        Descriptor op = lowering.operation(
-            CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR,
-            {{CUDNN_ATTR_OPERATION_RESHAPE_XDESC, port(In::X)}, {CUDNN_ATTR_OPERATION_RESHAPE_YDESC, port(Out::Y)}});
+        Descriptor op = lowering.operation(CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR, *this);
         // Before 9.22 every reshape is view-only, so only a logical one needs the attribute.
         if (is_logical()) op.set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_RESHAPE_MODE), a.mode_);
         return op;

@@ -60,9 +60,9 @@ public:
     explicit RngNode(graph::Rng_attributes const& attributes = {}) : NodeOf("rng", attributes) {}
 
     void describe(Fields& f) override {
-        f.optional_input("Seed", port(In::Seed));
-        f.optional_input("Offset", port(In::Offset));
-        f.result("Y", port(Out::Y));
+        f.optional_input("Seed", port(In::Seed), CUDNN_ATTR_OPERATION_RNG_SEED);
+        f.optional_input("Offset", port(In::Offset), CUDNN_ATTR_OPERATION_RNG_OFFSET_DESC);
+        f.result("Y", port(Out::Y), CUDNN_ATTR_OPERATION_RNG_YDESC);
         f.extent("dim", a.dim_);
         f.extent("stride", a.stride_);
         f.field("distribution", a.distribution_);
@@ -95,10 +95,7 @@ public:
         Descriptor rng(CUDNN_BACKEND_RNG_DESCRIPTOR, "distribution");
         rng.set(CUDNN_ATTR_RNG_DISTRIBUTION, a.distribution_)
             .set(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY, *a.probability_);
-        Descriptor op = lowering.operation(CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR,
-                                           {{CUDNN_ATTR_OPERATION_RNG_SEED, port(In::Seed)},
-                                            {CUDNN_ATTR_OPERATION_RNG_OFFSET_DESC, port(In::Offset)},
-                                            {CUDNN_ATTR_OPERATION_RNG_YDESC, port(Out::Y)}});
+        Descriptor op = lowering.operation(CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR, *this);
         if (!port(In::Seed)) op.set(CUDNN_ATTR_OPERATION_RNG_SEED, *a.seed_);
         return op.set(CUDNN_ATTR_OPERATION_RNG_DESC, rng.finalize());
     }

@@ -36,8 +36,8 @@ public:
     explicit TransposeNode(graph::Transpose_attributes const& attributes = {}) : NodeOf("transpose", attributes) {}
 
     void describe(Fields& f) override {
-        f.input("X", port(In::X));
-        f.result("Y", port(Out::Y));
+        f.input("X", port(In::X), CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_TRANSPOSE_XDESC));
+        f.result("Y", port(Out::Y), CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_TRANSPOSE_YDESC));
         f.field("permutation", a.permutation_);
     }
 
@@ -66,10 +66,7 @@ public:
     error_t check_support(Settings const&) const override { return versions().require(92200, {"the operation"}); }
 
     Descriptor lower(Lowering& lowering) const override {
-        return lowering
-            .operation(CUDNN_FRONTEND_SINCE(92200, CUDNN_BACKEND_OPERATION_TRANSPOSE_DESCRIPTOR),
-                       {{CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_TRANSPOSE_XDESC), port(In::X)},
-                        {CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_TRANSPOSE_YDESC), port(Out::Y)}})
+        return lowering.operation(CUDNN_FRONTEND_SINCE(92200, CUDNN_BACKEND_OPERATION_TRANSPOSE_DESCRIPTOR), *this)
             .set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_TRANSPOSE_PERMUTATION), a.permutation_);
     }
 };

@@ -100,7 +100,7 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
         for (auto const& tensor : lowered) {
             TensorData const& t = data(tensor);
             Placement const* placement = expansion.find(tensor);
-            if (t.is_virtual || t.constant || listed.has(t.uid)) continue;
+            if (!expansion.has_memory(tensor) || t.constant || listed.has(t.uid)) continue;
             if (constants != (placement && !placement->contents.empty())) continue;
             listed.set(t.uid, 0);
             layout.uids.push_back(t.uid);

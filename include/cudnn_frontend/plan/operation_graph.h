@@ -19,7 +19,7 @@ public:
         expansion.flatten(nodes, primitives);
 
         forget_last_error();
-        Lowering lowering(uids);
+        Lowering lowering(uids, expansion);
         Descriptor graph = lowering.graph(primitives);
         // OPERATIONGRAPH_HANDLE, by number: the headers deprecate it, but without device properties it names the GPU.
         if (handle) graph.set(Gated(800, 0, ""), handle);
