@@ -179,15 +179,12 @@ class Operations(ConvolutionOperations, NormOperations):
         compute_data_type: DataType = NOT_SET,
         name: str = "",
     ) -> tensor:
-        """One Python slice for each axis, resolved against the dims that `input` has now. Later axes stay whole."""
-        dims = input.get_dim()
-        if len(slices) > len(dims):
-            raise ValueError(
-                f"slice {name!r}: {len(slices)} slices for {input.get_name()!r} {dims}; set its dims first"
-            )
+        """One Python slice for each axis; later axes stay whole. Only a slice that is made an output is copied."""
         if not all(isinstance(part, builtins.slice) for part in slices):
             raise TypeError(f"slice {name!r}: each of {slices} must be a Python slice")
-        whole = [builtins.slice(None)] * (len(dims) - len(slices))
-        ranges = [range(*part.indices(size)) for part, size in zip([*slices, *whole], dims)]
-        fields = {"starts": [r.start for r in ranges], "limits": [max(r.start, r.stop) for r in ranges]}
-        return self._one("slice", name, compute_data_type, {"X": input}, steps=[r.step for r in ranges], **fields)
+        fields: dict[str, Any] = {
+            "starts": [part.start or 0 for part in slices],
+            "limits": [2**63 - 1 if part.stop is None else part.stop for part in slices],
+            "steps": [1 if part.step is None else part.step for part in slices],
+        }
+        return self._one("slice", name, compute_data_type, {"X": input}, as_in_python=True, **fields)

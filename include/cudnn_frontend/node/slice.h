@@ -45,22 +45,27 @@ public:
         f.field("starts", a._starts);
         f.field("limits", a._limits);
         f.field("steps", a._steps);
+        f.field_unless("as_in_python", as_in_python_, false);
     }
 
     error_t infer(Inference& inference) override {
         TensorData const& x = data(port(In::X));
-        CUDNN_FRONTEND_REQUIRE(!a._starts.empty(), ATTRIBUTE_NOT_SET, "it has no ranges; call set_slices");
-        CUDNN_FRONTEND_REQUIRE(
-            a._starts.size() == x.rank() && a._limits.size() == x.rank() && a._steps.size() <= x.rank(), INVALID_VALUE,
-            "X ", port(In::X), " needs one range and at most one step for each axis, not ", a._starts.size(), " and ",
-            a._steps.size());
+        CUDNN_FRONTEND_REQUIRE(!a._starts.empty() || as_in_python_, ATTRIBUTE_NOT_SET,
+                               "it has no ranges; call set_slices");
+        starts_ = a._starts;
+        limits_ = a._limits;
+        if (as_in_python_) clamp(x.dim);
+        CUDNN_FRONTEND_REQUIRE(starts_.size() == x.rank() && limits_.size() == x.rank() && a._steps.size() <= x.rank(),
+                               INVALID_VALUE, "X ", port(In::X),
+                               " needs one range and at most one step for each axis, not ", starts_.size(), " and ",
+                               a._steps.size());
         CUDNN_FRONTEND_REQUIRE(!x.ragged_offset && !x.by_value && x.reordering == TensorReordering_t::NONE,
                                GRAPH_NOT_SUPPORTED, "X ", port(In::X),
                                " is ragged, reordered or passed by value, so a range of it is no view");
         for (size_t i = 0; i < x.rank(); ++i) {
-            CUDNN_FRONTEND_REQUIRE(a._starts[i] >= 0 && a._starts[i] <= a._limits[i] && a._limits[i] <= x.dim[i],
-                                   INVALID_VALUE, "on axis ", i, ", the range [", a._starts[i], ",", a._limits[i],
-                                   ") is not within the ", x.dim[i], " elements of X ", port(In::X));
+            CUDNN_FRONTEND_REQUIRE(starts_[i] >= 0 && starts_[i] <= limits_[i] && limits_[i] <= x.dim[i], INVALID_VALUE,
+                                   "on axis ", i, ", the range [", starts_[i], ",", limits_[i], ") is not within the ",
+                                   x.dim[i], " elements of X ", port(In::X));
             CUDNN_FRONTEND_REQUIRE(steps()[i] > 0, INVALID_VALUE, "the steps ", a._steps, " must be positive");
         }
         is_view_ = inference.is_in_memory(port(In::X));
@@ -80,7 +85,7 @@ public:
     error_t check_support(Settings const&) const override {
         if (!is_view_) return versions().require(92200, {"a slice of the result ", port(In::X)});
         CUDNN_FRONTEND_REQUIRE(first_element() % 8 * bits() % 8 == 0, GRAPH_NOT_SUPPORTED, "the slice of X ",
-                               port(In::X), " starts at ", a._starts, ", which is inside a byte");
+                               port(In::X), " starts at ", starts_, ", which is inside a byte");
         return {};
     }
 
@@ -99,8 +104,8 @@ public:
 
     Descriptor lower(Lowering& lowering) const override {
         return lowering.operation(CUDNN_FRONTEND_SINCE(92200, CUDNN_BACKEND_OPERATION_SLICE_DESCRIPTOR), *this)
-            .set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_SLICE_START_INDICES), a._starts)
-            .set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_SLICE_LIMIT_INDICES), a._limits)
+            .set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_SLICE_START_INDICES), starts_)
+            .set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_SLICE_LIMIT_INDICES), limits_)
             .set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_SLICE_STRIDES), steps());
     }
 
@@ -109,13 +114,13 @@ private:
 
     Dims steps() const {
         Dims all = a._steps;
-        while (all.size() < a._starts.size()) all.push_back(1);
+        while (all.size() < starts_.size()) all.push_back(1);
         return all;
     }
 
     Dims dims() const {
         Dims all = steps();
-        for (size_t i = 0; i < all.size(); ++i) all[i] = divide_up(a._limits[i] - a._starts[i], all[i]);
+        for (size_t i = 0; i < all.size(); ++i) all[i] = divide_up(limits_[i] - starts_[i], all[i]);
         return all;
     }
 
@@ -127,10 +132,26 @@ private:
 
     int64_t first_element() const {
         int64_t position = 0;
-        for (size_t i = 0; i < a._starts.size(); ++i) position += a._starts[i] * data(port(In::X)).stride[i];
+        for (size_t i = 0; i < starts_.size(); ++i) position += starts_[i] * data(port(In::X)).stride[i];
         return position;
     }
 
+    /// Negative positions count from the end, ranges stop at the edges, and axes that are left out stay whole.
+    void clamp(Dims const& sizes) {
+        for (size_t i = 0; i < sizes.size(); ++i) {
+            if (i == starts_.size()) starts_.push_back(0);
+            if (i == limits_.size()) limits_.push_back(sizes[i]);
+            auto const inside = [size = sizes[i]](int64_t at) {
+                return at < -size ? 0 : at < 0 ? at + size : at < size ? at : size;
+            };
+            starts_[i] = inside(starts_[i]);
+            limits_[i] = inside(limits_[i]) < starts_[i] ? starts_[i] : inside(limits_[i]);
+        }
+    }
+
+    bool as_in_python_ = false;
+    // What inference found.
+    Dims starts_, limits_;
     bool is_view_ = false;
 };
 
