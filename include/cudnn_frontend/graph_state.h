@@ -95,6 +95,17 @@ struct GraphState {
         return {};
     }
 
+    /// Before 9.21, dynamic shapes are what allows overrides, but only the kernels of matrix products follow them.
+    CUDNN_FRONTEND_OUTLINED bool takes_overrides(Settings const& settings) const {
+        if (settings.override_shapes || !settings.dynamic_shapes || versions().has(92100))
+            return settings.override_shapes;
+        for (auto const& node : structure.nodes) {
+            if (std::strcmp(node->operation, "matmul") != 0 && std::strcmp(node->operation, "pointwise") != 0)
+                return false;
+        }
+        return true;
+    }
+
     error_t save_plan(Settings const& settings, size_t graph_key, Bytes& bytes) const {
         CUDNN_FRONTEND_REQUIRE(!plans.no_op, GRAPH_NOT_SUPPORTED,
                                "a zero-element graph has no plan to serialize; save its JSON, or build it again");
@@ -103,7 +114,7 @@ struct GraphState {
         CHECK_CUDNN_FRONTEND_ERROR(saved.capture(plans.at(plans.selected)));
         saved.sm = settings.sm();
         saved.key = static_cast<int64_t>(graph_key);
-        saved.override_shapes = settings.takes_overrides();
+        saved.override_shapes = takes_overrides(settings);
         bytes = saved.pack(structure.all_tensors());
         return {};
     }
@@ -146,7 +157,7 @@ struct GraphState {
         if (overrides.empty()) return execute(handle, given, workspace, index);
         return with_arguments(index, given, [&](Launch const& launch, void* const* arguments) {
             TranslatedOverrides translated;
-            CHECK_CUDNN_FRONTEND_ERROR(translated.translate(launch, settings.takes_overrides(), overrides));
+            CHECK_CUDNN_FRONTEND_ERROR(translated.translate(launch, takes_overrides(settings), overrides));
             Overrides const view = translated.view();
             return launch.run(handle, arguments, workspace, view.empty() ? nullptr : &view);
         });
@@ -188,7 +199,7 @@ struct GraphState {
         Launch const* launch = plans.launch(index);
         if (!launch || overrides.empty()) return workspace_size(index, bytes);
         TranslatedOverrides translated;
-        CHECK_CUDNN_FRONTEND_ERROR(translated.translate(*launch, settings.takes_overrides(), overrides));
+        CHECK_CUDNN_FRONTEND_ERROR(translated.translate(*launch, takes_overrides(settings), overrides));
         return launch->workspace_bytes(handle, translated.view(), bytes);
     }
 };

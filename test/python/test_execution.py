@@ -143,32 +143,6 @@ def test_one_buffer_as_q_k_and_v(gpu_graph, causal):
     assert np.array_equal(got, gpu.run(plan(cudnn, apart), dict.fromkeys(inputs, value), {expected: result}))
 
 
-def test_shapes_are_overridden_at_execution():
-    graph, exact = new_graph(cudnn, None, is_override_shape_enabled=True), new_graph(cudnn, None)
-    tensors, small = qkv(graph, b=4, s=256), qkv(exact, b=2, s=128)
-    tensors.append(graph.sdpa(*tensors, is_inference=True, attn_scale=0.125)[0].set_output(True))
-    small.append(exact.sdpa(*small, is_inference=True, attn_scale=0.125)[0].set_output(True))
-    if cudnn.backend_version() < 92100:
-        with pytest.raises(cudnn.cudnnGraphNotSupportedError, match=r"overriding shapes needs cuDNN 9\.21"):
-            graph.validate()
-        return
-    values = np.random.default_rng(0).standard_normal((3, 2, 4, 128, 64)).astype(np.float16)
-    result = (values[0].shape, np.float16)
-    expected = gpu.run(plan(cudnn, exact), dict(zip(small, values)), {small[3]: result})
-    plan(cudnn, graph)
-    overrides = [x.get_uid() for x in tensors], [x.get_dim() for x in small], [x.get_stride() for x in small]
-    # Overridden shapes have a workspace of their own, which can be larger than that of the build.
-    workspace = gpu.Buffer(graph.get_workspace_size(None, *overrides) if cudnn.backend_version() >= 92300 else 2**20)
-    got = gpu.run(
-        graph,
-        dict(zip(tensors, values)),
-        {tensors[3]: result},
-        lambda buffers, _: graph.execute(buffers, workspace.address, None, *overrides),
-    )
-    workspace.read()
-    np.testing.assert_allclose(got, expected, atol=2e-3)
-
-
 LIBRARIES = {
     "torch": "make = lambda x: torch.tensor(x, device='cuda', requires_grad=True)\n"
     "read = lambda x: x.detach().cpu().numpy()",

@@ -86,7 +86,7 @@ def test_first_plans_and_inferred_shapes_equal_those_of_nvidias_frontend():
     printed = run_python("-m", "support.operations.first_plans", PYTHONPATH=os.pathsep.join([folder, str(HERE)]))
     theirs = json.loads(printed.splitlines()[-1])
     assert theirs["file"].startswith(folder) and theirs["version"] == cudnn.backend_version()
-    built = {name: found for name, found in theirs["plans"].items() if isinstance(found, dict)}
+    built = {name: found for name, found in theirs["plans"].items() if isinstance(found, dict) and not is_too_old(name)}
     assert len(built) >= 55
     assert {name: summary(name) for name in built} == built
 

@@ -33,7 +33,7 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(detail::versions().require(91000, {"loading a kernel cache"}));
         detail::forget_last_error();
         detail::Descriptor trial = create();
-        CUDNN_FRONTEND_REQUIRE(trial.set(json_attribute(), text).ok(), UNSUPPORTED_GRAPH_FORMAT,
+        CUDNN_FRONTEND_REQUIRE(trial.set(json_attribute(), text).finalize().ok(), UNSUPPORTED_GRAPH_FORMAT,
                                "the text is no kernel cache of cuDNN ", detail::get_backend_version_string(), ": ",
                                trial.error().err_msg);
         saved_ = text;

@@ -37,9 +37,6 @@ struct Settings {
         return device ? device->_sm_version() : current_sm_version();
     }
 
-    /// Before 9.21, dynamic shapes are what allows overrides.
-    bool takes_overrides() const { return override_shapes || (dynamic_shapes && !versions().has(92100)); }
-
     /// Copies what JSON does not hold.
     void keep_resources_of(Settings const& other) {
         device = other.device;

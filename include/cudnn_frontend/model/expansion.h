@@ -19,12 +19,11 @@ struct EngineChoice {
 
 /// Where the memory of a real tensor that the user never sees comes from.
 struct Placement {
-    Tensor source;            ///< A tensor of the user's, or null for the workspace.
-    int64_t offset = 0;       ///< Bytes into the source.
-    bool transposed = false;  ///< The last two axes are the source's, swapped.
-    int64_t bytes = 0;        ///< Size in the workspace.
-    bool zeroed = false;      ///< Cleared before each launch.
-    std::string contents;     ///< Copied from the host before each launch.
+    Tensor source;         ///< A tensor of the user's, or null for the workspace.
+    int64_t offset = 0;    ///< Bytes into the source.
+    int64_t bytes = 0;     ///< Size in the workspace.
+    bool zeroed = false;   ///< Cleared before each launch.
+    std::string contents;  ///< Copied from the host before each launch.
 };
 
 class Expansion {
@@ -82,16 +81,21 @@ public:
     }
 
     CUDNN_FRONTEND_OUTLINED Tensor transposed(Tensor const& source) {
-        Tensor view = redescribe(source, swap_last_two(data(source).dim), swap_last_two(data(source).stride));
-        placements_.back().transposed = !placements_.back().transposed;
-        return view;
+        return redescribe(source, swap_last_two(data(source).dim), swap_last_two(data(source).stride));
+    }
+
+    /// Gives memory to a virtual tensor of the user's, which stays as it is.
+    void materialize(Tensor const& tensor) {
+        TensorData const& t = data(tensor);
+        auto const bits = static_cast<int64_t>(get_element_size_in_bits(t.type));
+        place(tensor, {nullptr, 0, divide_up(saturating_product(span(t.dim, t.stride), bits), 8), false, {}});
     }
 
     /// Makes `tensor` real, in the workspace.
     CUDNN_FRONTEND_OUTLINED Tensor in_workspace(Tensor tensor, int64_t bytes, bool zeroed = false,
                                                 std::string const& contents = {}) {
         tensor->set_output(true);
-        place(tensor, {nullptr, 0, false, bytes, zeroed, contents});
+        place(tensor, {nullptr, 0, bytes, zeroed, contents});
         return tensor;
     }
 
@@ -101,7 +105,8 @@ public:
     }
 
     bool has_memory(Tensor const& tensor) const {
-        return is_real(tensor) || (find(tensor) && is_real(find(tensor)->source));
+        Placement const* placement = find(tensor);
+        return is_real(tensor) || (placement && (!placement->source || is_real(placement->source)));
     }
 
     /// What can be promised of the tensor's address.
@@ -114,6 +119,8 @@ public:
     Settings const& settings;
     EngineChoice required;                 ///< Replaces the heuristics, where only one configuration is right.
     char const* cublaslt_fault = nullptr;  ///< What the engines that call cuBLASLt get wrong in this graph.
+    bool reuses_kernels = true;            ///< False where a kernel from the kernel cache would keep its first shape.
+    Dims batch_only;  ///< The uids of tensors whose kernel follows an override of dim 0 and of nothing else.
 
 private:
     enum Use : size_t { READ_ONCE, READ_OFTEN, WRITTEN };

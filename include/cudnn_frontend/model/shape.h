@@ -24,6 +24,13 @@ CUDNN_FRONTEND_OUTLINED inline int64_t volume(Dims const& dims) {
     return count;
 }
 
+inline bool contains(Dims const& values, int64_t wanted) {
+    for (int64_t value : values) {
+        if (value == wanted) return true;
+    }
+    return false;
+}
+
 /// The number of elements from the first to the last, gaps included.
 CUDNN_FRONTEND_OUTLINED inline int64_t span(Dims const& dims, Dims const& strides) {
     int64_t count = 1;

@@ -15,7 +15,7 @@ public:
 
     Concatenate_attributes& set_axis(int64_t axis) { return assign(_axis, axis); }
 
-    /// The input that already lies inside the result.
+    /// The input that already lies inside the result, and is not copied. It counts only if the result is an output.
     Concatenate_attributes& set_in_place_index(int64_t index) { return assign(_in_place_index, index); }
 
     std::optional<int64_t> _axis, _in_place_index;
@@ -60,10 +60,17 @@ public:
 
     error_t check_support(Settings const&) const override { return versions().require(90700, {"the operation"}); }
 
+    // The engine takes a virtual result too, and then writes it through a wild pointer.
+    bool expand(Expansion& expansion, Nodes&) const override {
+        if (!is_real(port(Out::Y))) expansion.materialize(port(Out::Y));
+        return false;
+    }
+
     Descriptor lower(Lowering& lowering) const override {
         Descriptor op = lowering.operation(CUDNN_BACKEND_OPERATION_CONCAT_DESCRIPTOR, *this);
         lowering.set_list(op, CUDNN_ATTR_OPERATION_CONCAT_INPUT_DESCS, a.inputs);
-        if (a._in_place_index) op.set(CUDNN_ATTR_OPERATION_CONCAT_INPLACE_INDEX, *a._in_place_index);
+        if (a._in_place_index && is_real(port(Out::Y)))
+            op.set(CUDNN_ATTR_OPERATION_CONCAT_INPLACE_INDEX, *a._in_place_index);
         return op.set(CUDNN_ATTR_OPERATION_CONCAT_AXIS, *a._axis);
     }
 };

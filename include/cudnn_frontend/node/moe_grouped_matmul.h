@@ -84,7 +84,14 @@ public:
         return expect_shape("Output", port(Out::Output), dims, row_major(dims));
     }
 
-    error_t check_support(Settings const&) const override { return versions().require(91500, {"the operation"}); }
+    error_t check_support(Settings const& settings) const override {
+        CHECK_CUDNN_FRONTEND_ERROR(versions().require(91500, {"the operation"}));
+        if (settings.sm() / 10 != 9 || !is_indexed()) return {};
+        // Seen on an H100: GATHER faults on 9.19 and is right on 9.27, where SCATTER writes outside its output.
+        CUDNN_FRONTEND_REQUIRE(!scatters(), GRAPH_NOT_SUPPORTED,
+                               "on SM90, cuDNN has no engine for SCATTER that stays inside its output");
+        return versions().require(92700, {"on SM90, GATHER"});
+    }
 
     Descriptor lower(Lowering& lowering) const override {
         Descriptor op = lowering.operation(

@@ -82,7 +82,9 @@ public:
         return {};
     }
 
-    error_t check_support(Settings const&) const override {
+    error_t check_support(Settings const& settings) const override {
+        CUDNN_FRONTEND_REQUIRE(!settings.override_shapes, GRAPH_NOT_SUPPORTED,
+                               "its ranges are fixed, so its graph cannot take shape overrides");
         if (!is_view_) return versions().require(92200, {"a slice of the result ", port(In::X)});
         CUDNN_FRONTEND_REQUIRE(first_element() % 8 * bits() % 8 == 0, GRAPH_NOT_SUPPORTED, "the slice of X ",
                                port(In::X), " starts at ", starts_, ", which is inside a byte");

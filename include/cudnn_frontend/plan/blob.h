@@ -35,6 +35,7 @@ struct SavedPlan {
         f.field("scratch_bytes", layout.scratch_bytes);
         f.field("zeroed", layout.zeroed);
         f.field("constants", layout.constants);
+        f.field_unless("batch_only_uids", layout.batch_only, {});
         f.field("plan", plan);
     }
 

@@ -35,13 +35,6 @@ struct Candidate {
     }
 };
 
-inline bool contains(Dims const& values, int64_t wanted) {
-    for (int64_t value : values) {
-        if (value == wanted) return true;
-    }
-    return false;
-}
-
 struct NoteFilter {
     Dims required;
     Dims barred;

@@ -177,7 +177,8 @@ private:
     mutable std::mutex mutex_;
 };
 
-/// The user's shape overrides, as cuDNN must see them: for its own description of each tensor.
+/// The user's shape overrides, as cuDNN must see them: under each uid that stands for the tensor. It takes those
+/// of attention's K as they are, although composite attention describes K transposed.
 class TranslatedOverrides {
 public:
     CUDNN_FRONTEND_OUTLINED error_t translate(Launch const& launch, bool enabled, Overrides const& given) {
@@ -190,7 +191,8 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(versions().require(91800, {"overriding shapes"}));
         CUDNN_FRONTEND_REQUIRE(
             enabled, INVALID_VALUE,
-            "shapes can be overridden only after set_override_shape_enabled(true), before the build");
+            "shapes can be overridden only after set_override_shape_enabled(true), before the build, which needs cuDNN "
+            "9.21; with dynamic shapes, older ones do it for matmul and pointwise alone");
         Layout const& layout = launch.layout();
         for (size_t i = 0; i < given.uids.size(); ++i) {
             int64_t const argument = layout.find(given.uids[i]);
@@ -202,13 +204,20 @@ public:
                 given.shapes[i].size() == rank && given.strides[i].size() == rank && volume(given.shapes[i]) > 0,
                 INVALID_VALUE, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i], " and strides ",
                 given.strides[i], "; both need rank ", rank, " and dims above 0");
+            Dims batched = data(tensor).dim;
+            batched[0] = given.shapes[i][0];
+            CUDNN_FRONTEND_REQUIRE(
+                !contains(layout.batch_only, given.uids[i]) ||
+                    (given.shapes[i] == batched && same_layout(batched, given.strides[i], data(tensor).stride)),
+                GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i],
+                " and strides ", given.strides[i],
+                ": on SM90, attention follows only a new batch size unless its tensors are ragged");
             for (size_t at = 0; at < layout.slots.size(); ++at) {
                 Slot const& slot = layout.slots[at];
                 if (slot.source > Slot::TRANSPOSED_ARGUMENT || slot.argument != argument) continue;
-                bool const swap = slot.source == Slot::TRANSPOSED_ARGUMENT && given.strides[i].back() == 1;
                 uids_.push_back(layout.uids[at]);
-                shapes_.push_back(swap ? swap_last_two(given.shapes[i]) : given.shapes[i]);
-                strides_.push_back(swap ? swap_last_two(given.strides[i]) : given.strides[i]);
+                shapes_.push_back(given.shapes[i]);
+                strides_.push_back(given.strides[i]);
             }
         }
         return {};

@@ -20,6 +20,7 @@ struct Argument {
 
 /// One entry of the variant pack.
 struct Slot {
+    /// The second occurs only in saved blobs, and means the same as the first.
     enum Source : int64_t { ARGUMENT, TRANSPOSED_ARGUMENT, SCALAR, WORKSPACE };
 
     int64_t source;
@@ -35,6 +36,7 @@ struct Layout {
     int64_t scratch_bytes = 0;
     Dims zeroed;            ///< Pairs of offset and size that are cleared before each launch.
     std::string constants;  ///< Copied to the end of the library's part before each launch.
+    Dims batch_only;        ///< The uids whose overrides may change only dim 0.
 
     size_t constants_offset() const { return static_cast<size_t>(scratch_bytes) - constants.size(); }
 
@@ -94,6 +96,7 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
         arguments.push_back(source);
     }
     layout.set_arguments(arguments);
+    layout.batch_only = expansion.batch_only;
 
     IndexMap listed;
     for (bool const constants : {false, true}) {
@@ -109,8 +112,7 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
             } else if (!placement) {
                 layout.slots.push_back({Slot::ARGUMENT, layout.find(t.uid), 0});
             } else if (placement->source) {
-                layout.slots.push_back({placement->transposed ? Slot::TRANSPOSED_ARGUMENT : Slot::ARGUMENT,
-                                        layout.find(placement->source->get_uid()), placement->offset});
+                layout.slots.push_back({Slot::ARGUMENT, layout.find(placement->source->get_uid()), placement->offset});
             } else {
                 int64_t const bytes = round_up(placement->bytes, WORKSPACE_ALIGNMENT);
                 layout.slots.push_back({Slot::WORKSPACE, 0, layout.scratch_bytes});

@@ -38,7 +38,7 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(make_layout(lowering.tensors(), expansion, *layout));
         device_ = settings.device ? settings.device->_descriptor() : Descriptor();
         sm_count_ = static_cast<int32_t>(settings.sm_count);
-        kernel_cache_ = settings.kernel_cache;
+        kernel_cache_ = expansion.reuses_kernels ? settings.kernel_cache : nullptr;
         required_ = expansion.required;
         cublaslt_fault_ = expansion.cublaslt_fault;
         graph_ = graph;

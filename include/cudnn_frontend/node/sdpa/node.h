@@ -69,6 +69,15 @@ protected:
                                           Precision precision)
         : NodeOf(operation_name, attributes), pass_(pass), precision_(precision) {}
 
+    /// Attention kernels are compiled for their shapes. Those of SM90 take others only through ragged offsets.
+    void limit_shapes(Expansion& expansion) const {
+        expansion.reuses_kernels = false;
+        if (!expansion.settings.override_shapes || expansion.settings.sm() / 10 != 9) return;
+        for (In key : {In::Q, In::K, In::V}) {
+            if (!is_ragged(port(key))) expansion.batch_only.push_back(port(key)->get_uid());
+        }
+    }
+
     AttentionProblem problem() const { return {*this, a, pass_, precision_}; }
 
 private:
@@ -177,6 +186,7 @@ public:
     }
 
     bool expand(Expansion& expansion, Nodes& out) const override {
+        limit_shapes(expansion);
         AttentionProblem const p = problem();
         if (a._options.implementation != AttentionImplementation_t::COMPOSITE &&
             can_be_unified(p.facts(expansion.settings))) {
@@ -197,6 +207,7 @@ public:
                         attributes, Pass::BACKWARD, precision) {}
 
     bool expand(Expansion& expansion, Nodes& out) const override {
+        limit_shapes(expansion);
         Backward(problem(), expansion, out).run();
         return true;
     }

@@ -79,8 +79,8 @@ def conv_bias_relu(c, g):
     c.expect(g.relu(g.bias(Y, B), name="relu"), np.maximum(y + b, 0))
 
 
-@case()
-def concatenate(c, g):
+@case(("virtual", {}), ("kept", {"kept": True}))
+def concatenate(c, g, kept=False):
     (A, a), (B, b) = (c.input(name, [4, 32, 8, 8], "nhwc") for name in "ab")
     joined = (
         g.concatenate([A, B], axis=1, name="join")
@@ -89,6 +89,8 @@ def concatenate(c, g):
         .set_data_type(c.type())
     )
     c.expect(*convolve(c, g, joined, np.concatenate([a, b], 1)))
+    if kept:
+        c.expect(joined, np.concatenate([a, b], 1))
 
 
 @case()
@@ -123,6 +125,6 @@ def resample_bilinear(c, g):
     X, x = c.input("x", [2, 16, 6, 5], "nhwc")
     half = [Fraction(1, 2)] * 2
     for axis in (2, 3):
-        places = np.arange(2 * x.shape[axis]) / 2 - 0.25
+        places = np.arange(2 * x.shape[axis]) / 2
         x = np.apply_along_axis(lambda row, at=places: np.interp(at, np.arange(len(row)), row), axis, x)
     c.expect(g.resample(X, c.cudnn.resample_mode.BILINEAR, [2, 2], half, half, [1, 1])[0], x)

@@ -39,7 +39,12 @@ def by_expert(count):
     return np.searchsorted(STARTS, np.arange(count), "right") - 1
 
 
-@case(("plain", {}), ("gather", {"mode": "GATHER"}), ("scatter", {"mode": "SCATTER", "since": 92700}), since=91800)
+@case(
+    ("plain", {}),
+    ("gather", {"mode": "GATHER", "since": 92700}),
+    ("scatter", {"mode": "SCATTER", "profile": "sm100", "since": 92700}),
+    since=91800,
+)
 def moe_grouped_matmul(c, g, mode="NONE"):
     (T, t), (W, w) = c.input("token", [1, 64 if mode == "GATHER" else 128, 64]), c.input("weight", [4, 64, 96], "col")
     options = {"first_token_offset": c.input("starts", [4, 1, 1], dtype="i32", values=STARTS)[0], "name": "experts"}
