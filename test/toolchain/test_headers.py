@@ -4,7 +4,7 @@ import pytest
 from compiling import INCLUDE, NO_JSON, compile_cleanly
 
 LIBRARY = INCLUDE / "cudnn_frontend"
-LAYERS = ["core", "backend", "model", "node", "plan"]
+LAYERS = ["core", "backend", "model", "node", "plan", "legacy"]
 FORWARDING = [
     "cudnn_frontend_shim.h",
     "cudnn_frontend_utils.h",
@@ -12,6 +12,10 @@ FORWARDING = [
     "cudnn_frontend/graph_interface.h",
     "cudnn_frontend/graph_properties.h",
 ]
+LEGACY_FORWARDING = (
+    "find_plan get_plan EngineConfig Errata ExecutionPlan Filters Heuristics MatMulDesc Operation OperationGraph "
+    "PointWiseDesc Tensor VariantPack"
+)
 
 
 @pytest.mark.parametrize("header", FORWARDING)
@@ -25,6 +29,11 @@ def test_forwarding_header_alone_and_again_in_a_namespace(header, tmp_path):
         "static_assert(std::is_same_v<cudnn_frontend::graph::Graph, ::cudnn_frontend::graph::Graph>);\n}\n"
     )
     compile_cleanly("g++", "-fsyntax-only", NO_JSON, source, include=False)
+
+
+@pytest.mark.parametrize("name", LEGACY_FORWARDING.split())
+def test_legacy_forwarding_header_is_like_the_others(name):
+    assert (INCLUDE / f"cudnn_frontend_{name}.h").read_bytes() == (INCLUDE / FORWARDING[0]).read_bytes()
 
 
 def test_device_properties_header_alone():
@@ -56,3 +65,5 @@ def test_a_layer_includes_no_later_layer():
     ]
     assert includes
     assert [(file, target) for file, target in includes if not target.is_file() or layer(target) > layer(file)] == []
+    beneath_legacy = {target.parent.name for file, target in includes if file.parent.name == "legacy"}
+    assert beneath_legacy == {"core", "backend", "legacy"}

@@ -30,6 +30,16 @@ inline cudnnStatus_t get_stream(cudnnHandle_t handle, cudaStream_t* stream) {
     return CUDNN_FRONTEND_ENTRY(cudnnGetStream)(handle, stream);
 }
 
+inline cudnnStatus_t execute_plan(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t pack) {
+    return CUDNN_FRONTEND_ENTRY(cudnnBackendExecute)(handle, plan, pack);
+}
+
+/// Heuristic mode B keeps state of its own that threads must not share.
+inline std::mutex& mode_b_mutex() {
+    static std::mutex mutex;
+    return mutex;
+}
+
 inline char const* get_error_string(cudnnStatus_t status) { return CUDNN_FRONTEND_ENTRY(cudnnGetErrorString)(status); }
 
 /// The reason for this thread's last failed call. Reading clears it.

@@ -30,6 +30,13 @@ public:
         note(create(as_backend_enum<cudnnBackendDescriptorType_t>(type.id), &state_->raw), {"creating"});
     }
 
+    /// For reading a descriptor that someone else owns.
+    static Descriptor borrow(cudnnBackendDescriptor_t raw, char const* what) {
+        Descriptor view;
+        view.state_.reset(new State{what, raw, {}, {}, {}, true});
+        return view;
+    }
+
     explicit operator bool() const { return state_ != nullptr; }
     cudnnBackendDescriptor_t raw() const { return state_ ? state_->raw : nullptr; }
     bool ok() const { return state_->error.is_good(); }
@@ -163,9 +170,10 @@ private:
         cudnnStatus_t status;
         error_t error;
         std::vector<Descriptor> kept;
+        bool borrowed = false;
 
         CUDNN_FRONTEND_OUTLINED ~State() {
-            if (raw) CUDNN_FRONTEND_ENTRY(cudnnBackendDestroyDescriptor)(raw);
+            if (raw && !borrowed) CUDNN_FRONTEND_ENTRY(cudnnBackendDestroyDescriptor)(raw);
         }
     };
 

@@ -172,9 +172,7 @@ private:
         d.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_).set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
         if (device_) d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP), device_);
         if (sm_count_ >= 0) d.set(CUDNN_ATTR_ENGINEHEUR_SM_COUNT_TARGET, sm_count_);
-        // Mode B keeps state of its own that threads must not share.
-        static std::mutex mode_b;
-        std::unique_lock<std::mutex> lock(mode_b, std::defer_lock);
+        std::unique_lock<std::mutex> lock(mode_b_mutex(), std::defer_lock);
         if (mode == HeurMode_t::B) lock.lock();
         return d.finalize();
     }

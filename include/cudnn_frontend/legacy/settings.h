@@ -1,0 +1,184 @@
+// The builders of an operation's settings: convolution, pointwise, matmul and reduction.
+#pragma once
+
+#include <algorithm>
+#include <cfloat>
+
+#include "product.h"
+
+namespace cudnn_frontend {
+
+class ConvDesc_v8 : public detail::v0::Product {
+public:
+    DataType_t _compute = DataType_t::NOT_SET;
+};
+
+class PointWiseDesc_v8 : public detail::v0::Product {
+public:
+    PointwiseMode_t _mode = PointwiseMode_t::NOT_SET;
+    bool _clips = false;  ///< A ReLU with a clip or a slope.
+};
+
+class MatMulDesc_v8 : public detail::v0::Product {};
+class ReductionDesc_v8 : public detail::v0::Product {};
+
+namespace detail::v0 {
+
+template <bool Throws>
+class ConvDescBuilder {
+    using Self = ConvDescBuilder;
+
+public:
+    Self& setComputeType(AnyDataType type) { return compute_ = type.value, *this; }
+    Self& setDataType(AnyDataType type) { return setComputeType(type); }
+    Self& setComputePrecision(AnyDataType type) { return setComputeType(type); }
+    /// The default, CONVOLUTION, flips the filter.
+    Self& setMathMode(Either<ConvolutionMode_t, cudnnConvolutionMode_t> mode) { return mode_ = mode.value, *this; }
+    Self& setSpatialDimCount(int64_t count) { return count_ = count, *this; }
+    Self& setNDims(int64_t count) { return setSpatialDimCount(count); }
+    Self& setSpatialStride(int64_t count, int64_t const* values) { return stride_.assign(count, values), *this; }
+    Self& setStrides(int64_t count, int64_t const* values) { return setSpatialStride(count, values); }
+    Self& setPrePadding(int64_t count, int64_t const* values) { return pre_.assign(count, values), *this; }
+    Self& setPostPadding(int64_t count, int64_t const* values) { return post_.assign(count, values), *this; }
+    Self& setDilation(int64_t count, int64_t const* values) { return dilation_.assign(count, values), *this; }
+
+    ConvDesc_v8 build() const {
+        Descriptor d = start(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, "convolution settings");
+        need(d, count_ > 0, {"setSpatialDimCount must be given a positive number"});
+        stride_.check(d, "setSpatialStride", count_);
+        pre_.check(d, "setPrePadding", count_);
+        post_.check(d, "setPostPadding", count_);
+        dilation_.check(d, "setDilation", count_);
+        d.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, compute_)
+            .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, mode_)
+            .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, count_)
+            .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, pre_.values)
+            .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, post_.values)
+            .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, dilation_.values)
+            .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, stride_.values);
+        ConvDesc_v8 settings;
+        settings._compute = compute_;
+        settings._adopt<Throws>(
+            d.finalize(), {mode_, " in ", compute_, " (strides ", stride_.values, ", padding ", pre_.values, " and ",
+                           post_.values, ", dilation ", dilation_.values, ")"});
+        return settings;
+    }
+
+private:
+    DataType_t compute_ = DataType_t::FLOAT;
+    ConvolutionMode_t mode_ = ConvolutionMode_t::CONVOLUTION;
+    int64_t count_ = 0;
+    Array stride_, pre_, post_, dilation_;
+};
+
+template <bool Throws>
+class PointWiseDescBuilder {
+    using Self = PointWiseDescBuilder;
+    using Mode = PointwiseMode_t;
+
+public:
+    Self& setMode(Either<Mode, cudnnPointwiseMode_t> mode) { return mode_ = mode.value, *this; }
+    Self& setComputeType(AnyDataType type) { return compute_ = type.value, *this; }
+    Self& setMathPrecision(AnyDataType type) { return setComputeType(type); }
+    Self& setReluLowerClip(double value) { return lower_ = value, *this; }
+    Self& setReluUpperClip(double value) { return upper_ = value, *this; }
+    Self& setClipping(double lower, double upper) { return lower_ = lower, upper_ = upper, *this; }
+    Self& setReluLowerClipSlope(double value) { return slope_ = value, *this; }
+    Self& setEluAlpha(double value) { return elu_alpha_ = value, *this; }
+    Self& setSoftplusBeta(double value) { return softplus_beta_ = value, *this; }
+    Self& setSwishBeta(double value) { return swish_beta_ = value, *this; }
+    Self& setAxis(int64_t axis) { return axis_ = axis, *this; }
+
+    PointWiseDesc_v8 build() const {
+        PointWiseDesc_v8 settings;
+        settings._mode = mode_;
+        Descriptor d = start(CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "pointwise settings");
+        need(d, mode_ != Mode::NOT_SET, {"setMode was not called"});
+        d.set(CUDNN_ATTR_POINTWISE_MODE, mode_).set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute_);
+        if (mode_ == Mode::RELU_FWD || mode_ == Mode::RELU_BWD) {
+            // NAN_PROPAGATION = PROPAGATE_NAN, by number: the headers deprecate all three names.
+            int const propagate = 1;
+            double const highest = compute_ == DataType_t::FLOAT ? FLT_MAX : DBL_MAX;
+            d.set(Gated(2, 0, ""), 10, 1, &propagate)
+                .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, lower_)
+                .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, std::min(upper_, highest))
+                .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, slope_);
+            settings._clips = lower_ != 0 || slope_ != 0 || upper_ < FLT_MAX;
+        } else if (mode_ == Mode::ELU_FWD || mode_ == Mode::ELU_BWD) {
+            d.set(CUDNN_ATTR_POINTWISE_ELU_ALPHA, elu_alpha_);
+        } else if (mode_ == Mode::SOFTPLUS_FWD || mode_ == Mode::SOFTPLUS_BWD) {
+            d.set(CUDNN_ATTR_POINTWISE_SOFTPLUS_BETA, softplus_beta_);
+        } else if (mode_ == Mode::SWISH_FWD || mode_ == Mode::SWISH_BWD) {
+            d.set(CUDNN_ATTR_POINTWISE_SWISH_BETA, swish_beta_);
+        } else if (mode_ == Mode::GEN_INDEX) {
+            d.set(CUDNN_ATTR_POINTWISE_AXIS, axis_);
+        }
+        settings._adopt<Throws>(d.finalize(), {"pointwise ", mode_, " in ", compute_});
+        return settings;
+    }
+
+private:
+    Mode mode_ = Mode::NOT_SET;
+    DataType_t compute_ = DataType_t::FLOAT;
+    double lower_ = 0, upper_ = DBL_MAX, slope_ = 0, elu_alpha_ = 1, softplus_beta_ = 1, swish_beta_ = 1;
+    int64_t axis_ = -1;
+};
+
+template <bool Throws>
+class MatMulDescBuilder {
+public:
+    MatMulDescBuilder& setComputeType(AnyDataType type) { return compute_ = type.value, *this; }
+    MatMulDescBuilder& setMathPrecision(AnyDataType type) { return setComputeType(type); }
+
+    MatMulDesc_v8 build() const {
+        Descriptor d = start(CUDNN_BACKEND_MATMUL_DESCRIPTOR, "matmul settings");
+        MatMulDesc_v8 settings;
+        settings._adopt<Throws>(d.set(CUDNN_ATTR_MATMUL_COMP_TYPE, compute_).finalize(), {"matmul in ", compute_});
+        return settings;
+    }
+
+private:
+    DataType_t compute_ = DataType_t::FLOAT;
+};
+
+template <bool Throws>
+class ReductionDescBuilder {
+    using Self = ReductionDescBuilder;
+
+public:
+    Self& setComputeType(AnyDataType type) { return compute_ = type.value, *this; }
+    Self& setMathPrecision(AnyDataType type) { return setComputeType(type); }
+    Self& setReductionOp(Either<ReductionMode_t, cudnnReduceTensorOp_t> mode) { return mode_ = mode.value, *this; }
+
+    ReductionDesc_v8 build() const {
+        Descriptor d = start(CUDNN_BACKEND_REDUCTION_DESCRIPTOR, "reduction settings");
+        need(d, mode_ != ReductionMode_t::NOT_SET, {"setReductionOp was not called"});
+        d.set(CUDNN_ATTR_REDUCTION_COMP_TYPE, compute_).set(CUDNN_ATTR_REDUCTION_OPERATOR, mode_);
+        ReductionDesc_v8 settings;
+        settings._adopt<Throws>(d.finalize(), {"reduction ", mode_, " in ", compute_});
+        return settings;
+    }
+
+private:
+    DataType_t compute_ = DataType_t::FLOAT;
+    ReductionMode_t mode_ = ReductionMode_t::NOT_SET;
+};
+
+}  // namespace detail::v0
+
+using ConvDesc = ConvDesc_v8;
+using ConvDescBuilder_v8 = detail::v0::ConvDescBuilder<detail::v0::THROWS>;
+using ConvDescBuilder = ConvDescBuilder_v8;
+using PointWiseDesc = PointWiseDesc_v8;
+using PointwiseDesc = PointWiseDesc_v8;
+using PointWiseDescBuilder_v8 = detail::v0::PointWiseDescBuilder<detail::v0::THROWS>;
+using PointWiseDescBuilder = PointWiseDescBuilder_v8;
+using PointwiseDescBuilder = PointWiseDescBuilder_v8;
+using MatMulDesc = MatMulDesc_v8;
+using MatMulDescBuilder_v8 = detail::v0::MatMulDescBuilder<detail::v0::THROWS>;
+using MatMulDescBuilder = MatMulDescBuilder_v8;
+using ReductionDesc = ReductionDesc_v8;
+using ReductionDescBuilder_v8 = detail::v0::ReductionDescBuilder<detail::v0::THROWS>;
+using ReductionDescBuilder = ReductionDescBuilder_v8;
+
+}  // namespace cudnn_frontend
