@@ -21,6 +21,8 @@ def test_files_with_and_without_exceptions_share_a_linked_program(tmp_path):
         printed = facts(program)
         assert "layer" in printed.pop("message")
         assert printed == {
+            "with, v0": "thrown",
+            "without, v0": "2000",
             "with, sm75": "thrown",
             "without, sm75": "GRAPH_NOT_SUPPORTED",
             "with, sm90": "OK",

@@ -48,6 +48,23 @@ fe::error_t run(Graph& graph, cudnnHandle_t handle, Tensor const& tensor, void* 
     return graph.execute(handle, by_uid, memory);
 }
 
+size_t rank_plans(cudnnHandle_t handle, fe::Tensor const& tensor, void* memory) {
+    fe::OperationBuilder builder(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR);
+    builder.setxDesc(fe::TensorBuilder().cloneFrom(tensor, 1).build()).setcDesc(fe::ConvDescBuilder().build());
+    auto&& operation = builder.setpwDesc(fe::PointWiseDescBuilder().build()).build();
+    fe::Operation_v8 const* operations[] = {&operation};
+    auto graph = fe::OperationGraphBuilder().setHandle(handle).setOperationGraph(1, operations).build();
+    auto const engine = fe::EngineBuilder().setOperationGraph(graph).setGlobalEngineIdx(0).build();
+    fe::GeneratorSource const source = [&](fe::OperationGraph& g) {
+        fe::EngineConfigList configs = {fe::EngineConfigBuilder().setEngine(engine).build().get_desc()};
+        fe::get_heuristics_list<1>({"heuristics_mode_b"}, g, fe::hasNumericalNote<CUDNN_NUMERICAL_NOTE_FFT>, configs);
+        return configs;
+    };
+    auto const pack = fe::VariantPackBuilder().setDataPointers(1, &memory).build();
+    auto const plans = fe::EngineConfigGenerator(1, &source).cudnnGetPlan(handle, graph);
+    return fe::time_sorted_plan<fe::CUDNN_FIND_SAMPLE_ONCE>(handle, plans, pack).size();
+}
+
 #ifndef CUDNN_FRONTEND_SKIP_JSON_LIB
 fe::error_t copy(Graph const& from, Graph& to) {
     json structure;

@@ -6,3 +6,8 @@ fe::error_t validate_without_exceptions(int32_t sm_version) {
     add_attention(graph, sm_version, 2);
     return graph.validate();
 }
+
+fe::Tensor build_without_exceptions() {
+    auto&& tensor = fe::TensorBuilder().build();
+    return std::move(tensor);
+}

@@ -1,0 +1,353 @@
+// The v0 builders. The tests on a GPU share this file, so that the builders are compiled once.
+#include "legacy.h"
+
+#include <cuda_runtime_api.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+using namespace legacy;
+using support::check_words;
+
+namespace {
+
+template <class Value>
+Value attribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
+                cudnnBackendAttributeType_t type) {
+    Value value{};
+    int64_t count = 0;
+    REQUIRE(cudnnBackendGetAttribute(descriptor, name, type, 1, &count, &value) == CUDNN_STATUS_SUCCESS);
+    return value;
+}
+
+fe::OperationGraph matmul_relu(double upper_clip) {
+    auto const product = fe::OperationBuilder(fe::DescriptorType_t::OPERATION_MATMUL_DESCRIPTOR)
+                             .setaMatDesc(tensor(1, {1, 64, 32}, CUDNN_DATA_HALF).build())
+                             .setbMatDesc(tensor(2, {1, 32, 64}, CUDNN_DATA_HALF).build())
+                             .setcMatDesc(tensor(3, {1, 64, 64}).setVirtual().build())
+                             .setmatmulDesc(fe::MatMulDescBuilder().build())
+                             .build();
+    auto const relu =
+        fe::PointwiseDescBuilder().setMode(fe::PointwiseMode_t::RELU_FWD).setClipping(0, upper_clip).build();
+    auto last = fe::OperationBuilder(POINTWISE).setpwDesc(relu).setxDesc(product.getOutputTensor());
+    return graph_of({product, last.setyDesc(tensor(4, {1, 64, 64}, CUDNN_DATA_HALF).build()).build()});
+}
+
+}  // namespace
+
+TEST_CASE("a v0 tensor holds what it was given", "[legacy]") {
+    fe::Tensor first = tensor(7, {2, 3, 4}, CUDNN_DATA_HALF).setVirtual().build();
+    fe::Tensor const clone = fe::TensorBuilder().cloneFrom(first, 8).setDataType(fe::DataType_t::INT32).build();
+    CHECK(Dims(clone.getDim(), clone.getDim() + clone.getDimCount()) == Dims{2, 3, 4});
+    CHECK(Dims(clone.getStride(), clone.getStride() + 3) == Dims{12, 4, 1});
+    CHECK((clone.getId() == 8 && clone.getAlignment() == 16 && clone.isVirtualTensor()));
+    CHECK(first.getDataType() == CUDNN_DATA_HALF);
+    check_words(clone.describe(), {"tensor 8", "INT32", "[2,3,4]", "virtual"});
+
+    auto const raw = clone.get_desc()->get_backend_descriptor();
+    CHECK(attribute<int64_t>(raw, CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64) == 8);
+    CHECK(attribute<int>(raw, CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE) == CUDNN_DATA_INT32);
+    CHECK(attribute<bool>(raw, CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN));
+    auto const flipping = fe::ConvDescBuilder(window()).setMathMode(fe::ConvolutionMode_t::CONVOLUTION).build();
+    CHECK(attribute<int>(flipping.get_raw_desc(), CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE) ==
+          CUDNN_CONVOLUTION);
+}
+
+TEST_CASE("the v0 builders name what is wrong", "[legacy]") {
+    int64_t const three[] = {1, 1, 1};
+    void* pointers[] = {nullptr, nullptr};
+    CHECK_REFUSED(fe::TensorBuilder().build(), "setId");
+    CHECK_REFUSED(tensor(5, X).setStride(3, three).build(), "tensor 5", "setStride", "3 values", "4 are needed");
+    CHECK_REFUSED(tensor(5, X).setDim(4, nullptr).build(), "setDim", "null");
+    CHECK_REFUSED(tensor(5, {0, 2}).build(), "[0,2]", "positive");
+    CHECK_REFUSED(tensor(5, {1}).setVirtual().setByValue().build(), "both virtual and");
+    CHECK_REFUSED(tensor(5, X).setRaggedOffset(std::make_shared<fe::Tensor>()).build(), "setRaggedOffset");
+    CHECK_REFUSED(window().setDilation(3, three).build(), "setDilation", "2 are needed");
+    CHECK_REFUSED(fe::PointWiseDescBuilder().build(), "setMode");
+    CHECK_REFUSED(fe::ReductionDescBuilder().build(), "setReductionOp");
+    CHECK_REFUSED(fe::OperationBuilder(FORWARD).build(), "ConvFwd", "setxDesc");
+    CHECK_REFUSED(convolution(FORWARD).setwDesc(fe::Tensor()).build(), "setwDesc", "never built");
+    CHECK_REFUSED(convolution(FORWARD).setyDesc(tensor('y', X).build()).build(), "ConvFwd", "CUDNN_STATUS_BAD_PARAM");
+    CHECK_REFUSED(convolution(DATA).setdxDesc(tensor('d', X).build()).build(), "setdxDesc and setxDesc");
+    CHECK_REFUSED(pointwise(CUDNN_POINTWISE_MUL).setxDesc(tensor(1, X).build()).setyDesc(tensor(2, X).build()).build(),
+                  "MUL", "setbDesc");
+    CHECK_REFUSED(graph_of({}), "setOperationGraph");
+    CHECK_REFUSED(fe::OperationGraphBuilder().setOperationGraph({convolution(FORWARD).build()}).build(), "setHandle");
+    CHECK_REFUSED(fe::EngineHeuristicsBuilder().build(), "setOperationGraph");
+    CHECK_REFUSED(fe::EngineBuilder().setOperationGraph(fused()).setGlobalEngineIdx(9999).build(), "engine 9999");
+    CHECK_REFUSED(fe::EngineConfigBuilder().build(), "setEngine");
+    CHECK_REFUSED(fe::ExecutionPlanBuilder().setEngineConfig(nullptr).build(), "setEngineConfig", "null");
+    CHECK_REFUSED(fe::ExecutionPlanBuilder().loadFromJson("{}"), "setHandle");
+    CHECK_REFUSED(fe::ExecutionPlan().getJsonRepresentation(), "never built");
+    CHECK_REFUSED(fe::hasNumericalNote<CUDNN_NUMERICAL_NOTE_FFT>(nullptr), "notes");
+    CHECK_REFUSED(fe::VariantPackBuilder().setDataPointers(2, pointers).setUids(3, three).build(), "setUids", "2 are");
+    auto const pack = fe::VariantPackBuilder().setDataPointers(1, pointers).setUids(1, three).build();
+    CHECK_REFUSED(fe::time_sorted_plan<fe::CUDNN_FIND_SAMPLE_ONCE>(nullptr, {}, pack), "handle is null");
+    check_throws([] { fe::OperationBuilder(CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR).build(); }, {"RNG", "Graph"}, 3);
+}
+
+TEST_CASE("v0 operations and graphs have the tags that errata rules match", "[legacy]") {
+    CHECK(graph_of({convolution(DATA).build()}).getTag() == "ConvBwdData_");
+    CHECK(convolution(FILTER, CUDNN_DATA_DOUBLE).setAlpha(0.1).build().getTag() == "ConvBwdFilter");
+    CHECK(matmul_relu(6).getTag() == "Matmul_RELU_FWD_");
+    fe::OperationGraph const graph = fused();
+    CHECK(graph.getTag() == "ConvFwd_ADD_ADD_RELU_FWD_");
+    CHECK(graph.getOpCount() == 4);
+
+    Dims const rows = {4, 64, 1, 1}, row = {1, 64, 1, 1}, column = {4, 1, 1, 1};
+    auto const t = [](int64_t id, Dims const& dims) { return tensor(id, dims).build(); };
+    auto const sum = fe::ReductionDescBuilder().setReductionOp(CUDNN_REDUCE_TENSOR_ADD).build();
+    auto reduction = fe::OperationBuilder(CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR).setreductionDesc(sum);
+    CHECK(reduction.setxDesc(t(1, rows)).setyDesc(t(2, column)).build().getTag() == "Reduction");
+    auto relu = pointwise(CUDNN_POINTWISE_RELU_BWD).setxDesc(t(1, rows)).setdyDesc(t(2, rows));
+    CHECK(relu.setdxDesc(t(3, rows)).build().getTag() == "RELU_BWD");
+
+    fe::OperationBuilder forward(CUDNN_BACKEND_OPERATION_NORM_FORWARD_DESCRIPTOR);
+    forward.setNormFwdPhase(fe::NormFwdPhase_t::TRAINING).setyDesc(t(2, rows)).setScaleAndBias(t(3, row), t(4, row));
+    forward.setEpsilonTensor(tensor(5, {1, 1, 1, 1}).setByValue().build());
+    fe::OperationBuilder backward(CUDNN_BACKEND_OPERATION_NORM_BACKWARD_DESCRIPTOR);
+    backward.setdyDesc(t(2, rows)).setScale(t(3, row)).setdxDesc(t(4, rows)).setDScaleAndDBias(t(5, row), t(8, row));
+    for (auto* norm : {&forward, &backward}) {
+        norm->setNormalizationMode(CUDNN_LAYER_NORM)
+            .setxDesc(t(1, rows))
+            .setSavedMeanAndInvVar(t(6, column), t(7, column));
+        fe::OperationGraph const alone = graph_of({norm->build()});
+        CHECK(alone.getTag() == (norm == &forward ? "Norm_Fwd_" : "Norm_Bwd_"));
+        CHECK(fe::EngineHeuristicsBuilder().setOperationGraph(alone).build().getEngineConfigCount() > 0);
+    }
+}
+
+TEST_CASE("v0 heuristics are listed, cut and filtered in order", "[legacy]") {
+    fe::OperationGraph const graph = graph_of({convolution(FORWARD).build()});
+    auto heuristics = fe::EngineHeuristicsBuilder().setOperationGraph(graph).setHeurMode(CUDNN_HEUR_MODE_A).build();
+    fe::EngineConfigList const all = heuristics.getEngineConfig(100000);
+    REQUIRE(all.size() > 2);
+    CHECK(heuristics.getEngineConfig() == fe::EngineConfigList{all[0]});
+
+    fe::EngineConfigList from = {all[0], all[1], all[2]}, to = {all[2]};
+    fe::filter(from, to, [&](void* config) { return config == all[1]->get_backend_descriptor(); });
+    CHECK(to == fe::EngineConfigList{all[2], all[0], all[2]});
+    CHECK(from == fe::EngineConfigList{all[1]});
+
+    using Statuses = std::vector<cudnnStatus_t>;
+    std::array<std::string, 2> const modes = {"heuristics_mode_z", "heuristics_mode_a"};
+    fe::EngineConfigList found;
+    CHECK(fe::get_heuristics_list(modes, graph, fe::allowAllConfig, found) == Statuses{CUDNN_STATUS_BAD_PARAM});
+    CHECK(fe::get_heuristics_list<2>(modes, graph, fe::AllowAll, found, true) ==
+          Statuses{CUDNN_STATUS_BAD_PARAM, CUDNN_STATUS_SUCCESS});
+    CHECK(found.size() == all.size());
+}
+
+TEST_CASE("v0 heuristics keep cuBLASLt from a clipped ReLU", "[legacy]") {
+    auto const others = [](double upper_clip) {
+        fe::EngineConfigList found;
+        fe::get_heuristics_list<1>({"heuristics_mode_a"}, matmul_relu(upper_clip),
+                                   fe::hasBehaviorNote<CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION>, found);
+        return found.size();
+    };
+    CHECK(others(DBL_MAX) > 0);
+    CHECK(others(6) == 0);
+}
+
+TEST_CASE("v0 plans outlive their graph, and load from JSON", "[legacy]") {
+    CHECK_FALSE(plans_of(fused()).empty());
+    fe::executionPlans_t plans = plans_of(graph_of({convolution(FILTER).build()}), nullptr, 2);
+    REQUIRE(plans.size() == 2);
+    fe::ExecutionPlan const plan = plans[0];
+    plans.clear();
+    CHECK(plan.getTag().rfind("ConvBwdFilter_eng", 0) == 0);
+    CHECK(plan.getWorkspaceSize() ==
+          attribute<int64_t>(plan.get_raw_desc(), CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64));
+
+    fe::EngineConfigList configs;
+    fe::get_heuristics_list<1>({"heuristics_mode_a"}, matmul_relu(6), fe::AllowAll, configs);
+    REQUIRE_FALSE(configs.empty());
+    auto const compiled = fe::ExecutionPlanBuilder().setEngineConfig(configs[0]).build();
+    auto const notes = compiled.getAllBehaviorNotes();
+    CHECK(std::count(notes.begin(), notes.end(), CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 1);
+    auto const loader = fe::ExecutionPlanBuilder().setDeviceProperties(support::profile());
+    auto const loaded = loader.loadFromJson(compiled.getJsonRepresentation());
+    CHECK(loaded.getWorkspaceSize() == compiled.getWorkspaceSize());
+    CHECK(loaded.getAllNumericNotes() == compiled.getAllNumericNotes());
+    CHECK_REFUSED(loader.loadFromJson("{\"cut"), "execution plan");
+}
+
+TEST_CASE("a v0 engine passes on the knobs that were chosen", "[legacy]") {
+    fe::OperationGraph const graph = graph_of({convolution(FORWARD).build()});
+    auto const plans = plans_of(graph, nullptr, 20);
+    auto const tuned = std::find_if(plans.begin(), plans.end(),
+                                    [](auto const& p) { return p.getTag().find("_k") != std::string::npos; });
+    REQUIRE(tuned != plans.end());
+    std::string const& tag = tuned->getTag();
+    int64_t const index = std::stoll(tag.substr(std::strlen("ConvFwd_eng")));
+    fe::Engine engine = fe::EngineBuilder().setOperationGraph(graph).setGlobalEngineIdx(index).build();
+    support::Words wanted = {"ConvFwd_eng" + std::to_string(index) + "_"};
+    for (auto& knob : engine.getSupportedKnobs()) {
+        CHECK(knob.getChoice() == -1);
+        std::string const key = "_k" + std::to_string(knob.getKnobType()) + "=";
+        if (tag.find(key) == std::string::npos) continue;
+        knob.setChoice(std::stoll(tag.substr(tag.find(key) + key.size())));
+        wanted.push_back(key + std::to_string(knob.getChoice()));
+    }
+    REQUIRE(wanted.size() > 1);
+    check_words(fe::ExecutionPlanBuilder()
+                    .setEngineConfig(fe::EngineConfigBuilder().setEngine(engine).build())
+                    .build()
+                    .getTag(),
+                wanted);
+    engine.getSupportedKnobs()[0].setChoice(987654);
+    check_throws([&] { fe::EngineConfigBuilder().setEngine(engine).build(); }, {"987654"}, 3);
+}
+
+TEST_CASE("errata rules block plans by tag and version", "[legacy]") {
+    auto const blocks = [](std::string const& more, char const* tag, bool applies = true) {
+        auto const errata =
+            json::parse(R"({"version": 1, "rules": [{"operation": "ConvFwd", "engine": 5)" + more + "}]}");
+        return fe::check_errata(errata, tag, nullptr, [=] { return applies; });
+    };
+    std::string const now = std::to_string(CUDNN_VERSION);
+    CHECK(blocks("", "ConvFwd_eng5"));
+    CHECK(blocks(R"(, "knob": ["k2=1"], "cudnn_version_end": -1, "cudnn_version_start": )" + now, "ConvFwd_eng5_k2=1"));
+    CHECK_FALSE(blocks("", "ConvFwd_eng5", false));
+    CHECK_FALSE(blocks("", "ConvFwd_eng55"));
+    CHECK_FALSE(blocks("", "ConvFwd_ADD_eng5"));
+    CHECK_FALSE(blocks(R"(, "knob": ["k2=1", "k3=0"])", "ConvFwd_eng5_k2=1"));
+    CHECK_FALSE(blocks(R"(, "cudnn_version_end": )" + now, "ConvFwd_eng5"));
+    CHECK_FALSE(blocks(R"(, "cudnn_version_start": 1)" + now, "ConvFwd_eng5"));
+    CHECK_REFUSED(blocks(R"(, "knob": [2])", "ConvFwd_eng5"), "rule 0", "knob");
+    CHECK_REFUSED(blocks("}, {", "ConvFwd_eng5"), "rule 1", "operation");
+
+    std::string const path = std::filesystem::temp_directory_path() / ("errata-" + std::to_string(getpid()) + ".json");
+    json errata;
+    CHECK_FALSE(fe::load_from_config(errata, path));
+    std::ofstream(path) << "{\"rules\": [";
+    CHECK_REFUSED(fe::load_from_config(errata, path), path, "not valid JSON");
+    std::ofstream(path) << "{\"rules\": []}";
+    setenv("CUDNN_ERRATA_JSON_FILE", path.c_str(), 1);
+    CHECK(fe::load_from_config(errata, "elsewhere"));
+    unsetenv("CUDNN_ERRATA_JSON_FILE");
+    CHECK(errata.contains("rules"));
+    std::remove(path.c_str());
+}
+
+namespace {
+
+using Values = std::vector<float>;
+
+/// Small integers, so that every result is exact.
+Values pattern(Dims const& dims, int step) {
+    Values values(static_cast<size_t>(dims[0] * dims[1] * dims[2] * dims[3]));
+    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>((i * step + i / 11) % 7) - 3;
+    return values;
+}
+
+/// The results of all three directions, each from the other two tensors, and of the fused graph.
+struct Reference {
+    Reference() {
+        for (int i = 0; i < static_cast<int>(y.size()); ++i) {
+            int const n = i / 240, k = i / 15 % 16, p = i / 5 % 3, q = i % 5;
+            for (int j = 0; j < 72; ++j) {
+                int const c = j / 9, row = 2 * p - 1 + j / 3 % 3, column = 2 * q - 1 + j % 3;
+                if (row < 0 || row >= 6 || column < 0 || column >= 10) continue;
+                int const at = ((n * 8 + c) * 6 + row) * 10 + column;
+                forward[i] += x[at] * w[k * 72 + j];
+                data[at] += y[i] * w[k * 72 + j];
+                filter[k * 72 + j] += y[i] * x[at];
+            }
+            activated[i] = std::max(forward[i] + 2 * z[i] + b[k], 0.0F);
+        }
+    }
+
+    Values x = pattern(X, 3), w = pattern(W, 5), y = pattern(Y, 2), z = pattern(Y, 4), b = pattern(B, 1);
+    Values forward = Values(y.size()), data = Values(x.size()), filter = Values(w.size()), activated = forward;
+};
+
+class Device {
+public:
+    Device() {
+        int count = 0;
+        if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) SKIP("there is no GPU");
+        REQUIRE(cudnnCreate(&handle) == CUDNN_STATUS_SUCCESS);
+    }
+    Device(Device const&) = delete;
+    Device& operator=(Device const&) = delete;
+    ~Device() {
+        cudnnDestroy(handle);
+        for (void* pointer : owned_) cudaFree(pointer);
+    }
+
+    void* upload(Values const& values) {
+        void*& pointer = owned_.emplace_back();
+        REQUIRE(cudaMalloc(&pointer, values.size() * 4) == cudaSuccess);
+        REQUIRE(cudaMemcpy(pointer, values.data(), values.size() * 4, cudaMemcpyHostToDevice) == cudaSuccess);
+        return pointer;
+    }
+
+    /// The result is the last of the `uids`, and starts as NaN.
+    fe::VariantPack pack(fe::executionPlans_t const& plans, Dims const& uids, std::vector<Values> const& inputs,
+                         size_t count) {
+        std::vector<void*> pointers(inputs.size());
+        for (size_t i = 0; i < inputs.size(); ++i) pointers[i] = upload(inputs[i]);
+        pointers.push_back(result_ = upload(Values(count, NAN)));
+        int64_t bytes = 0;
+        for (auto const& plan : plans) bytes = std::max(bytes, plan.getWorkspaceSize());
+        auto const size = static_cast<int64_t>(uids.size());
+        fe::VariantPackBuilder builder;
+        builder.setWorkspacePointer(upload(Values(static_cast<size_t>(bytes / 4 + 1))));
+        return builder.setDataPointers(size, pointers.data()).setUids(size, uids.data()).build();
+    }
+
+    void check(fe::ExecutionPlan const& plan, fe::VariantPack const& pack, Values const& wanted) const {
+        INFO(plan.getTag());
+        Values found(wanted.size());
+        REQUIRE(cudaMemset(result_, 0xFF, found.size() * 4) == cudaSuccess);
+        REQUIRE(cudnnBackendExecute(handle, plan.get_raw_desc(), pack.get_raw_desc()) == CUDNN_STATUS_SUCCESS);
+        REQUIRE(cudaMemcpy(found.data(), result_, found.size() * 4, cudaMemcpyDeviceToHost) == cudaSuccess);
+        CHECK(found == wanted);
+    }
+
+    cudnnHandle_t handle = nullptr;
+
+private:
+    std::vector<void*> owned_;
+    void* result_ = nullptr;
+};
+
+}  // namespace
+
+TEST_CASE("v0 convolutions give the right values, with each timed plan", "[gpu][legacy]") {
+    Device gpu;
+    Reference const r;
+    auto const check = [&](fe::OperationGraph const& graph, Dims const& uids, std::vector<Values> const& inputs,
+                           Values const& wanted) {
+        auto const plans = plans_of(graph, gpu.handle);
+        REQUIRE_FALSE(plans.empty());
+        auto const pack = gpu.pack(plans, uids, inputs, wanted.size());
+        CHECK(fe::time_sorted_plan<fe::CUDNN_FIND_SAMPLE_TILL_STABLE>(gpu.handle, plans, pack, 1).size() == 1);
+        CHECK(fe::time_sorted_plan<fe::CUDNN_FIND_SAMPLE_MEDIAN_OF_THREE>(gpu.handle, {fe::ExecutionPlan(), plans[0]},
+                                                                          pack)
+                  .size() == 1);
+        auto const ranked =
+            fe::time_sorted_plan<fe::CudnnFindSamplingTechnique::CUDNN_FIND_SAMPLE_ONCE>(gpu.handle, plans, pack);
+        CHECK(ranked.size() == plans.size());
+        float before = FLT_MIN;
+        for (auto const& plan : ranked) {
+            CHECK(plan.getExecutionTime() >= before);
+            before = plan.getExecutionTime();
+            gpu.check(plan, pack, wanted);
+        }
+    };
+    check(graph_of({convolution(FORWARD).build()}, gpu.handle), {'x', 'w', 'y'}, {r.x, r.w}, r.forward);
+    check(graph_of({convolution(DATA).build()}, gpu.handle), {'y', 'w', 'x'}, {r.y, r.w}, r.data);
+    check(graph_of({convolution(FILTER).build()}, gpu.handle), {'x', 'y', 'w'}, {r.x, r.y}, r.filter);
+    check(fused(gpu.handle), {'x', 'w', 'z', 'b', 'y'}, {r.x, r.w, r.z, r.b}, r.activated);
+}
+
+TEST_CASE("a v0 plan that was loaded from JSON gives the right values", "[gpu][legacy]") {
+    Device gpu;
+    Reference const r;
+    auto const plans = plans_of(graph_of({convolution(FORWARD).build()}, gpu.handle), gpu.handle, 1);
+    REQUIRE(plans.size() == 1);
+    auto const loaded = fe::ExecutionPlanBuilder().setHandle(gpu.handle).loadFromJson(plans[0].getJsonRepresentation());
+    gpu.check(loaded, gpu.pack({loaded}, {'x', 'w', 'y'}, {r.x, r.w}, r.y.size()), r.forward);
+}
