@@ -16,13 +16,13 @@ struct Norm {
     }
 
     Tensor rows(char const* name, int64_t count, Type type = Type::NOT_SET) {
-        Tensor const tensor = input(graph, name, {count, WIDTH, 1, 1}, type);
+        Tensor tensor = input(graph, name, {count, WIDTH, 1, 1}, type);
         tensor->set_stride({WIDTH, 1, WIDTH, WIDTH});
         return tensor;
     }
 
     Tensor scalar(char const* name, Type type, bool by_value) {
-        Tensor const tensor = input(graph, name, {1, 1, 1, 1}, type);
+        Tensor tensor = input(graph, name, {1, 1, 1, 1}, type);
         tensor->set_is_pass_by_value(by_value);
         return tensor;
     }

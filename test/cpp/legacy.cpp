@@ -20,7 +20,7 @@ Value attribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t
     return value;
 }
 
-fe::OperationGraph matmul_relu(double upper_clip) {
+fe::OperationGraph matmul_relu(double upper_clip, cudnnHandle_t handle = nullptr) {
     auto const product = fe::OperationBuilder(fe::DescriptorType_t::OPERATION_MATMUL_DESCRIPTOR)
                              .setaMatDesc(tensor(1, {1, 64, 32}, CUDNN_DATA_HALF).build())
                              .setbMatDesc(tensor(2, {1, 32, 64}, CUDNN_DATA_HALF).build())
@@ -30,7 +30,7 @@ fe::OperationGraph matmul_relu(double upper_clip) {
     auto const relu =
         fe::PointwiseDescBuilder().setMode(fe::PointwiseMode_t::RELU_FWD).setClipping(0, upper_clip).build();
     auto last = fe::OperationBuilder(POINTWISE).setpwDesc(relu).setxDesc(product.getOutputTensor());
-    return graph_of({product, last.setyDesc(tensor(4, {1, 64, 64}, CUDNN_DATA_HALF).build()).build()});
+    return graph_of({product, last.setyDesc(tensor(4, {1, 64, 64}).build()).build()}, handle);
 }
 
 }  // namespace
@@ -48,9 +48,7 @@ TEST_CASE("a v0 tensor holds what it was given", "[legacy]") {
     CHECK(attribute<int64_t>(raw, CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64) == 8);
     CHECK(attribute<int>(raw, CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE) == CUDNN_DATA_INT32);
     CHECK(attribute<bool>(raw, CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN));
-    auto const flipping = fe::ConvDescBuilder(window()).setMathMode(fe::ConvolutionMode_t::CONVOLUTION).build();
-    CHECK(attribute<int>(flipping.get_raw_desc(), CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE) ==
-          CUDNN_CONVOLUTION);
+    check_words(window().build().describe(), {"CROSS_CORRELATION in FLOAT", "strides [2,2]"});
 }
 
 TEST_CASE("the v0 builders name what is wrong", "[legacy]") {
@@ -83,7 +81,8 @@ TEST_CASE("the v0 builders name what is wrong", "[legacy]") {
     CHECK_REFUSED(fe::VariantPackBuilder().setDataPointers(2, pointers).setUids(3, three).build(), "setUids", "2 are");
     auto const pack = fe::VariantPackBuilder().setDataPointers(1, pointers).setUids(1, three).build();
     CHECK_REFUSED(fe::time_sorted_plan<fe::CUDNN_FIND_SAMPLE_ONCE>(nullptr, {}, pack), "handle is null");
-    check_throws([] { fe::OperationBuilder(CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR).build(); }, {"RNG", "Graph"}, 3);
+    check_throws([] { fe::OperationBuilder(CUDNN_BACKEND_OPERATION_CONCAT_DESCRIPTOR).build(); }, {"CONCAT", "Graph"},
+                 3);
 }
 
 TEST_CASE("v0 operations and graphs have the tags that errata rules match", "[legacy]") {
@@ -120,8 +119,14 @@ TEST_CASE("v0 operations and graphs have the tags that errata rules match", "[le
 TEST_CASE("v0 heuristics are listed, cut and filtered in order", "[legacy]") {
     fe::OperationGraph const graph = graph_of({convolution(FORWARD).build()});
     auto heuristics = fe::EngineHeuristicsBuilder().setOperationGraph(graph).setHeurMode(CUDNN_HEUR_MODE_A).build();
+    auto const name = [](fe::ManagedOpaqueDescriptor const& config) {
+        return fe::ExecutionPlanBuilder().setEngineConfig(config).build().getTag();
+    };
+    fe::EngineConfigList const best = heuristics.getEngineConfig();
     fe::EngineConfigList const all = heuristics.getEngineConfig(100000);
     REQUIRE(all.size() > 2);
+    REQUIRE(best.size() == 1);
+    CHECK(name(best[0]) == name(all[0]));
     CHECK(heuristics.getEngineConfig() == fe::EngineConfigList{all[0]});
 
     fe::EngineConfigList from = {all[0], all[1], all[2]}, to = {all[2]};
@@ -138,19 +143,40 @@ TEST_CASE("v0 heuristics are listed, cut and filtered in order", "[legacy]") {
     CHECK(found.size() == all.size());
 }
 
-TEST_CASE("v0 heuristics keep cuBLASLt from a clipped ReLU", "[legacy]") {
-    auto const others = [](double upper_clip) {
-        fe::EngineConfigList found;
-        fe::get_heuristics_list<1>({"heuristics_mode_a"}, matmul_relu(upper_clip),
-                                   fe::hasBehaviorNote<CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION>, found);
-        return found.size();
-    };
-    CHECK(others(DBL_MAX) > 0);
-    CHECK(others(6) == 0);
+TEST_CASE("the v0 operations of TransformerEngine's FP8 attention are built", "[legacy]") {
+    auto const scores = tensor(1, {2, 4, 64, 64}).setVirtual().build();
+    auto const lengths = tensor(2, {2, 1, 1, 1}, CUDNN_DATA_INT32).build();
+    auto bernoulli = fe::RngDescBuilder().setRngDistribution(CUDNN_RNG_DISTRIBUTION_BERNOULLI);
+    CHECK_REFUSED(bernoulli.setBernoulliDistProbability(1.5).build(), "1.5", "0 to 1");
+    fe::OperationBuilder mask(CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR);
+    mask.setRngDesc(bernoulli.setBernoulliDistProbability(0.75).build()).setyDesc(scores);
+    mask.setSeedDesc(tensor(3, {1, 1, 1, 1}, CUDNN_DATA_INT64).build())
+        .setOffsetDesc(tensor(4, {1, 1, 1, 1}, CUDNN_DATA_INT64).build());
+    auto const turned = fe::OperationBuilder(CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR)
+                            .setxDesc(scores)
+                            .setyDesc(fe::TensorBuilder().cloneFrom(scores, 5).build())
+                            .build();
+    fe::OperationBuilder product(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR);
+    product.setaMatDesc(turned.getOutputTensor())
+        .setbMatDesc(tensor(6, {2, 4, 64, 32}).build())
+        .setcMatDesc(tensor(7, {2, 4, 64, 32}).build());
+    product.setmOverrideDesc(lengths).setkOverrideDesc(lengths).setmatmulDesc(
+        fe::MatMulDescBuilder().setPaddingValue(-2).build());
+    CHECK(graph_of({mask.build(), turned, product.build()}).getTag() == "Rng_Reshape_Matmul_");
+    CHECK_REFUSED(product.setnOverrideDesc(fe::Tensor()).build(), "setnOverrideDesc");
+
+    std::set<std::pair<uint64_t, void*>> const pairs = {{9, &product}};
+    CHECK(fe::VariantPackBuilder().setDataPointers(pairs).build().get_status() == CUDNN_STATUS_SUCCESS);
+    check_throws([] { fe::set_error_and_throw_exception(nullptr, CUDNN_STATUS_NOT_SUPPORTED, "mine"); }, {"mine"}, 3);
 }
 
 TEST_CASE("v0 plans outlive their graph, and load from JSON", "[legacy]") {
     CHECK_FALSE(plans_of(fused()).empty());
+    // PyTorch reads the architecture from the JSON of a convolution's plan.
+    CHECK(
+        json::parse(
+            plans_of(graph_of({convolution(FORWARD).build()})).at(0).getJsonRepresentation())["engine"]["smVersion"] ==
+        900);
     fe::executionPlans_t plans = plans_of(graph_of({convolution(FILTER).build()}), nullptr, 2);
     REQUIRE(plans.size() == 2);
     fe::ExecutionPlan const plan = plans[0];
@@ -292,8 +318,12 @@ public:
         int64_t bytes = 0;
         for (auto const& plan : plans) bytes = std::max(bytes, plan.getWorkspaceSize());
         auto const size = static_cast<int64_t>(uids.size());
+        std::set<std::pair<uint64_t, void*>> pairs;
+        for (size_t i = 0; i < uids.size(); ++i) pairs.emplace(uids[i], pointers[i]);
         fe::VariantPackBuilder builder;
         builder.setWorkspacePointer(upload(Values(static_cast<size_t>(bytes / 4 + 1))));
+        // Both forms of the setter get their turn.
+        if (size > 3) return builder.setDataPointers(pairs).build();
         return builder.setDataPointers(size, pointers.data()).setUids(size, uids.data()).build();
     }
 
@@ -350,4 +380,16 @@ TEST_CASE("a v0 plan that was loaded from JSON gives the right values", "[gpu][l
     REQUIRE(plans.size() == 1);
     auto const loaded = fe::ExecutionPlanBuilder().setHandle(gpu.handle).loadFromJson(plans[0].getJsonRepresentation());
     gpu.check(loaded, gpu.pack({loaded}, {'x', 'w', 'y'}, {r.x, r.w}, r.y.size()), r.forward);
+}
+
+TEST_CASE("v0 heuristics keep cuBLASLt from a clipped ReLU", "[gpu][legacy]") {
+    Device gpu;  // cuDNN offers that engine only with a real GPU.
+    auto const others = [&](double upper_clip) {
+        fe::EngineConfigList found;
+        fe::get_heuristics_list<1>({"heuristics_mode_a"}, matmul_relu(upper_clip, gpu.handle),
+                                   fe::hasBehaviorNote<CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION>, found);
+        return found.size();
+    };
+    CHECK(others(DBL_MAX) > 0);
+    CHECK(others(6) == 0);
 }

@@ -8,20 +8,51 @@
 namespace cudnn_frontend {
 namespace detail::v0 {
 
+/// Appends up to `capacity` results of a heuristic, or with -1 all of them.
+template <class Graph, class List>
+error_t read_configs(Graph const& graph, Descriptor const& heuristic, int64_t capacity, List& out) {
+    std::vector<Descriptor> configs;
+    CHECK_CUDNN_FRONTEND_ERROR(heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                                             "engine configuration", configs, capacity));
+    for (auto const& config : configs) {
+        Descriptor engine;
+        if (graph._clips && (read_engine(config, engine).is_bad() || !is_sound(graph, engine))) continue;
+        out.push_back(std::make_shared<typename List::value_type::element_type>(config));
+    }
+    return {};
+}
+
+/// Reads its results only when they are asked for: PyTorch mostly wants the best one alone.
 template <class List = EngineConfigList>
 class EngineHeuristics : public Product {
 public:
-    int64_t getEngineConfigCount() const { return static_cast<int64_t>(_configs.size()); }
+    template <bool Throws = THROWS>
+    int64_t getEngineConfigCount() const {
+        if (all_.empty()) read<Throws>(-1, all_);
+        return static_cast<int64_t>(all_.size());
+    }
 
     /// The best `count` configurations, or all if there are fewer. Each call fills the same list anew.
+    template <bool Throws = THROWS>
     List& getEngineConfig(int64_t count = 1) {
-        best_.assign(_configs.begin(), _configs.begin() + std::clamp<int64_t>(count, 0, getEngineConfigCount()));
+        best_.clear();
+        if (count == 1 && all_.empty()) read<Throws>(1, best_);
+        if (!best_.empty() || count <= 0) return best_;
+        count = std::min(count, getEngineConfigCount<Throws>());
+        best_.assign(all_.begin(), all_.begin() + count);
         return best_;
     }
 
-    List _configs;
+    OperationGraph_v8 _graph;
 
 private:
+    template <bool Throws>
+    void read(int64_t capacity, List& out) const {
+        error_t const result = read_configs(_graph, _input("getEngineConfig"), capacity, out);
+        if (result.is_bad()) complain<Throws>(status_of(result), {describe(), ": ", result.err_msg});
+    }
+
+    mutable List all_;
     List best_;
 };
 
@@ -33,29 +64,16 @@ public:
     List _configs;
 };
 
-template <bool Throws, class Result>
-Result ask_heuristic(Later<OperationGraph_v8, Throws> const& graph, bool given, HeurMode_t mode) {
-    Later<Descriptor, Throws> d = start(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "heuristic");
+template <class Graph>
+Descriptor make_heuristic(Graph const& graph, bool given, HeurMode_t mode) {
+    Later<Descriptor, std::is_void_v<Graph>> d = start(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "heuristic");
     need(d, given, {"setOperationGraph was not called"});
     d.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph._input("setOperationGraph"));
     d.set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
     if (graph._device) d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP), graph._device);
-    {
-        std::unique_lock<std::mutex> lock(mode_b_mutex(), std::defer_lock);
-        if (mode == HeurMode_t::B) lock.lock();
-        d.finalize();
-    }
-    std::vector<Descriptor> configs;
-    absorb(d,
-           d.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "engine configuration", configs));
-    Result result;
-    for (size_t i = 0; d.ok() && i < configs.size(); ++i) {
-        Descriptor engine;
-        if (graph._clips && (read_engine(configs[i], engine).is_bad() || !is_sound(graph, engine))) continue;
-        result._configs.push_back(std::make_shared<Later<OpaqueBackendPointer, Throws>>(configs[i]));
-    }
-    result.template _adopt<Throws>(d, {"heuristic mode ", to_backend(mode), " for ", graph.getTag()});
-    return result;
+    std::unique_lock<std::mutex> lock(mode_b_mutex(), std::defer_lock);
+    if (mode == HeurMode_t::B) lock.lock();
+    return d.finalize();
 }
 
 template <bool Throws>
@@ -67,7 +85,10 @@ public:
     Self& setHeurMode(Either<HeurMode_t, cudnnBackendHeurMode_t> mode) { return mode_ = mode.value, *this; }
 
     Later<EngineHeuristics<>, Throws> build() const {
-        return ask_heuristic<Throws, EngineHeuristics<>>(graph_, given_, mode_);
+        Later<EngineHeuristics<>, Throws> heuristics;
+        heuristics._graph = graph_;
+        heuristics.template _adopt<Throws>(make_heuristic(graph_, given_, mode_), {"heuristics for ", graph_.getTag()});
+        return heuristics;
     }
 
 private:
@@ -86,7 +107,11 @@ public:
     Self& setOperation(Either<DescriptorType_t, cudnnBackendDescriptorType_t>) { return *this; }
 
     Later<EngineFallbackList<>, Throws> build() const {
-        return ask_heuristic<Throws, EngineFallbackList<>>(graph_, given_, HeurMode_t::FALLBACK);
+        Later<EngineFallbackList<>, Throws> list;
+        auto d = make_heuristic(graph_, given_, HeurMode_t::FALLBACK);
+        absorb(d, read_configs(graph_, d, -1, list._configs));
+        list.template _adopt<Throws>(d, {"fallback list for ", graph_.getTag()});
+        return list;
     }
 
 private:
@@ -124,20 +149,21 @@ void filter(detail::v0::Later<EngineConfigList, std::is_void_v<Reject>>& from,
 /// Appends what each mode offers and `reject` lets pass. Gives a status for each mode tried, and stops after the first
 /// that fails unless `evaluate_all`.
 template <size_t Count, class Reject>
-auto get_heuristics_list(std::array<std::string, Count> const& modes, OperationGraph_v8 const& graph, Reject&& reject,
+auto get_heuristics_list(std::array<std::string, Count> const& modes,
+                         detail::v0::Later<OperationGraph_v8, Count != 0> const& graph, Reject&& reject,
                          detail::v0::Later<EngineConfigList, Count != 0>& out, bool evaluate_all = false) {
     std::vector<detail::v0::Later<cudnnStatus_t, Count != 0>> statuses;
     for (std::string const& name : modes) {
         bool const fast = name == "heuristics_instant" || name == "heuristics_mode_a";
         bool const exact = name == "heuristics_mode_b";
         if (fast || exact || name == "heuristics_fallback") {
-            auto found = detail::v0::ask_heuristic<false, detail::v0::Later<EngineFallbackList, Count != 0>>(
-                graph, true,
-                fast    ? HeurMode_t::A
-                : exact ? HeurMode_t::B
-                        : HeurMode_t::FALLBACK);
-            filter(found._configs, out, reject);
-            statuses.push_back(found.get_status());
+            HeurMode_t const slower = exact ? HeurMode_t::B : HeurMode_t::FALLBACK;
+            auto d = detail::v0::make_heuristic(graph, true, fast ? HeurMode_t::A : slower);
+            std::remove_reference_t<decltype(out)> found;
+            detail::v0::absorb(d, detail::v0::read_configs(graph, d, -1, found));
+            if (!d.ok()) detail::log_line({"ERROR: ", name, ": ", d.error().err_msg});
+            filter(found, out, reject);
+            statuses.push_back(d.status());
         } else {
             detail::log_line({"ERROR: '", name, "' is none of heuristics_instant, _mode_a, _mode_b and _fallback"});
             statuses.push_back(CUDNN_STATUS_BAD_PARAM);

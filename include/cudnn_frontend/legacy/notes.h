@@ -25,7 +25,7 @@ inline error_t read_engine(Descriptor const& config, Descriptor& engine) {
 
 /// Gives the backend's numbers. `Note` is NumericalNote_t or BehaviorNote_t.
 template <class Note>
-error_t read_notes(Later<Descriptor, sizeof(Note) != 0> const& engine, Dims& notes) {
+error_t read_notes(Later<Descriptor, std::is_void_v<Note>> const& engine, Dims& notes) {
     bool const numerical = std::is_same_v<Note, NumericalNote_t>;
     CHECK_CUDNN_FRONTEND_ERROR(engine.get(
         numerical ? CUDNN_ATTR_ENGINE_NUMERICAL_NOTE : CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, _enum_info(Note{}), notes));
@@ -70,7 +70,7 @@ error_t append_name(Config const& config, Config const& engine, std::string& nam
     CHECK_CUDNN_FRONTEND_ERROR(config.get(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
                                           "knob choice", choices, MAX_KNOBS));
     // Newer releases list them in no fixed order, and names must not depend on it.
-    std::map<int, Later<int64_t, sizeof(Config) != 0>> knobs;
+    std::map<int, Later<int64_t, std::is_void_v<Config>>> knobs;
     for (auto const& choice : choices) {
         int type = 0;
         CHECK_CUDNN_FRONTEND_ERROR(choice.get(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1, &type));

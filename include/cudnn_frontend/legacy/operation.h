@@ -47,6 +47,11 @@ public:
     Self& setaMatDesc(Output const& t) { return put(x_, t, "setaMatDesc"); }
     Self& setbMatDesc(Tensor_v8 const& t) { return put(b_, t, "setbMatDesc"); }
     Self& setcMatDesc(Tensor_v8 const& t) { return put(y_, t, "setcMatDesc"); }
+    Self& setmOverrideDesc(Tensor_v8 const& t) { return put(m_, t, "setmOverrideDesc"); }
+    Self& setnOverrideDesc(Tensor_v8 const& t) { return put(n_, t, "setnOverrideDesc"); }
+    Self& setkOverrideDesc(Tensor_v8 const& t) { return put(k_, t, "setkOverrideDesc"); }
+    Self& setSeedDesc(Tensor_v8 const& t) { return put(seed_, t, "setSeedDesc"); }
+    Self& setOffsetDesc(Tensor_v8 const& t) { return put(offset_, t, "setOffsetDesc"); }
 
     Self& setcDesc(ConvDesc_v8 const& settings) {
         in_double_ = settings._compute == DataType_t::DOUBLE;
@@ -60,6 +65,7 @@ public:
     }
 
     Self& setmatmulDesc(MatMulDesc_v8 const& settings) { return put(matmul_, settings, "setmatmulDesc"); }
+    Self& setRngDesc(RngDesc_v8 const& settings) { return put(rng_, settings, "setRngDesc"); }
     Self& setreductionDesc(ReductionDesc_v8 const& settings) { return put(reduction_, settings, "setreductionDesc"); }
 
     /// Scales a convolution's result, or a pointwise operation's x.
@@ -97,14 +103,15 @@ public:
             case Kind::OPERATION_POINTWISE_DESCRIPTOR: pointwise(d, op); break;
             case Kind::OPERATION_MATMUL_DESCRIPTOR: matmul(d, op); break;
             case Kind::OPERATION_REDUCTION_DESCRIPTOR: reduction(d, op); break;
+            case Kind::OPERATION_RESHAPE_DESCRIPTOR: reshape(d, op); break;
+            case Kind::OPERATION_RNG_DESCRIPTOR: rng(d, op); break;
             case Kind::OPERATION_NORM_FORWARD_DESCRIPTOR: norm_forward(d, op); break;
             case Kind::OPERATION_NORM_BACKWARD_DESCRIPTOR: norm_backward(d, op); break;
             default:
                 op._tag = concat({kind_});
                 d = start(CUDNN_BACKEND_TENSOR_DESCRIPTOR, "operation");
                 d.reject(fail(error_code_t::GRAPH_NOT_SUPPORTED,
-                              {"OperationBuilder makes convolutions, pointwise operations, matmuls, reductions and "
-                               "norms; use graph::Graph for other operations"}),
+                              {"OperationBuilder does not make this kind; use graph::Graph"}),
                          CUDNN_STATUS_NOT_SUPPORTED);
         }
         op._adopt<Throws>(d.finalize(), {"operation ", op._tag});
@@ -199,6 +206,23 @@ private:
         set_required(d, CUDNN_ATTR_OPERATION_MATMUL_BDESC, b_, "setbMatDesc");
         set_required(d, CUDNN_ATTR_OPERATION_MATMUL_CDESC, y_, "setcMatDesc");
         set_required(d, CUDNN_ATTR_OPERATION_MATMUL_DESC, matmul_, "setmatmulDesc");
+        set_optional(d, CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, m_);
+        set_optional(d, CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, n_);
+        set_optional(d, CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, k_);
+    }
+
+    void reshape(Target d, Operation_v8& op) const {
+        op._tag = "Reshape";
+        set_required(d, CUDNN_ATTR_OPERATION_RESHAPE_XDESC, x_, "setxDesc");
+        set_required(d, CUDNN_ATTR_OPERATION_RESHAPE_YDESC, y_, "setyDesc");
+    }
+
+    void rng(Target d, Operation_v8& op) const {
+        op._tag = "Rng";
+        set_required(d, CUDNN_ATTR_OPERATION_RNG_YDESC, y_, "setyDesc");
+        set_required(d, CUDNN_ATTR_OPERATION_RNG_DESC, rng_, "setRngDesc");
+        set_required(d, CUDNN_ATTR_OPERATION_RNG_SEED, seed_, "setSeedDesc");
+        set_required(d, CUDNN_ATTR_OPERATION_RNG_OFFSET_DESC, offset_, "setOffsetDesc");
     }
 
     void reduction(Target d, Operation_v8& op) const {
@@ -244,7 +268,8 @@ private:
 
     Kind kind_;
     Port x_, w_, y_, b_, t_, dx_, dw_, dy_, scale_, bias_, dscale_, dbias_, mean_, inv_variance_, epsilon_;
-    Port convolution_, pointwise_, matmul_, reduction_;
+    Port m_, n_, k_, seed_, offset_;
+    Port convolution_, pointwise_, matmul_, reduction_, rng_;
     double alpha_ = 1, alpha2_ = 1, beta_ = 0;
     bool in_double_ = false, clips_ = false;
     PointwiseMode_t mode_ = PointwiseMode_t::NOT_SET;

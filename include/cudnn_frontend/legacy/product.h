@@ -154,4 +154,11 @@ private:
 };
 
 }  // namespace detail::v0
+
+/// Throws a cudnnException for the program's own reasons. Without exceptions, the message goes to stderr.
+template <bool Throws = detail::v0::THROWS>
+void set_error_and_throw_exception(std::nullptr_t, cudnnStatus_t status, char const* message) {
+    detail::v0::complain<Throws>(status, {message ? message : ""});
+}
+
 }  // namespace cudnn_frontend

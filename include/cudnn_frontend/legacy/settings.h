@@ -1,4 +1,4 @@
-// The builders of an operation's settings: convolution, pointwise, matmul and reduction.
+// The builders of an operation's settings: convolution, pointwise, matmul, reduction and random numbers.
 #pragma once
 
 #include <algorithm>
@@ -21,6 +21,7 @@ public:
 
 class MatMulDesc_v8 : public detail::v0::Product {};
 class ReductionDesc_v8 : public detail::v0::Product {};
+class RngDesc_v8 : public detail::v0::Product {};
 
 namespace detail::v0 {
 
@@ -129,9 +130,12 @@ class MatMulDescBuilder {
 public:
     MatMulDescBuilder& setComputeType(AnyDataType type) { return compute_ = type.value, *this; }
     MatMulDescBuilder& setMathPrecision(AnyDataType type) { return setComputeType(type); }
+    /// What the result holds beyond the sizes that override tensors give.
+    MatMulDescBuilder& setPaddingValue(double value) { return padding_ = value, *this; }
 
     MatMulDesc_v8 build() const {
         Descriptor d = start(CUDNN_BACKEND_MATMUL_DESCRIPTOR, "matmul settings");
+        d.set_unless_default(CUDNN_ATTR_MATMUL_PADDING_VALUE, padding_, 0.0);
         MatMulDesc_v8 settings;
         settings._adopt<Throws>(d.set(CUDNN_ATTR_MATMUL_COMP_TYPE, compute_).finalize(), {"matmul in ", compute_});
         return settings;
@@ -139,6 +143,7 @@ public:
 
 private:
     DataType_t compute_ = DataType_t::FLOAT;
+    double padding_ = 0;
 };
 
 template <bool Throws>
@@ -164,6 +169,30 @@ private:
     ReductionMode_t mode_ = ReductionMode_t::NOT_SET;
 };
 
+template <bool Throws>
+class RngDescBuilder {
+    using Self = RngDescBuilder;
+
+public:
+    Self& setRngDistribution(Either<RngDistribution_t, cudnnRngDistribution_t> d) { return kind_ = d.value, *this; }
+    Self& setBernoulliDistProbability(double probability) { return probability_ = probability, *this; }
+
+    RngDesc_v8 build() const {
+        Descriptor d = start(CUDNN_BACKEND_RNG_DESCRIPTOR, "random number settings");
+        need(d, kind_ == RngDistribution_t::BERNOULLI,
+             {"setRngDistribution must be given BERNOULLI; use graph::Graph for other distributions"});
+        need(d, probability_ >= 0 && probability_ <= 1, {"setBernoulliDistProbability must be given 0 to 1"});
+        d.set(CUDNN_ATTR_RNG_DISTRIBUTION, kind_).set(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY, probability_);
+        RngDesc_v8 settings;
+        settings._adopt<Throws>(d.finalize(), {"random numbers ", kind_, " with probability ", probability_});
+        return settings;
+    }
+
+private:
+    RngDistribution_t kind_ = RngDistribution_t::NOT_SET;
+    double probability_ = -1;
+};
+
 }  // namespace detail::v0
 
 using ConvDesc = ConvDesc_v8;
@@ -180,5 +209,8 @@ using MatMulDescBuilder = MatMulDescBuilder_v8;
 using ReductionDesc = ReductionDesc_v8;
 using ReductionDescBuilder_v8 = detail::v0::ReductionDescBuilder<detail::v0::THROWS>;
 using ReductionDescBuilder = ReductionDescBuilder_v8;
+using RngDesc = RngDesc_v8;
+using RngDescBuilder_v8 = detail::v0::RngDescBuilder<detail::v0::THROWS>;
+using RngDescBuilder = RngDescBuilder_v8;
 
 }  // namespace cudnn_frontend

@@ -26,6 +26,19 @@ public:
         return *this;
     }
 
+    /// Takes a set or a map of pairs of uid and pointer, in place of both arrays.
+    template <class Pairs>
+    Self& setDataPointers(Pairs const& pairs) {
+        Dims uids;
+        uids.reserve(pairs.size());
+        pointers_.clear();
+        for (auto const& pair : pairs) {
+            uids.push_back(static_cast<int64_t>(pair.first));
+            pointers_.push_back(pair.second);
+        }
+        return setUids(static_cast<int64_t>(uids.size()), uids.data());
+    }
+
     VariantPack_v8 build() const {
         Later<Descriptor, Throws> d = start(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, "variant pack");
         need(d, !pointers_.empty(), {"setDataPointers was not called, or was given no pointers"});
