@@ -158,7 +158,7 @@ auto get_heuristics_list(std::array<std::string, Count> const& modes,
         bool const exact = name == "heuristics_mode_b";
         if (fast || exact || name == "heuristics_fallback") {
             HeurMode_t const slower = exact ? HeurMode_t::B : HeurMode_t::FALLBACK;
-            auto d = detail::v0::make_heuristic(graph, true, fast ? HeurMode_t::A : slower);
+            detail::Descriptor d = detail::v0::make_heuristic(graph, true, fast ? HeurMode_t::A : slower);
             std::remove_reference_t<decltype(out)> found;
             detail::v0::absorb(d, detail::v0::read_configs(graph, d, -1, found));
             if (!d.ok()) detail::log_line({"ERROR: ", name, ": ", d.error().err_msg});
