@@ -145,8 +145,9 @@ public:
 
 private:
     using Options = graph::Resample_attributes;
+    using Member = Fractions Options::*;  // Declared in place, nvcc adds parentheses that g++ warns of.
     struct List {
-        Fractions Options::*member;
+        Member member;
         char const* name;
         char const* denominators;
         int64_t least;
