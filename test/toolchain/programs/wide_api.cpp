@@ -19,6 +19,32 @@ void training(Graph& forward, Graph& backward) {
     for (Tensor const& gradient : gradients) gradient->set_output(true);
 }
 
+/// TransformerEngine assigns a chain of setters to options that it made before, and goes on from there.
+template <class Options>
+Options masked(Tensor const& t) {
+    Options options;
+    options = Options().set_name("masked").set_causal_mask(true).set_attn_scale(t);
+    options.set_diagonal_alignment(fe::DiagonalAlignment_t::BOTTOM_RIGHT).set_diagonal_band_left_bound(int64_t{8});
+    options.set_diagonal_band_right_bound(0).set_padding_mask(true).set_seq_len_q(t).set_seq_len_kv(t);
+    return options.set_dropout(0.5F, t, t).set_sink_token(t);
+}
+
+/// Both recipes of FP8 attention, with a scale for each tensor or for each block.
+size_t fp8(Graph& graph, Tensor const& t) {
+    auto forward = masked<fe::graph::SDPA_fp8_attributes>(t).set_generate_stats(true);
+    forward.set_cu_seq_len_q(t).set_cu_seq_len_kv(t).set_implementation(fe::AttentionImplementation_t::UNIFIED);
+    auto backward = masked<fe::graph::SDPA_fp8_backward_attributes>(t);
+    backward.set_deterministic_algorithm(true).set_dsink_token(t);
+    std::array<Tensor, 4> const a =
+        graph.sdpa_fp8(t, t, t, t, t, t, t, graph.tensor_like(t, "s"), graph.tensor(1.0F), forward);
+    std::array<Tensor, 3> const b = graph.sdpa_fp8(t, t, t, t, t, t, forward);
+    std::array<Tensor, 7> const c =
+        graph.sdpa_fp8_backward(t, t, t, t, t, t, t, t, t, t, t, t, t, t, t, t, t, t, backward);
+    std::array<Tensor, 6> const d =
+        graph.sdpa_fp8_backward(t, t, t, t, t, t, t, t, t, t, t, t, t, t, t, t, t, backward);
+    return a.size() + b.size() + c.size() + d.size();
+}
+
 Tensor matmul(Graph& graph) {
     Tensor const product = graph.matmul(input(graph, "A", 1), input(graph, "B", 1), fe::graph::Matmul_attributes());
     Tensor const gelu =
