@@ -66,14 +66,18 @@ void* to_address(py::handle integer) {
 
 cudnnHandle_t to_handle(py::handle object) {
     if (object.is_none()) return nullptr;
-    if (PyIndex_Check(object.ptr())) return static_cast<cudnnHandle_t>(to_address(object));
-    if (py::hasattr(object, "backend_handle")) return to_handle(object.attr("backend_handle"));
+    if (PyLong_CheckExact(object.ptr())) return static_cast<cudnnHandle_t>(to_address(object));
+    static PyObject* const backend_handle = PyUnicode_InternFromString("backend_handle");
+    py::object const address = py::getattr(object, backend_handle, object);
+    if (address.is_none()) throw py::value_error("the handle was destroyed; make another with cudnn.create_handle()");
+    if (PyIndex_Check(address.ptr())) return static_cast<cudnnHandle_t>(to_address(address));
     throw py::type_error("a handle is what cudnn.create_handle() returns, not " + type_name(object));
 }
 
 cudnnHandle_t PyGraph::choose_handle(py::handle given) const {
     if (cudnnHandle_t chosen = to_handle(given)) return chosen;
-    if (handle || graph->is_zero_element_graph()) return handle;
+    if (cudnnHandle_t own = to_handle(handle)) return own;
+    if (graph->is_zero_element_graph()) return nullptr;
     thread_local BorrowedHandles borrowed;
     int const device = fe::detail::current_device();
     return device < 0 ? nullptr : borrowed.get(device);
@@ -89,15 +93,19 @@ void bind_backend(py::module_& module) {
         "get_last_error_string", [] { return to_str(fe::detail::get_last_error_string_()); },
         "cuDNN's reason for this thread's last failed call.");
 
-    module.def(
-        "create_handle", [] { return reinterpret_cast<intptr_t>(create_handle()); },
-        "A cuDNN handle for the current device.");
-    module.def(
-        "destroy_handle",
-        [](py::handle handle) {
-            check(check_cudnn(fe::detail::destroy_handle(require_handle(handle)), "cudnnDestroy"));
-        },
-        "handle"_a);
+    module.def("_current_device", fe::detail::current_device);
+    module.def("_device_attribute", [](int device, int attribute) {
+        int value = 0;
+        auto const get = CUDNN_FRONTEND_ENTRY(cudaDeviceGetAttribute);
+        check(fe::detail::check_cuda(get(&value, static_cast<cudaDeviceAttr>(attribute), device),
+                                     "cudaDeviceGetAttribute"));
+        return value;
+    });
+    module.def("_handle_address", [](py::handle handle) { return reinterpret_cast<intptr_t>(require_handle(handle)); });
+    module.def("_create_handle", [] { return reinterpret_cast<intptr_t>(create_handle()); });
+    module.def("_destroy_handle", [](py::handle handle) {
+        check(check_cudnn(fe::detail::destroy_handle(require_handle(handle)), "cudnnDestroy"));
+    });
     module.def(
         "set_stream",
         [](py::handle handle, py::handle stream) {

@@ -15,15 +15,19 @@ using fe::detail::Dims;
 using fe::detail::Tensor;
 using fe::graph::Tensor_attributes;
 
-/// A graph with the handle that it was made with, which may be null.
+/// A graph with the handle that it was made with, which may be None.
 struct PyGraph {
     std::shared_ptr<fe::graph::Graph> graph = std::make_shared<fe::graph::Graph>();
-    cudnnHandle_t handle = nullptr;
+    py::object handle = py::none();
+    bool build_begun = false;  ///< By `build()` with no modes, which asking for the workspace size then completes.
 
     fe::graph::Graph* operator->() const { return graph.get(); }
 
     /// `given` if it is not None, else the graph's handle, else the library's own. Null where there is no GPU.
     cudnnHandle_t choose_handle(py::handle given = py::none()) const;
+
+    /// The cudnn.pygraph that this is part of.
+    py::object in_python() const { return py::cast(this, py::return_value_policy::reference); }
 };
 using GraphClass = py::class_<PyGraph>;
 
@@ -39,7 +43,7 @@ py::str to_str(std::string const& text);
 
 std::string type_name(py::handle object);
 
-/// Takes an int, an object with a `backend_handle`, or None.
+/// Takes an int, an object with a `backend_handle`, or None. Refuses a destroyed cudnn.Handle.
 cudnnHandle_t to_handle(py::handle object);
 
 void* to_address(py::handle integer);
@@ -63,6 +67,7 @@ void bind_backend(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_attention_support(py::module_& module);
 void bind_structure(GraphClass& graph);
+void bind_introspection(GraphClass& graph);
 void bind_plans(py::module_& module, GraphClass& graph);
 void bind_execution(GraphClass& graph);
 

@@ -77,25 +77,25 @@ int64_t position_of(py::handle key, fe::detail::Layout const& layout, bool& exac
     return position;
 }
 
-/// The addresses in a mapping, in the order of a plan's arguments.
+/// The array that an operation was given in place of this tensor, or null. The graph keeps it alive.
+PyObject* bound_array(PyGraph const& graph, Argument const& argument) {
+    py::object const arrays = py::getattr(graph.in_python(), "_bindings", py::dict());
+    return PyDict_GetItem(arrays.ptr(), py::cast(argument.tensor).ptr());
+}
+
+/// The addresses in a mapping, or in a list with its `uids`, in the order of a plan's arguments.
 class Addresses {
 public:
-    Addresses(PyGraph const& graph, Index index, py::handle buffers)
+    Addresses(PyGraph const& graph, Index index, py::handle buffers, py::handle uids = py::none())
         : launch_(launch_of(graph, index)), count_(launch_.layout().arguments.size()), addresses_(count_) {
         Pointers objects(count_);
         std::fill_n(objects.data(), count_, nullptr);
-        py::dict const mapping(py::reinterpret_borrow<py::object>(buffers));
-        for (auto const& entry : mapping) {
-            bool exact = true;
-            int64_t const position = position_of(entry.first, launch_.layout(), exact);
-            // Another graph's tensor with the same uid counts only where this graph's own is absent.
-            if (position >= 0 && (exact || !objects[static_cast<size_t>(position)])) {
-                objects[static_cast<size_t>(position)] = entry.second.ptr();
-            }
-        }
+        py::object const owner = uids.is_none() ? place_mapping(buffers, objects) : place_list(buffers, uids, objects);
         for (size_t i = 0; i < count_; ++i) {
+            Argument const& argument = launch_.layout().arguments[i];
+            if (!objects[i]) objects[i] = bound_array(graph, argument);
             if (!objects[i]) raise(launch_.missing(i));
-            addresses_[i] = address_of(static_cast<PyObject*>(objects[i]), &launch_.layout().arguments[i]);
+            addresses_[i] = address_of(static_cast<PyObject*>(objects[i]), &argument);
         }
     }
 
@@ -114,6 +114,48 @@ private:
         return *launch;
     }
 
+    void place(py::handle key, py::handle buffer, Pointers& objects) const {
+        bool exact = true;
+        int64_t const position = position_of(key, launch_.layout(), exact);
+        // Another graph's tensor with the same uid counts only where this graph's own is absent.
+        if (position >= 0 && (exact || !objects[static_cast<size_t>(position)])) {
+            objects[static_cast<size_t>(position)] = buffer.ptr();
+        }
+    }
+
+    // These two return what keeps the objects alive.
+    py::object place_mapping(py::handle buffers, Pointers& objects) const {
+        if (!PyDict_Check(buffers.ptr())) check_pairs(buffers);
+        py::dict mapping(py::reinterpret_borrow<py::object>(buffers));
+        for (auto const& entry : mapping) place(entry.first, entry.second, objects);
+        return std::move(mapping);
+    }
+
+    py::object place_list(py::handle buffers, py::handle uids, Pointers& objects) const {
+        if (!PyList_Check(buffers.ptr()) && !PyTuple_Check(buffers.ptr()))
+            throw py::type_error("with tensor_uids, the buffers must be a list or a tuple, not " + type_name(buffers));
+        py::tuple values(py::reinterpret_borrow<py::object>(buffers));
+        py::tuple const keys(py::reinterpret_borrow<py::object>(uids));
+        if (keys.size() != values.size()) {
+            throw py::value_error(
+                fe::detail::concat({"there are ", values.size(), " buffers but ", keys.size(), " tensor_uids"}));
+        }
+        for (size_t i = 0; i < keys.size(); ++i) {
+            auto const at = static_cast<py::ssize_t>(i);
+            place(PyTuple_GET_ITEM(keys.ptr(), at), PyTuple_GET_ITEM(values.ptr(), at), objects);
+        }
+        return std::move(values);
+    }
+
+    /// dict() would read an array with two rows as a key and its value.
+    static void check_pairs(py::handle buffers) {
+        if (!PyList_Check(buffers.ptr()) && !PyTuple_Check(buffers.ptr())) return;
+        for (py::handle item : buffers) {
+            if (!PyList_Check(item.ptr()) && !PyTuple_Check(item.ptr()))
+                throw py::type_error("a list of buffers needs tensor_uids, with the uid of each");
+        }
+    }
+
     Launch const& launch_;
     size_t count_;
     Pointers addresses_;
@@ -125,15 +167,64 @@ fe::detail::Overrides overrides_of(Uids const& uids, Shapes const& shapes, Shape
     return {uids ? *uids : no_uids, shapes ? *shapes : no_shapes, strides ? *strides : no_shapes};
 }
 
-void execute(PyGraph const& self, py::handle buffers, py::handle workspace, Index index, py::handle handle,
-             fe::detail::Overrides const& overrides) {
-    Addresses addresses(self, index, buffers);
-    void* const scratch = addresses.workspace(workspace, overrides.empty() ? addresses.workspace_bytes() : 1);
-    cudnnHandle_t chosen = self.choose_handle(handle);
+/// Device memory for one launch. It is taken and given back in the stream's order, so a capture records both.
+class TemporaryWorkspace {
+public:
+    TemporaryWorkspace() = default;
+    TemporaryWorkspace(TemporaryWorkspace const&) = delete;
+    TemporaryWorkspace& operator=(TemporaryWorkspace const&) = delete;
+
+    ~TemporaryWorkspace() {
+        if (memory_) release_(memory_, stream_);
+    }
+
+    void* allocate(cudnnHandle_t handle, int64_t bytes) {
+        // The name is overloaded in CUDA's C++ header, so its type is spelled out.
+        using Allocate = cudaError_t (*)(void**, size_t, cudaStream_t);
+        auto const take = reinterpret_cast<Allocate>(CUDNN_FRONTEND_SYMBOL("cudaMallocAsync").get());
+        release_ = CUDNN_FRONTEND_ENTRY(cudaFreeAsync);
+        check(fe::detail::stream_of(handle, stream_));
+        check(fe::detail::check_cuda(take(&memory_, static_cast<size_t>(bytes), stream_),
+                                     "cudaMallocAsync of the omitted workspace"));
+        return memory_;
+    }
+
+private:
+    void* memory_ = nullptr;
+    cudaStream_t stream_ = nullptr;
+    cudaError_t (*release_)(void*, cudaStream_t) = nullptr;
+};
+
+/// One call of execute or execute_plan_at_index.
+struct Call {
+    py::handle buffers, old_keyword, uids, workspace, handle;
+    Index index;
+
+    py::handle given_buffers() const {
+        if (old_keyword.is_none() == buffers.is_none())
+            throw py::type_error("execute takes its buffers once: as the first argument, tensor_dict");
+        return buffers.is_none() ? old_keyword : buffers;
+    }
+};
+
+void execute(PyGraph const& self, Call const& call, fe::detail::Overrides const& overrides) {
+    py::handle const buffers = call.given_buffers();
+    if (!call.index && !self->_state.plans.launch({})) self.in_python().attr("_finish_build")();
+    Addresses addresses(self, call.index, buffers, call.uids);
+    int64_t bytes = addresses.workspace_bytes();
+    void* scratch = addresses.workspace(call.workspace, overrides.empty() ? bytes : 1);
+    cudnnHandle_t chosen = self.choose_handle(call.handle);
+    auto const& settings = self->context._settings;
+    TemporaryWorkspace temporary;
+    // Before cuDNN 9.23 the need of overridden shapes is unknown, and the launch says what is wrong.
+    if (call.workspace.is_none() && chosen &&
+        self->_state.workspace_size(chosen, call.index, settings, overrides, bytes).is_good() && bytes > 0) {
+        scratch = temporary.allocate(chosen, bytes);
+    }
     fe::error_t result;
     {
         py::gil_scoped_release const released;
-        result = self->_state.execute(chosen, addresses.sorted(), scratch, index, self->context._settings, overrides);
+        result = self->_state.execute(chosen, addresses.sorted(), scratch, call.index, settings, overrides);
     }
     check(result);
 }
@@ -149,15 +240,57 @@ auto cuda_graph_writer(bool update) {
 }
 
 int64_t workspace_size(PyGraph const& self, Index index, py::handle handle, fe::detail::Overrides const& overrides) {
+    if (self.build_begun && !index && !self->_state.plans.launch({})) self.in_python().attr("_finish_build")();
     int64_t bytes = 0;
     cudnnHandle_t chosen = overrides.empty() ? nullptr : self.choose_handle(handle);
     check(self->_state.workspace_size(chosen, index, self->context._settings, overrides, bytes));
     return bytes;
 }
 
+// FlashInfer reads these signatures with inspect.signature, which needs them in this form.
+constexpr char EXECUTE_DOC[] =
+    "execute(self, tensor_dict=None, workspace=None, handle=None, override_uids=None, override_shapes=None, "
+    "override_strides=None, tensor_uids=None, *, tensor_to_device_buffer=None)\n--\n\n"
+    "Enqueues the selected plan on the handle's stream, and builds one first if there is none.\n\n"
+    "Keys are tensors, uids or names; values are torch tensors, DLPack producers or addresses. With tensor_uids,\n"
+    "tensor_dict is a list of the values. An omitted workspace is allocated for this call.";
+constexpr char EXECUTE_AT_DOC[] =
+    "execute_plan_at_index(self, tensor_dict=None, workspace=None, index=0, handle=None, override_uids=None, "
+    "override_shapes=None, override_strides=None, *, tensor_uids=None, tensor_to_device_buffer=None)\n--\n\n"
+    "The same as execute, for a plan that is built but need not be selected.";
+
+void bind_execute(GraphClass& graph) {
+    py::options options;
+    options.disable_function_signatures();
+    auto const optional = [](char const* name) { return py::arg(name) = py::none(); };
+    graph
+        .def(
+            "execute",
+            [](PyGraph const& self, py::handle buffers, py::handle workspace, py::handle handle, Uids const& uids,
+               Shapes const& shapes, Shapes const& strides, py::handle tensor_uids, py::handle old_keyword) {
+                execute(self, {buffers, old_keyword, tensor_uids, workspace, handle, {}},
+                        overrides_of(uids, shapes, strides));
+            },
+            optional("tensor_dict"), optional("workspace"), optional("handle"), optional("override_uids"),
+            optional("override_shapes"), optional("override_strides"), optional("tensor_uids"), py::kw_only(),
+            optional("tensor_to_device_buffer"), EXECUTE_DOC)
+        .def(
+            "execute_plan_at_index",
+            [](PyGraph const& self, py::handle buffers, py::handle workspace, int64_t index, py::handle handle,
+               Uids const& uids, Shapes const& shapes, Shapes const& strides, py::handle tensor_uids,
+               py::handle old_keyword) {
+                execute(self, {buffers, old_keyword, tensor_uids, workspace, handle, index},
+                        overrides_of(uids, shapes, strides));
+            },
+            optional("tensor_dict"), optional("workspace"), "index"_a = 0, optional("handle"),
+            optional("override_uids"), optional("override_shapes"), optional("override_strides"), py::kw_only(),
+            optional("tensor_uids"), optional("tensor_to_device_buffer"), EXECUTE_AT_DOC);
+}
+
 }  // namespace
 
 void bind_execution(GraphClass& graph) {
+    bind_execute(graph);
     auto const none = py::none();
     auto const handle_arg = "handle"_a = none;
     auto const uids_arg = "override_uids"_a = none;
@@ -166,24 +299,11 @@ void bind_execution(GraphClass& graph) {
     graph
         .def("populate_cuda_graph", cuda_graph_writer(false), "handle"_a, "var_pack"_a, "workspace"_a, "cuda_graph"_a,
              "Fills an empty CUDA graph, given as an int, with the selected plan.")
+        .def("populate_cuda_graph", cuda_graph_writer(false), "handle"_a, "variant_pack"_a, "workspace"_a,
+             "cuda_graph"_a)
         .def("update_cuda_graph", cuda_graph_writer(true), "handle"_a, "var_pack"_a, "workspace"_a, "cuda_graph"_a,
              "Puts other buffers into a CUDA graph that populate_cuda_graph filled.")
-        .def(
-            "execute",
-            [](PyGraph const& self, py::handle buffers, py::handle workspace, py::handle handle, Uids const& uids,
-               Shapes const& shapes, Shapes const& strides) {
-                execute(self, buffers, workspace, {}, handle, overrides_of(uids, shapes, strides));
-            },
-            "tensor_to_device_buffer"_a, "workspace"_a = none, handle_arg, uids_arg, shapes_arg, strides_arg,
-            "Enqueues the selected plan on the handle's stream. Keys are tensors, uids or names; values are torch\n"
-            "tensors, DLPack producers or addresses.")
-        .def(
-            "execute_plan_at_index",
-            [](PyGraph const& self, py::handle buffers, py::handle workspace, int64_t index, py::handle handle,
-               Uids const& uids, Shapes const& shapes, Shapes const& strides) {
-                execute(self, buffers, workspace, index, handle, overrides_of(uids, shapes, strides));
-            },
-            "tensor_to_device_buffer"_a, "workspace"_a, "index"_a, handle_arg, uids_arg, shapes_arg, strides_arg)
+        .def("update_cuda_graph", cuda_graph_writer(true), "handle"_a, "variant_pack"_a, "workspace"_a, "cuda_graph"_a)
         .def(
             "get_workspace_size",
             [](PyGraph const& self, py::handle handle, Uids const& uids, Shapes const& shapes, Shapes const& strides) {

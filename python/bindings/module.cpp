@@ -84,6 +84,7 @@ PYBIND11_MODULE(_compiled_module, module) {
     bind_attention_support(module);
     GraphClass graph(module, "_Graph", py::module_local());
     bind_structure(graph);
+    bind_introspection(graph);
     bind_plans(module, graph);
     bind_execution(graph);
 }

@@ -5,6 +5,7 @@ namespace bindings {
 namespace {
 
 using fe::graph::Graph;
+using Modes = std::vector<fe::HeurMode_t>;
 using Knobs = std::map<fe::KnobType_t, int64_t>;
 
 /// For steps that take long and run no Python code.
@@ -41,7 +42,9 @@ void build_operation_graph(PyGraph& self) {
     check(self->build_operation_graph(self->context._settings.device ? nullptr : self.choose_handle()));
 }
 
-void create_execution_plans(PyGraph& self, std::vector<fe::HeurMode_t> const& modes) {
+void create_execution_plans(PyGraph& self, Modes const& modes) {
+    auto const& state = self->_state;
+    if (state.validated && !state.plans.lowered && !state.plans.no_op) build_operation_graph(self);
     without_gil([&] { return self->create_execution_plans(modes); });
 }
 
@@ -49,10 +52,23 @@ void build_plans(PyGraph& self, fe::BuildPlanPolicy_t policy) {
     without_gil([&] { return self->build_plans(policy); });
 }
 
+void build(PyGraph& self, std::optional<Modes> const& modes) {
+    build_operation_graph(self);
+    self.build_begun = !modes;
+    if (!modes) return;
+    create_execution_plans(self, *modes);
+    build_plans(self, fe::BuildPlanPolicy_t::HEURISTICS_CHOICE);
+}
+
+py::object build_plan_at_index(PyGraph& self, int64_t index) {
+    without_gil([&] { return self->build_plan_at_index(index); });
+    return self.in_python();
+}
+
 void bind_knob(py::module_& module) {
     py::class_<fe::Knob>(module, "knob", py::module_local(), "A tuning parameter of an engine, with its range.")
-        .def(py::init<fe::KnobType_t, int64_t, int64_t, int64_t>(), "knob_type"_a, "max_value"_a, "min_value"_a,
-             "stride"_a)
+        .def(py::init<fe::KnobType_t, int64_t, int64_t, int64_t>(), "knob_type"_a = fe::KnobType_t::NOT_SET,
+             "max_value"_a = 0, "min_value"_a = 0, "stride"_a = 0)
         .def_readonly("type", &fe::Knob::type)
         .def_readonly("max_value", &fe::Knob::maxValue)
         .def_readonly("min_value", &fe::Knob::minValue)
@@ -79,33 +95,31 @@ void bind_plans(py::module_& module, GraphClass& graph) {
         .def("build_operation_graph", build_operation_graph, "Assigns uids and describes the graph to cuDNN.")
         .def("create_execution_plans", create_execution_plans, "modes"_a, "Appends the candidates of each heur_mode.")
         .def(
+            "create_execution_plans",
+            [](PyGraph& self, std::optional<Modes> const& modes) {
+                create_execution_plans(self, modes.value_or(Modes{fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}));
+            },
+            "heuristics"_a = py::none(), "The same. The default is A, then FALLBACK.")
+        .def(
             "check_support", [](PyGraph& self) { check(self->check_support()); },
             "Raises unless a candidate passes the filters.")
         .def("build_plans", build_plans, "policy"_a = fe::BuildPlanPolicy_t::HEURISTICS_CHOICE,
              "Builds and selects the first candidate that can be built; ALL builds the others too.")
-        .def(
-            "build_plan_at_index",
-            [](PyGraph& self, int64_t index) { without_gil([&] { return self->build_plan_at_index(index); }); },
-            "index"_a, "Builds one candidate and selects it.")
-        .def(
-            "build",
-            [](PyGraph& self, std::optional<std::vector<fe::HeurMode_t>> const& modes) {
-                build_operation_graph(self);
-                if (!modes) return;
-                create_execution_plans(self, *modes);
-                build_plans(self, fe::BuildPlanPolicy_t::HEURISTICS_CHOICE);
-            },
-            "modes"_a = py::none(), "All build steps or, with no modes, those up to build_operation_graph.")
+        .def("build_plan_at_index", build_plan_at_index, "index"_a, "Builds one candidate and selects it.")
+        .def("select_plan", build_plan_at_index, "index"_a, "The same as build_plan_at_index.")
+        .def("build", build, "modes"_a = py::none(),
+             "All build steps or, with no modes, those up to build_operation_graph.")
+        .def("build", build, "heuristics"_a = py::none())
 
         .def("select_numeric_notes", filter(&Graph::select_numeric_notes), "notes"_a)
         .def("deselect_numeric_notes", filter(&Graph::deselect_numeric_notes), "notes"_a)
         .def("select_behavior_notes", filter(&Graph::select_behavior_notes), "notes"_a)
         .def("deselect_behavior_notes", filter(&Graph::deselect_behavior_notes), "notes"_a)
         .def("deselect_workspace_greater_than", filter(&Graph::deselect_workspace_greater_than), "workspace"_a)
+        .def("deselect_workspace_greater_than", filter(&Graph::deselect_workspace_greater_than), "workspace_limit"_a)
         .def("deselect_shared_mem_greater_than", filter(&Graph::deselect_shared_mem_greater_than), "shared_memory"_a)
         .def("deselect_engines", filter(&Graph::deselect_engines), "engine_names"_a)
 
-        .def("_has_plan", [](PyGraph const& self) { return self->_state.plans.launch({}) != nullptr; })
         .def("get_execution_plan_count", [](PyGraph const& self) { return self->get_execution_plan_count(); })
         .def("get_plan_name", query<std::string>(&Graph::get_plan_name))
         .def("get_plan_name_at_index", query<std::string, int64_t>(&Graph::get_plan_name_at_index), "index"_a)
@@ -116,10 +130,11 @@ void bind_plans(py::module_& module, GraphClass& graph) {
         .def("get_knobs_for_engine", query<std::vector<fe::Knob>, int64_t>(&Graph::get_knobs_for_engine), "engine_id"_a)
         .def(
             "create_execution_plan",
-            [](PyGraph& self, int64_t engine, Knobs const& knobs) {
-                check(self->create_execution_plan(engine, knobs));
+            [](PyGraph& self, int64_t engine, std::optional<Knobs> const& knobs) {
+                check(self->create_execution_plan(engine, knobs.value_or(Knobs{})));
+                return self.in_python();
             },
-            "engine_id"_a, "knobs"_a, "Appends the candidate with this engine and these knobs.")
+            "engine_id"_a, "knobs"_a = py::none(), "Appends the candidate with this engine and these knobs.")
         .def(
             "get_engine_and_knobs_at_index",
             [](PyGraph const& self, int64_t index) {
@@ -131,16 +146,19 @@ void bind_plans(py::module_& module, GraphClass& graph) {
 
         .def(
             "serialize",
-            [](PyGraph const& self) {
+            [](PyGraph const& self, bool as_bytes) -> py::object {
                 std::vector<uint8_t> bytes;
                 check(self->serialize(bytes));
-                return bytes;
+                if (as_bytes) return py::bytes(reinterpret_cast<char const*>(bytes.data()), bytes.size());
+                return py::cast(bytes);
             },
-            "The selected plan, in the format that C++ reads too. Wrap it in bytes() to store it.")
-        .def("_read_plan", [](PyGraph& self, py::handle handle, std::string const& blob) {
+            py::kw_only(), "as_bytes"_a = false,
+            "The selected plan, in the format that C++ reads too: a list of ints, or bytes.")
+        .def("_read_plan", [](PyGraph& self, py::object const& handle, std::string const& blob, bool warm_up) {
             bool const deviceless = handle.is_none() && self->context._settings.device;
-            check(self->deserialize(deviceless ? nullptr : self.choose_handle(handle), {blob.begin(), blob.end()}));
-            if (!handle.is_none()) self.handle = to_handle(handle);
+            check(self->deserialize(deviceless ? nullptr : self.choose_handle(handle), {blob.begin(), blob.end()},
+                                    false, warm_up));
+            if (!handle.is_none()) self.handle = handle;
         });
 }
 

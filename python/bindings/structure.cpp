@@ -116,10 +116,11 @@ void bind_structure(GraphClass& graph) {
         .def(py::init<PyGraph const&>())
         .def("_configure",
              [](PyGraph& self, std::string const& name, fe::DataType_t io, fe::DataType_t intermediate,
-                fe::DataType_t compute, py::handle handle, int32_t sm_count, int32_t sm_version,
+                fe::DataType_t compute, py::object const& handle, int32_t sm_count, int32_t sm_version,
                 std::shared_ptr<fe::DeviceProperties> const& device, std::shared_ptr<fe::KernelCache> const& kernels,
                 bool dynamic_shapes, bool override_shapes) {
-                 self.handle = to_handle(handle);
+                 to_handle(handle);  // A bad one is refused here, and not at its first use.
+                 self.handle = handle;
                  self->set_name(name).set_io_data_type(io).set_intermediate_data_type(intermediate);
                  self->set_compute_data_type(compute).set_sm_count(sm_count).set_sm_version(sm_version);
                  self->set_device_properties(device).set_dynamic_shape_enabled(dynamic_shapes);
@@ -128,8 +129,15 @@ void bind_structure(GraphClass& graph) {
         .def("_declare", [](PyGraph& self, Tensor_attributes const& attributes) { return self->tensor(attributes); })
         .def("_copy_tensor",
              [](PyGraph& self, Tensor const& model, std::string const& name) { return self->tensor_like(model, name); })
-        .def("tensor_scalar", add_scalar, "value"_a, "scalar_type"_a = fe::graph::ScalarType::RUNTIME_PARAM,
-             "A scalar that the graph holds: FLOAT for a float, INT32 or INT64 for an int.")
+        .def(
+            "tensor_scalar",
+            [](PyGraph& self, py::handle value, fe::graph::ScalarType kind, std::string const& name) {
+                Tensor scalar = add_scalar(self, value, kind);
+                if (!name.empty()) scalar->set_name(name);
+                return scalar;
+            },
+            "value"_a, "scalar_type"_a = fe::graph::ScalarType::RUNTIME_PARAM, "name"_a = "",
+            "A scalar that the graph holds: FLOAT for a float, INT32 or INT64 for an int.")
         .def("_add_node", add_node)
         .def(
             "query_tensor_attributes_of_uid",

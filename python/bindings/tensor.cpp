@@ -67,6 +67,12 @@ auto chained(Tensor_attributes& (Tensor_attributes::*setter)(Argument)) {
     return [setter](Tensor const& self, Argument value) { return ((*self).*setter)(value), self; };
 }
 
+Tensor set_alignment_value(Tensor const& self, int64_t value) {
+    if (value >= 1) return self;
+    throw py::value_error(
+        fe::detail::concat({"tensor ", self, ": alignment_value is ", value, "; it must be positive"}));
+}
+
 }  // namespace
 
 Buffer read_dlpack(py::handle object) {
@@ -100,31 +106,50 @@ fe::DataType_t to_data_type(py::handle object) {
 
 void bind_tensor(py::module_& module) {
     using T = Tensor_attributes;
+    auto const get_name = [](T const& self) { return to_str(self.get_name()); };
+    auto const set_data_type = [](Tensor const& self, py::handle type) {
+        return self->set_data_type(to_data_type(type)), self;
+    };
     py::class_<T, Tensor>(module, "tensor", py::module_local(),
                           "A tensor of a graph. Setters return the tensor itself.")
         .def(py::init<>())
-        .def("set_name", chained(&T::set_name))
-        .def("get_name", [](T const& self) { return to_str(self.get_name()); })
-        .def("set_dim", chained(&T::set_dim))
+        .def_property("name", get_name, chained(&T::set_name))
+        .def_property("data_type", &T::get_data_type, set_data_type)
+        .def_property("dim", &T::get_dim, chained(&T::set_dim))
+        .def_property("stride", &T::get_stride, chained(&T::set_stride))
+        .def_property("uid", &T::get_uid, chained(&T::set_uid))
+        .def_property("is_virtual", &T::get_is_virtual, chained(&T::set_is_virtual))
+        .def_property("is_pass_by_value", &T::get_is_pass_by_value, chained(&T::set_is_pass_by_value))
+        .def_property("reordering_type", &T::get_reordering_type, chained(&T::set_reordering_type))
+        .def_property("ragged_offset_multiplier", &T::get_ragged_offset_multiplier,
+                      chained(&T::set_ragged_offset_multiplier))
+        .def_property(
+            "ragged_offset", [](Tensor const& self) { return fe::detail::data(self).ragged_offset; },
+            chained(&T::set_ragged_offset))
+        .def("validate", [](T const& self) { check(self.validate()); })
+        .def("set_alignment_value", set_alignment_value, "value"_a,
+             "A promise that every value in the tensor is a multiple of this. No cuDNN engine makes use of it.")
+        .def("set_name", chained(&T::set_name), "name"_a)
+        .def("get_name", get_name)
+        .def("set_dim", chained(&T::set_dim), "dim"_a)
         .def("get_dim", &T::get_dim)
-        .def("set_stride", chained(&T::set_stride))
+        .def("set_stride", chained(&T::set_stride), "stride"_a)
         .def("get_stride", &T::get_stride)
-        .def(
-            "set_data_type",
-            [](Tensor const& self, py::handle type) { return self->set_data_type(to_data_type(type)), self; },
-            "data_type"_a = fe::DataType_t::NOT_SET)
+        .def("set_data_type", set_data_type, "data_type"_a = fe::DataType_t::NOT_SET)
+        .def("set_data_type", set_data_type, "dtype"_a)
         .def("get_data_type", &T::get_data_type)
-        .def("set_uid", chained(&T::set_uid))
+        .def("set_uid", chained(&T::set_uid), "uid"_a)
+        .def("_has_uid", &T::has_uid)
         .def("get_uid", &T::get_uid)
-        .def("set_output", chained(&T::set_output))
-        .def("set_is_virtual", chained(&T::set_is_virtual))
+        .def("set_output", chained(&T::set_output), "value"_a)
+        .def("set_is_virtual", chained(&T::set_is_virtual), "value"_a)
         .def("get_is_virtual", &T::get_is_virtual)
-        .def("set_is_pass_by_value", chained(&T::set_is_pass_by_value))
+        .def("set_is_pass_by_value", chained(&T::set_is_pass_by_value), "value"_a)
         .def("get_is_pass_by_value", &T::get_is_pass_by_value)
-        .def("set_ragged_offset", chained(&T::set_ragged_offset))
-        .def("set_ragged_offset_multiplier", chained(&T::set_ragged_offset_multiplier))
+        .def("set_ragged_offset", chained(&T::set_ragged_offset), "ragged_offset"_a)
+        .def("set_ragged_offset_multiplier", chained(&T::set_ragged_offset_multiplier), "multiplier"_a)
         .def("get_ragged_offset_multiplier", &T::get_ragged_offset_multiplier)
-        .def("set_reordering_type", chained(&T::set_reordering_type))
+        .def("set_reordering_type", chained(&T::set_reordering_type), "reordering_type"_a)
         .def("get_reordering_type", &T::get_reordering_type)
         .def("set_alignment", chained(&T::set_alignment))
         .def("get_alignment", &T::get_alignment)

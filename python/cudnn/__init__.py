@@ -3,7 +3,7 @@
 Importing it needs no torch, no GPU and no cuDNN. Start with `cudnn.pygraph`.
 """
 
-from . import _loader, datatypes
+from . import _loader, datatypes, wrapper
 from ._compiled_module import (
     FRONTEND_KNOB_TYPE_BASE,
     __version__,
@@ -14,11 +14,9 @@ from ._compiled_module import (
     build_plan_policy,
     convolution_mode,
     create_device_properties,
-    create_handle,
     create_kernel_cache,
     cudnnGraphNotSupportedError,
     data_type,
-    destroy_handle,
     diagonal_alignment,
     get_last_error_string,
     get_stream,
@@ -39,13 +37,20 @@ from ._compiled_module import (
     tensor_reordering,
 )
 from ._devices import device_profile
+from ._handles import DeviceInfo, Handle, create_handle, destroy_handle
 from ._pygraph import pygraph
 from ._support import AttentionSupport, attention_support
 from ._wrappers import graph, graph_cache, jit
+from .wrapper import Graph
+
+handle = Handle
 
 __all__ = [
     "FRONTEND_KNOB_TYPE_BASE",
     "AttentionSupport",
+    "DeviceInfo",
+    "Graph",
+    "Handle",
     "__version__",
     "attention_implementation",
     "attention_support",
@@ -67,6 +72,7 @@ __all__ = [
     "get_stream",
     "graph",
     "graph_cache",
+    "handle",
     "heur_mode",
     "is_frontend_knob_type",
     "jit",
@@ -84,6 +90,7 @@ __all__ = [
     "set_stream",
     "tensor",
     "tensor_reordering",
+    "wrapper",
 ]
 
 _loader.load()

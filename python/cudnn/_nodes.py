@@ -18,6 +18,7 @@ class NodeGraph(_Graph):
     def __init__(self, *shared: _Graph) -> None:
         super().__init__(*shared)
         self._callbacks: list[ScoreMod] = []
+        self._bindings: dict[tensor, Any] = {}  # The arrays that operations were given. C++ reads it in execute.
 
     def _node(
         self,
@@ -54,6 +55,7 @@ class NodeGraph(_Graph):
                 raise RuntimeError(f"the graph that {role} was given to no longer exists")
             view = type(graph).__new__(type(graph))
             NodeGraph.__init__(view, inner)
+            view._bindings = graph._bindings
             result = graph._callbacks[position](view, scores)
             if not isinstance(result, tensor):
                 raise TypeError(f"{role} must return a cudnn.tensor, not {type(result).__name__}")

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections.abc import Sequence
 from typing import Any
 
 from . import _compiled_module as native
 from ._attention import AttentionOperations
+from ._introspection import Introspection
 from ._nodes import NOT_SET, DataType
+from ._operands import extend, operations
 from ._operations import Operations
 from ._pointwise import PointwiseOperations
 from .datatypes import _is_torch_tensor, _to_data_type
+
+_late_builds = threading.RLock()
 
 
 def _row_major(dim: Sequence[int]) -> list[int]:
@@ -30,7 +35,7 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-class pygraph(AttentionOperations, PointwiseOperations, Operations):
+class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspection):
     """A graph of tensors and operations. Describe it, `build` it, then `execute` it.
 
     With `device_property` it builds for that GPU, which need not be present. Otherwise it builds with `handle`, or
@@ -77,23 +82,29 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations):
         is_virtual: bool = False,
         is_pass_by_value: bool = False,
         ragged_offset: native.tensor | None = None,
-        reordering_type: native.tensor_reordering = native.tensor_reordering.NONE,
+        reordering_type: native.tensor_reordering | None = native.tensor_reordering.NONE,
         name: str = "",
-        uid: int = -1,
+        uid: int | None = -1,
         ragged_offset_multiplier: int = 1,
+        alignment_value: int = 1,
     ) -> native.tensor:
         """A new tensor. Strides count elements and default to row-major. With uid -1, the build assigns one."""
         made = native.tensor().set_name(name).set_dim(dim).set_stride(_row_major(dim) if stride is None else stride)
         made.set_data_type(data_type).set_is_virtual(is_virtual).set_is_pass_by_value(is_pass_by_value)
         made.set_ragged_offset(ragged_offset).set_ragged_offset_multiplier(ragged_offset_multiplier)
-        made.set_reordering_type(reordering_type)
-        return self._declare(made if uid == -1 else made.set_uid(uid))
+        made.set_reordering_type(reordering_type or native.tensor_reordering.NONE).set_alignment_value(alignment_value)
+        return self._declare(made if uid is None or uid == -1 else made.set_uid(uid))
 
-    def tensor_like(self, input: Any, name: str = "", is_virtual: bool = False) -> native.tensor:
+    def tensor_like(
+        self, input: Any = None, name: str = "", is_virtual: bool = False, *, template: Any = None
+    ) -> native.tensor:
         """A tensor with the dims, strides and type of a cudnn.tensor, a torch tensor or any DLPack producer.
 
         An array in host memory gives a tensor that is passed by value. Neither the array nor its values are kept.
         """
+        if (input is None) == (template is None):
+            raise TypeError("tensor_like takes one model: as input, or by its other name, template")
+        input = template if input is None else input
         if isinstance(input, native.tensor):
             return self._copy_tensor(input, name)
         if _is_torch_tensor(input):
@@ -106,23 +117,58 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations):
                 raise TypeError(f"cuDNN has no data type for {getattr(input, 'dtype', type(input).__name__)}")
         return self.tensor(dim or [1], stride or [1], dtype, is_virtual, on_host and not is_virtual, name=name)
 
+    def _bind(self, array: Any) -> native.tensor:
+        """The one tensor for an array that operations are given. `execute` uses the array unless it gets another."""
+        for known, bound in self._bindings.items():
+            if bound is array:
+                return known
+        made = self.tensor_like(array)
+        self._bindings[made] = array
+        return made
+
+    def _finish_build(self) -> None:
+        """Takes the build steps that are left. C++ calls this when it needs a plan and finds none."""
+        with _late_builds:
+            if self._has_plan():
+                return
+            if not self._is_lowered():
+                self.build_operation_graph()
+            if not self.get_execution_plan_count():
+                self.create_execution_plans()
+            self.build_plans()
+
     def deserialize(
-        self, *args: Any, handle_: int | None = None, pyobj: Any = None, enforce_precompiled: bool = False
+        self,
+        *args: Any,
+        handle_: int | None = None,
+        pyobj: Any = None,
+        enforce_precompiled: bool = False,
+        run_warmup: bool = True,
     ) -> None:
-        """`deserialize([handle,] data)` replaces the graph. A failure leaves it as it was.
+        """deserialize(handle_, pyobj, enforce_precompiled = False, run_warmup = True) -> None
+        deserialize(pyobj, enforce_precompiled = False, run_warmup = True) -> None
+
+        Replaces the graph. A failure leaves it as it was.
 
         The bytes of `serialize()` give a plan that executes by uid at once. The text of `repr(graph)` gives the
         structure, which must then be built.
         """
-        given = [argument for argument in args if not isinstance(argument, bool)]  # A bool is enforce_precompiled.
+        given = [argument for argument in args if not isinstance(argument, bool)]
+        flags = [argument for argument in args if isinstance(argument, bool)]  # enforce_precompiled, run_warmup
         data = given.pop() if pyobj is None and given else pyobj
         if len(given) > 1 or data is None or isinstance(data, int):
             raise TypeError("deserialize takes ([handle,] data), where data is bytes, a list of ints or JSON text")
         if not isinstance(data, str):
-            self._read_plan(given[0] if given else handle_, bytes(data))
+            self._read_plan(given[0] if given else handle_, bytes(data), flags[1] if len(flags) > 1 else run_warmup)
+            self._bindings.clear()
             return
         try:
             structure = json.loads(data.removeprefix("\ufeff"), object_pairs_hook=_no_repeats)
         except (ValueError, RecursionError) as error:
             raise native.cudnnGraphNotSupportedError(f"the text is no JSON graph: {error}") from None
         self._read_json(structure)
+        self._bindings.clear()
+
+
+for _name, _method in operations(pygraph):
+    setattr(pygraph, _name, extend(_name, _method))

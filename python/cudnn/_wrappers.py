@@ -22,9 +22,10 @@ def graph(
     io_data_type: DataType = data_type.HALF,
     intermediate_data_type: DataType = data_type.FLOAT,
     compute_data_type: DataType = data_type.FLOAT,
+    **graph_kwargs: Any,
 ) -> Iterator[tuple[pygraph, list[tensor]]]:
     """Yields a new pygraph and an empty list for its tensors. Leaving the block does nothing."""
-    yield pygraph(name, io_data_type, intermediate_data_type, compute_data_type, handle), []
+    yield pygraph(name, io_data_type, intermediate_data_type, compute_data_type, handle, **graph_kwargs), []
 
 
 def jit(

@@ -89,7 +89,7 @@ def test_a_skipped_step_is_named(graph):
     graph.build_operation_graph()
     with pytest.raises(NotSupported, match="call create_execution_plans"):
         graph.check_support()
-    for step in (lambda: graph.execute({}), graph.get_workspace_size, graph.serialize, graph.warmup):
+    for step in (graph.get_workspace_size, graph.serialize, graph.warmup):
         with pytest.raises(RuntimeError, match="build_plans"):
             step()
 

@@ -1,0 +1,243 @@
+"""cudnn.Graph: describe a graph with torch tensors in a `with` block, then call it like a function."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import importlib
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from . import _compiled_module as native
+from ._compiled_module import heur_mode, tensor
+from ._handles import Handle, create_handle
+from ._labels import Labels, describe
+from ._operands import Operands, operations
+from ._pygraph import pygraph
+from .datatypes import _cudnn_to_torch_data_type, is_torch_available
+
+__all__ = ["Graph", "get_default_handle"]
+
+_OPERATIONS = {name: Operands(method) for name, method in operations(pygraph)}
+_PASSED_ON = {
+    *("tensor", "tensor_scalar", "tensors", "find_tensor", "get_inputs", "get_outputs"),
+    *("query_tensor_attributes_of_uid", "key", "is_zero_element_graph", "serialize", "deserialize"),
+    *("get_workspace_size", "get_workspace_size_plan_at_index"),
+}
+_thread = threading.local()
+
+
+def _torch() -> Any:
+    return importlib.import_module("torch")
+
+
+def get_default_handle(stream: Any = None) -> Handle:
+    """This thread's shared handle for torch's current device, set to `stream` or else to torch's current stream."""
+    cuda = _torch().cuda
+    handles: dict[int, Handle] = vars(_thread).setdefault("handles", {})
+    device = cuda.current_device()
+    if device not in handles or handles[device].backend_handle is None:
+        handles[device] = create_handle()
+    stream = cuda.current_stream() if stream is None else stream
+    native.set_stream(handles[device], getattr(stream, "cuda_stream", stream))
+    return handles[device]
+
+
+class Graph:
+    """Inside `with Graph() as g`, g has the operations of pygraph, and they take torch tensors. Leaving builds it.
+
+    `g(*inputs)` allocates and returns the outputs, in the orders of `inputs` and `outputs`. `g(dict)` adds the missing
+    outputs to the dict. `handle="auto"` follows torch's current stream. Other keywords are those of pygraph.
+    """
+
+    def __init__(
+        self,
+        *,
+        handle: int | str | None = None,
+        inputs: Sequence[Any] | None = None,
+        outputs: Sequence[Any] | None = None,
+        heuristics: Sequence[heur_mode] | None = None,
+        workspace_alloc: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        if not is_torch_available():
+            raise RuntimeError("cudnn.Graph needs torch; install it, or use cudnn.pygraph")
+        _torch()
+        if native.backend_version() < 91200:
+            raise RuntimeError(f"cudnn.Graph needs cuDNN 9.12.0; running {native.backend_version_string()}")
+        if isinstance(handle, str) and handle != "auto":
+            raise ValueError(f"handle is {handle!r}; it must be 'auto' or what cudnn.create_handle() returns")
+        self._handle = handle
+        self._graph = pygraph(handle=None if isinstance(handle, str) else handle, **kwargs)
+        self._labels = Labels(self._graph)
+        self._heuristics = list(heuristics or (heur_mode.A, heur_mode.FALLBACK))
+        self._allocates_workspace = workspace_alloc
+        self._workspaces: dict[tuple[int, int], Any] = {}
+        self._calls: collections.Counter[str] = collections.Counter()
+        self._nodes: set[str] = set()
+        self._wanted_order = (inputs or [], outputs or []) if inputs or outputs else None
+        self._order: tuple[list[tensor], list[tensor]] | None = None
+        self._inputs: list[tensor] = []
+        self._outputs: list[tensor] = []
+        self._entered = self._built = False
+
+    def __enter__(self) -> Graph:
+        if self._entered:
+            raise RuntimeError("a cudnn.Graph is described in one `with` block; make another for another graph")
+        self._entered = True
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if error_type is not None:
+            return
+        graph = self._graph
+        if not graph._has_plan():  # It has one after deserialize.
+            graph.build(self._heuristics)
+        needed, self._outputs = set(graph._variant_pack_uids()), graph.get_outputs()
+        self._inputs = [x for x in graph.get_inputs() if x._has_uid() and x.uid in needed]
+        self._built = True
+        if self._wanted_order:
+            self.set_io_tuples(*self._wanted_order)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(pygraph, name):
+            raise AttributeError(f"cudnn.Graph has no attribute {name!r}")
+        if name in _OPERATIONS:
+            return functools.partial(self._add, name)
+        if name in _PASSED_ON:
+            return getattr(self._graph, name)
+
+        def refuse(*args: object, **kwargs: object) -> None:
+            raise RuntimeError(f"cudnn.Graph builds and executes by itself; to call {name}, use cudnn.pygraph")
+
+        return refuse
+
+    def __repr__(self) -> str:
+        return repr(self._graph)
+
+    def tensor_like(self, *args: Any, **kwargs: Any) -> tensor:
+        """As in pygraph. From then on the array stands for the first tensor that was made from it."""
+        made = self._graph.tensor_like(*args, **kwargs)
+        model = args[0] if args else kwargs.get("input", kwargs.get("template"))
+        if not isinstance(model, tensor) and self._labels.of_array(model) is None:
+            self._labels.add_array(model, made)
+        return made
+
+    def _add(self, operation: str, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._entered or self._built:
+            raise RuntimeError(f"call {operation} inside the graph's `with` block")
+        operands = _OPERATIONS[operation]
+        given, rest = dict(zip(operands.positional, args)), list(args[len(operands.positional) :])
+        if repeated := given.keys() & kwargs.keys():
+            raise TypeError(f"{operation} got {min(repeated)!r} both by position and by keyword")
+        given.update(kwargs)
+        if rest and isinstance(rest[-1], str):  # Convolutions have no fixed positions, but their name comes last.
+            *rest, given["name"] = rest
+        node = given["name"] = given.get("name") or f"{operation}.{self._calls[operation]}"
+        if node in self._nodes:
+            raise ValueError(f"{operation}: the graph already has a node named {node!r}")
+
+        ports: dict[str, tensor] = {}
+
+        def declare(spellings: list[str], value: Any, suffix: str) -> tensor:
+            labels = [f"{node}::{spelling}{suffix}" for spelling in spellings]
+            x = value if isinstance(value, tensor) else self._labels.of_array(value)
+            x = x or self.tensor_like(value, labels[0])
+            ports.update(dict.fromkeys(labels, x))
+            return x
+
+        for key, value in given.items():
+            spellings = [key, str(operands.positional.index(key))] if key in operands.positional else [key]
+            given[key] = operands.convert(key, value, functools.partial(declare, spellings))
+        first = [given.pop(key) for key in operands.positional] if rest else []
+        results = getattr(self._graph, operation)(*first, *rest, **given)
+        ports.update((x.name, x) for x in (results if isinstance(results, list) else [results]) if x is not None)
+        self._labels.by_port.update(ports)
+        self._nodes.add(node)
+        self._calls[operation] += 1
+        return results
+
+    def set_io_tuples(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Fixes the order of a call's arguments and results. Inside the block, it takes effect on leaving.
+
+        An entry is "<node>::<argument or result>", a tensor's name or uid, a cudnn.tensor, or the array used for it.
+        """
+        if not self._built:
+            self._wanted_order = list(inputs), list(outputs)
+            return
+        ins, outs = ([self._labels.find(key) for key in keys] for keys in (inputs, outputs))
+        knows_roles = bool(self._outputs)  # A deserialized plan does not.
+        for x, count in collections.Counter(ins + outs).items():
+            if x.is_virtual:
+                raise ValueError(f"tensor {describe(x)} is virtual; call set_output(True) on it or leave it out")
+            if count > 1:
+                raise ValueError(f"tensor {describe(x)} is listed {count} times in inputs and outputs")
+            if knows_roles and x in outs and x not in self._outputs:
+                raise ValueError(f"tensor {describe(x)} is listed in outputs, but no operation writes it")
+        if left_out := [describe(x) for x in self._inputs + self._outputs if x not in ins + outs]:
+            raise ValueError(f"inputs and outputs leave out {', '.join(left_out)}")
+        self._order, self._wanted_order = (ins, outs), None
+        if not knows_roles:
+            self._inputs, self._outputs = ins, outs
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs the graph. Keywords go to `pygraph.execute`."""
+        if not self._built:
+            raise RuntimeError("the graph is not built; call it after its `with` block has ended without an error")
+        if len(args) == 1 and isinstance(args[0], dict):
+            return self._call_with_dict(args[0], kwargs)
+        if self._order is None:
+            raise RuntimeError("the order of the arguments is unknown; call set_io_tuples, or pass one dict")
+        inputs, outputs = self._order
+        if len(args) != len(inputs):
+            raise ValueError(f"the graph takes {', '.join(map(describe, inputs))}, but got {len(args)} arguments")
+        results = self._run(dict(zip(inputs, args)), outputs, kwargs)
+        return results[0] if len(results) == 1 else results
+
+    def _call_with_dict(self, given: dict[Any, Any], options: dict[str, Any]) -> dict[Any, Any]:
+        buffers: dict[tensor, Any] = {}
+        for key, buffer in given.items():
+            x = self._labels.find(key)
+            if buffers.setdefault(x, buffer) is not buffer:
+                raise ValueError(f"the dict has two different buffers for tensor {describe(x)}")
+        if missing := [describe(x) for x in self._inputs if x not in buffers]:
+            raise RuntimeError(f"the dict has no buffer for {', '.join(missing)}")
+        absent = [x for x in self._outputs if x not in buffers]
+        results = self._run(buffers, absent, options)
+        given.update((x.name if self._is_named(x) else x, result) for x, result in zip(absent, results))
+        return given
+
+    def _is_named(self, x: tensor) -> bool:
+        """Whether its name leads back to it."""
+        return (self._labels.by_port.get(x.name) or self._graph.tensors.get(x.name)) is x
+
+    def _run(self, buffers: dict[tensor, Any], absent: list[tensor], options: dict[str, Any]) -> list[Any]:
+        given = options.pop("handle", None)
+        handle: Any = self._handle if given is None else given
+        if handle is None:
+            raise RuntimeError("there is no handle; pass handle= to cudnn.Graph or to the call ('auto' follows torch)")
+        if options.get("workspace") is None and not self._allocates_workspace:
+            raise RuntimeError("the graph was made with workspace_alloc=False, so the call needs workspace=")
+        handle = get_default_handle() if handle == "auto" else handle
+        device = f"cuda:{handle.device.ordinal}" if isinstance(handle, Handle) else "cuda"
+        if options.get("workspace") is None and not options.get("override_uids"):
+            options["workspace"] = self._workspace(handle, device)
+        results = [self._allocate(x, device) for x in absent]
+        self._graph.execute({**buffers, **dict(zip(absent, results))}, handle=handle, **options)
+        return results
+
+    def _workspace(self, handle: int, device: str) -> Any:
+        """Calls that may overlap differ in their handle or its stream, and so never share one."""
+        key = native._handle_address(handle), native.get_stream(handle)
+        if key not in self._workspaces:
+            torch = _torch()
+            self._workspaces[key] = torch.empty(self._graph.get_workspace_size(), dtype=torch.uint8, device=device)
+        return self._workspaces[key]
+
+    @staticmethod
+    def _allocate(x: tensor, device: str) -> Any:
+        dtype = _cudnn_to_torch_data_type(x.data_type)
+        if dtype is None:
+            raise TypeError(f"torch has no dtype for {x.data_type.name}; pass a buffer for {describe(x)} in a dict")
+        return _torch().empty_strided(x.dim, x.stride, dtype=dtype, device=device)
