@@ -1,8 +1,26 @@
+from pathlib import Path
+
 import pytest
 
 import cudnn
 from support import gpu
 from support.planning import new_graph
+
+WITH_TORCH = Path(__file__).with_name("with_torch")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Importing torch loads a cuDNN, so its tests are collected only when asked for, by path or with `-m torch`."""
+    wanted = config.getoption("markexpr")
+    if collection_path == WITH_TORCH and ("torch" not in wanted or "not torch" in wanted):
+        named = [Path(config.invocation_params.dir, x.partition("::")[0]).resolve() for x in config.args]
+        return not any(path.is_relative_to(WITH_TORCH) for path in named) or None
+    return None
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(WITH_TORCH):
+        item.add_marker("torch")
 
 
 def pytest_runtest_setup(item):

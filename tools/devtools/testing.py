@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import cmake, cudnn_versions, driver, libraries, matrix, programs, python_packages, toolkit
+from . import cmake, cudnn_versions, driver, libraries, matrix, programs, python_packages, pytorch, toolkit
 from .cudnn_versions import Cudnn
 from .project import BUILD, CORES, ROOT, SetupError, inherited, say, search_path
 from .steps import Runner, Step
@@ -34,6 +34,7 @@ class Suite:
         self.store, self.parts = store, parts
         self.variables: dict[str, str] = {}
         self.has_catch2 = False
+        self.torch_path: list[Path] | None = None
         programs.provide_build_tools(store)
         self.driver = driver.provide(store)
         self.toolkit = toolkit.provide(store, self.driver)
@@ -65,6 +66,10 @@ class Suite:
             self.variables["CUDNN_FRONTEND_TEST_NVIDIA"] = str(folder)
         except SetupError as error:
             self.store.skip("the comparisons with NVIDIA's frontend", error)
+        try:
+            self.torch_path = pytorch.provide(self.store, self.toolkit)
+        except SetupError as error:
+            self.store.skip("the tests that need torch", error)
 
     def _provide_for_toolchain(self) -> None:
         try:
@@ -112,6 +117,10 @@ class Suite:
         for cudnn in self.matrix.runtimes:
             subset = [] if cudnn == self.matrix.main else ["-m", "per_version"]
             yield _pytest(f"Python on cuDNN {cudnn}", self._on(cudnn) | path, "test/python", *subset)
+        if self.torch_path is not None:
+            main = self.matrix.main
+            path = {"PYTHONPATH": search_path([ROOT / "python", *inherited("PYTHONPATH"), *self.torch_path])}
+            yield _pytest(f"Python with torch on cuDNN {main}", self._on(main) | path, "test/python/with_torch")
 
     def toolchain_step(self) -> Step:
         newest = self.matrix.runtimes[-1]

@@ -1,0 +1,38 @@
+"""PyTorch for the tests that need it, with no more of its dependencies than importing it takes."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from pathlib import Path
+
+from . import routes
+from .store import Store
+from .toolkit import Toolkit
+
+TORCH = "torch==2.11.0"  # The release that is built with the main cuDNN of the version matrix.
+_PACKAGES = ("filelock", "fsspec", "jinja2", "markupsafe", "mpmath<1.4", "networkx", "sympy", "typing-extensions")
+# What torch links, but for cuDNN. Triton and the CUDA bindings serve only a GPU, and are left out.
+_LIBRARIES = {
+    "libcublas.so.13": "nvidia-cublas==13.1.*",
+    "libcudart.so.13": "nvidia-cuda-runtime==13.0.*",
+    "libcufft.so.12": "nvidia-cufft==12.0.*",
+    "libcufile.so.0": "nvidia-cufile==1.15.*",
+    "libcupti.so.13": "nvidia-cuda-cupti==13.0.*",
+    "libcurand.so.10": "nvidia-curand==10.4.0.*",
+    "libcusolver.so.12": "nvidia-cusolver==12.0.4.*",
+    "libcusparse.so.12": "nvidia-cusparse==12.6.*",
+    "libnvJitLink.so.13": "nvidia-nvjitlink==13.0.*",
+    "libnvrtc.so.13": "nvidia-cuda-nvrtc==13.0.*",
+}
+# These are released apart from the toolkit, so a copy in it may be too old.
+_PINNED = ("nvidia-cusparselt-cu13==0.8.0", "nvidia-nccl-cu13==2.28.9", "nvidia-nvshmem-cu13==3.4.5")
+
+
+def provide(store: Store, toolkit: Toolkit) -> list[Path]:
+    """The folders for PYTHONPATH: none if torch is installed."""
+    if importlib.util.find_spec("torch"):
+        return []
+    missing = [wheel for name, wheel in _LIBRARIES.items() if toolkit.major != 13 or not (toolkit.lib / name).exists()]
+    name = f"{TORCH.replace('==', '-')}-{len(missing)}-libraries-{sys.implementation.cache_tag}"
+    return [store.fetch(name, TORCH, routes.pip_install(TORCH, *_PACKAGES, *_PINNED, *missing))]
