@@ -16,6 +16,16 @@ from support.planning import PROFILES, plan_attention
 
 pytestmark = pytest.mark.per_version
 THOROUGH = bool(os.environ.get("CUDNN_FRONTEND_TEST_THOROUGH"))
+# Each range holds one version of the test matrix.
+COMPILED_ON = {"sm80": range(91900), "sm120": range(91900, 92000), "sm100": range(92000, 100000)}
+
+
+def compiles(profile):
+    """Every profile goes up to the heuristics on every version. Compiling takes far longer, so it is shared out."""
+    if profile == "h100":
+        return True
+    # With a GPU present cuDNN also loads the kernel, which fails for another architecture.
+    return not gpu.available() and (THOROUGH or cudnn.backend_version() in COMPILED_ON[profile])
 
 
 @pytest.mark.parametrize("name", FEATURES)
@@ -23,11 +33,9 @@ THOROUGH = bool(os.environ.get("CUDNN_FRONTEND_TEST_THOROUGH"))
 def test_a_feature_builds_unless_the_query_says_why_not(profile, name):
     case = FEATURES[name]
     support = ask(cudnn, case, sm=PROFILES[profile])
-    # With a GPU present cuDNN also loads the kernel, which fails for another architecture.
-    compiles = profile == "h100" or not gpu.available()
     for backward in (False, True)[: 1 + case.training]:
         try:
-            graph = plan_attention(cudnn, case, profile, backward, compiles).graph
+            graph = plan_attention(cudnn, case, profile, backward, compiles(profile)).graph
         except cudnn.cudnnGraphNotSupportedError as error:
             assert not support, error
             assert any(reason.split(": ", 2)[-1] in str(error) for reason in support.reasons) or "no engine" in str(
