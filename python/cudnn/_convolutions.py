@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, Callable, TypeVar
 
 from . import _compiled_module as native
 from ._compiled_module import tensor
 from ._nodes import NOT_SET, NodeGraph
 
+_Method = TypeVar("_Method", bound=Callable[..., tensor])
 _TAIL = ("stride", "dilation", "convolution_mode", "compute_data_type", "name")
 
 
@@ -33,19 +35,29 @@ def _bind(method: str, args: Sequence[Any], keywords: dict[str, Any]) -> dict[st
     return {key: list(value) if _is_list(value) else value for key, value in bound.items()}
 
 
-class ConvolutionOperations(NodeGraph):
-    def conv_fprop(self, image: tensor, weight: tensor, *args: Any, **kwargs: Any) -> tensor:
-        """conv_fprop(image, weight, padding, stride, dilation, convolution_mode, compute_data_type, name)
+def _show_both_forms(method: _Method) -> _Method:
+    """Puts the two signatures that `_bind` takes in front of the docstring, as extension modules do for overloads."""
+    tensors = ", ".join(list(inspect.signature(method).parameters)[1:3])
+    defaults = ("[]", "[]", "convolution_mode.CROSS_CORRELATION", "data_type.NOT_SET", "''")
+    tail = ", ".join(f"{key} = {default}" for key, default in zip(_TAIL, defaults))
+    paddings = ("padding = []", "pre_padding = [], post_padding = []")
+    forms = "".join(f"{method.__name__}({tensors}, {padding}, {tail}) -> tensor\n" for padding in paddings)
+    method.__doc__ = f"{forms}\n{inspect.getdoc(method)}"
+    return method
 
-        `pre_padding, post_padding` may stand in place of `padding`. The weight is [K,C/groups,filter...], and the
-        result is channels-last unless its strides are set.
-        """
+
+class ConvolutionOperations(NodeGraph):
+    @_show_both_forms
+    def conv_fprop(self, image: tensor, weight: tensor, *args: Any, **kwargs: Any) -> tensor:
+        """The weight is [K,C/groups,filter...], and the result is channels-last unless its strides are set."""
         return self._convolution("conv_fprop", {"X": image, "W": weight}, args, kwargs)
 
+    @_show_both_forms
     def conv_dgrad(self, loss: tensor, filter: tensor, *args: Any, **kwargs: Any) -> tensor:
         """The gradient of the image, with the other arguments of `conv_fprop`. Set the result's dims."""
         return self._convolution("conv_dgrad", {"DY": loss, "W": filter}, args, kwargs)
 
+    @_show_both_forms
     def conv_wgrad(self, image: tensor, loss: tensor, *args: Any, **kwargs: Any) -> tensor:
         """The gradient of the weight, with the other arguments of `conv_fprop`. Set the result's dims."""
         return self._convolution("conv_wgrad", {"X": image, "DY": loss}, args, kwargs)

@@ -32,10 +32,15 @@ class Operations(ConvolutionOperations, NormOperations):
         return self._one("reduction", name, compute_data_type, {"X": input, "GROUP_OFFSET": group_offset}, mode=mode)
 
     def reshape(
-        self, input: tensor, name: str = "", reshape_mode: native.reshape_mode = native.reshape_mode.VIEW_ONLY
+        self,
+        input: tensor,
+        name: str = "",
+        reshape_mode: native.reshape_mode = native.reshape_mode.VIEW_ONLY,
+        *,
+        compute_data_type: DataType = NOT_SET,
     ) -> tensor:
         """Set the result's dims and strides. LOGICAL needs cuDNN 9.22."""
-        return self._one("reshape", name, NOT_SET, {"X": input}, reshape_mode=reshape_mode)
+        return self._one("reshape", name, compute_data_type, {"X": input}, reshape_mode=reshape_mode)
 
     def transpose(
         self, input: tensor, permutation: Sequence[int], compute_data_type: DataType = NOT_SET, name: str = ""
@@ -167,10 +172,18 @@ class Operations(ConvolutionOperations, NormOperations):
         return self._one("rng", name, NOT_SET, {"Seed": seed, "Offset": offset}, dim=list(dim), **fields)
 
     def concatenate(
-        self, inputs: Sequence[tensor], axis: int, in_place_index: int | None = None, name: str = ""
+        self,
+        inputs: Sequence[tensor],
+        axis: int,
+        in_place_index: int | None = None,
+        name: str = "",
+        *,
+        compute_data_type: DataType = NOT_SET,
     ) -> tensor:
         """Joins the inputs along `axis`. It has engines only in front of a convolution."""
-        return self._one("concatenate", name, NOT_SET, {"X": list(inputs)}, axis=axis, in_place_index=in_place_index)
+        return self._one(
+            "concatenate", name, compute_data_type, {"X": list(inputs)}, axis=axis, in_place_index=in_place_index
+        )
 
     def slice(
         self,
