@@ -183,9 +183,11 @@ private:
                                "sequence lengths are set, but nothing masks by them; call set_padding_mask(true)");
         for (In key : {In::SEQ_LEN_Q, In::SEQ_LEN_KV, In::CU_SEQ_LEN_Q, In::CU_SEQ_LEN_KV}) {
             int64_t const entries = key >= In::CU_SEQ_LEN_Q ? b + 1 : b;
-            CUDNN_FRONTEND_REQUIRE(
-                !in(key) || (is_4d(in(key)) && dim(key, 0) >= entries && in(key)->get_volume() == dim(key, 0)),
-                INVALID_VALUE, name(key), " ", in(key), " must have dims [", entries, ",1,1,1]");
+            if (!in(key)) continue;
+            bool const has_rank = is_4d(in(key)) || (data(in(key)).rank() == 1 && is_real(in(key)));
+            CUDNN_FRONTEND_REQUIRE(has_rank && dim(key, 0) >= entries && in(key)->get_volume() == dim(key, 0),
+                                   INVALID_VALUE, name(key), " ", in(key), " must have dims [", entries,
+                                   ",1,1,1] or, if it is not virtual, [", entries, "]");
         }
         for (Tensor const* tensor : {&in(In::Q), &in(In::K), &in(In::V), &in(In::O), &out(Out::O)}) {
             CUDNN_FRONTEND_REQUIRE(!is_ragged(*tensor) || (masked && has_q), GRAPH_NOT_SUPPORTED, "tensor ", *tensor,

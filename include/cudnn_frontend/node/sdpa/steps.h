@@ -29,6 +29,10 @@ protected:
     CUDNN_FRONTEND_OUTLINED Tensor operand(In key) {
         Tensor& chosen = operands_[key];
         if (chosen) return chosen;
+        bool const holds_lengths = key >= In::SEQ_LEN_Q && key <= In::CU_SEQ_LEN_KV;
+        if (holds_lengths && in(key) && data(in(key)).rank() == 1) {  // cuDNN takes them only with rank 4.
+            return chosen = expansion.alias(in(key), {dim(key, 0), 1, 1, 1}, {data(in(key)).stride[0], 1, 1, 1});
+        }
         for (int i = 0; i < static_cast<int>(key) && is_real(in(key)); ++i) {
             if (in(static_cast<In>(i)) != in(key)) continue;
             return chosen = expansion.alias(in(key), data(in(key)).dim, data(in(key)).stride);
