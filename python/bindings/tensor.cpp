@@ -128,7 +128,7 @@ void bind_tensor(py::module_& module) {
             chained(&T::set_ragged_offset))
         .def("validate", [](T const& self) { check(self.validate()); })
         .def("set_alignment_value", set_alignment_value, "value"_a,
-             "A promise that every value in the tensor is a multiple of this. No cuDNN engine makes use of it.")
+             "Accepted for NVIDIA's interface, with no effect. The alignment of an address is set_alignment.")
         .def("set_name", chained(&T::set_name), "name"_a)
         .def("get_name", get_name)
         .def("set_dim", chained(&T::set_dim), "dim"_a)

@@ -23,6 +23,16 @@ TEST_CASE("each operation builds, and its JSON gives the same graph", "[operatio
     }
 }
 
+TEST_CASE("their JSON of format version 1 still opens", "[operations]") {
+    json const saved = json::parse(read_file("test/fixtures/operations_v1.json"));
+    for (auto const& each : operation_graphs(new_graph())) {
+        INFO(each.name);
+        Graph loaded = new_graph();
+        REQUIRE_OK(loaded.deserialize(saved.at(each.name)));
+        CHECK(loaded.key() == each.graph.key());
+    }
+}
+
 TEST_CASE("required attributes are asked for by their setters", "[operations]") {
     Graph graph = new_graph();
     Tensor const x = input(graph, "x", {2, 8, 4, 4});
