@@ -112,7 +112,7 @@ public:
         return note(filters().behavior.barred, notes);
     }
     Graph& deselect_workspace_greater_than(int64_t bytes) { return filters().max_workspace = bytes, *this; }
-    Graph& deselect_shared_mem_greater_than(int64_t bytes) { return filters().max_shared_memory = bytes, *this; }
+    Graph& deselect_shared_mem_greater_than(int64_t bytes) { return _state.plans.limit_shared_memory(bytes), *this; }
 
     /// Bars the plans whose name contains one of these.
     Graph& deselect_engines(std::vector<std::string> const& names) { return filters().barred_names = names, *this; }

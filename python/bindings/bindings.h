@@ -66,6 +66,7 @@ void bind_enums(py::module_& module);
 void bind_backend(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_attention_support(py::module_& module);
+void bind_cache(py::module_& module);
 void bind_structure(GraphClass& graph);
 void bind_introspection(GraphClass& graph);
 void bind_plans(py::module_& module, GraphClass& graph);

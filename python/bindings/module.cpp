@@ -82,6 +82,7 @@ PYBIND11_MODULE(_compiled_module, module) {
     bind_backend(module);
     bind_tensor(module);
     bind_attention_support(module);
+    bind_cache(module);
     GraphClass graph(module, "_Graph", py::module_local());
     bind_structure(graph);
     bind_introspection(graph);

@@ -3,7 +3,7 @@
 Importing it needs no torch, no GPU and no cuDNN. Start with `cudnn.pygraph`.
 """
 
-from . import _loader, datatypes, wrapper
+from . import _loader, datatypes, plan_cache, wrapper
 from ._compiled_module import (
     FRONTEND_KNOB_TYPE_BASE,
     __version__,
@@ -82,6 +82,7 @@ __all__ = [
     "norm_forward_phase",
     "numerical_note",
     "padding_mode",
+    "plan_cache",
     "pygraph",
     "reduction_mode",
     "resample_mode",

@@ -38,3 +38,17 @@ def graph():
 def gpu_graph():
     """An empty graph for the GPU of this machine."""
     return new_graph(cudnn, None)
+
+
+@pytest.fixture
+def empty_cache():
+    """The plan cache as a new process has it, before the test and after."""
+
+    def reset():
+        cudnn.plan_cache.set_directory(None)
+        cudnn.plan_cache.set_capacity(512)
+        cudnn.plan_cache.clear()
+
+    reset()
+    yield
+    reset()

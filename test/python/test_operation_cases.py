@@ -117,8 +117,7 @@ pathlib.Path(sys.argv[2]).write_bytes(bytes(graph.serialize()))
     "name", ["conv_bias_relu", "norm-layernorm", "batchnorm-running", "slice_into_matmul", "matmul_fp8-amax"]
 )
 def test_a_blob_built_with_no_gpu_gives_right_values(name, tmp_path):
-    path = os.pathsep.join([str(HERE), os.environ.get("PYTHONPATH", "")])
-    run_python("-c", SAVE, name, str(tmp_path / "plan"), CUDA_VISIBLE_DEVICES="", PYTHONPATH=path)
+    run_python("-c", SAVE, name, str(tmp_path / "plan"), CUDA_VISIBLE_DEVICES="")
     case, loaded = Case(cudnn, name), cudnn.pygraph()
     case.graph.build()  # For the uids.
     loaded.deserialize((tmp_path / "plan").read_bytes())

@@ -58,6 +58,7 @@ public:
                  raw(), as_backend_enum<cudnnBackendAttributeName_t>(attribute.id),
                  as_backend_enum<cudnnBackendAttributeType_t>(type), static_cast<int64_t>(count), values),
              {"setting attribute ", attribute.id, " of"});
+        record(attribute.id, type, count, values);
         return *this;
     }
 
@@ -103,6 +104,24 @@ public:
         if (ok()) note(CUDNN_FRONTEND_ENTRY(cudnnBackendFinalize)(raw()), {"finalizing"});
         return *this;
     }
+
+    /// Sets a pointer to one element, which cuDNN copies.
+    Descriptor& set_constant(Gated attribute, int64_t const& bytes) {
+        void const* const address = &bytes;
+        record(attribute.id, CUDNN_TYPE_INT64, 1, address);
+        return set(attribute, CUDNN_TYPE_VOID_PTR, 1, &address);
+    }
+
+    /// Appends all that was set on this descriptor and on those that it holds, but for handles, texts and pointers.
+    CUDNN_FRONTEND_OUTLINED void transcribe(std::string& out) const {
+        out += state_->transcript;
+        out += '(';
+        for (auto const& child : state_->kept) child.transcribe(out);
+        out += ')';
+    }
+
+    /// Guards a call that cuDNN does not promise to be safe for one descriptor in two threads.
+    std::mutex& mutex() const { return state_->mutex; }
 
     /// Keeps `other` alive as long as this descriptor.
     CUDNN_FRONTEND_OUTLINED void keep(Descriptor const& other) { state_->kept.push_back(other); }
@@ -171,11 +190,26 @@ private:
         error_t error;
         std::vector<Descriptor> kept;
         bool borrowed = false;
+        std::string transcript = {};
+        std::mutex mutex = {};
 
         CUDNN_FRONTEND_OUTLINED ~State() {
             if (raw && !borrowed) CUDNN_FRONTEND_ENTRY(cudnnBackendDestroyDescriptor)(raw);
         }
     };
+
+    // Attribute numbers are unique to a kind of descriptor, so they name that too.
+    void record(int attribute, int type, size_t count, void const* values) {
+        if (!ok() || type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_CHAR || type == CUDNN_TYPE_VOID_PTR) return;
+        size_t size = 4;
+        if (type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE) size = 8;
+        if (type == CUDNN_TYPE_BOOLEAN) size = 1;
+        if (type == CUDNN_TYPE_FRACTION) size = 16;
+        if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) size = 0;
+        int32_t const head[] = {attribute, static_cast<int32_t>(count)};
+        state_->transcript.append(reinterpret_cast<char const*>(head), sizeof head);
+        if (size && count) state_->transcript.append(static_cast<char const*>(values), size * count);
+    }
 
     CUDNN_FRONTEND_OUTLINED bool admit(size_t since, Pieces feature) {
         if (since && !versions().has(since)) reject(versions().require(since, feature), CUDNN_STATUS_NOT_SUPPORTED);

@@ -52,6 +52,7 @@ public:
     }
 
     detail::Descriptor const& _descriptor() const { return descriptor_; }
+    std::string const& _json() const { return json_; }
     int _sm_version() const { return sm_version_in(json_); }
 
 private:

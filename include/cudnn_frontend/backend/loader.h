@@ -20,6 +20,7 @@ namespace detail {
 #ifdef _WIN32
 using Library = HMODULE;
 constexpr char const* CUDART_NAMES[] = {"cudart64_13.dll", "cudart64_12.dll"};
+constexpr char const* DRIVER_NAME = "nvcuda.dll";
 inline Library open_library(char const* name) { return LoadLibraryA(name); }
 inline Library loaded_library(char const* name) { return GetModuleHandleA(name); }
 inline void* find_symbol(Library library, char const* name) {
@@ -28,6 +29,7 @@ inline void* find_symbol(Library library, char const* name) {
 #else
 using Library = void*;
 constexpr char const* CUDART_NAMES[] = {"libcudart.so.13", "libcudart.so.12"};
+constexpr char const* DRIVER_NAME = "libcuda.so.1";
 inline Library open_library(char const* name) { return dlopen(name, RTLD_NOW); }
 inline Library loaded_library(char const* name) { return dlopen(name, RTLD_NOW | RTLD_NOLOAD); }
 inline void* find_symbol(Library library, char const* name) { return dlsym(library ? library : RTLD_DEFAULT, name); }

@@ -94,10 +94,7 @@ private:
                                     t.ragged_multiplier, int64_t{1});
         }
         int64_t const constant = t.constant ? t.constant.bytes() : 0;
-        void const* const address = &constant;
-        if (t.constant) {
-            d.set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_TENSOR_CONSTANT_VALUE), CUDNN_TYPE_VOID_PTR, 1, &address);
-        }
+        if (t.constant) d.set_constant(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_TENSOR_CONSTANT_VALUE), constant);
         return d.finalize();
     }
 

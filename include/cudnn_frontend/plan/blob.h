@@ -77,17 +77,9 @@ struct SavedPlan {
 
     /// Hands the plan to cuDNN, for the handle's GPU or else the described one.
     error_t load(cudnnHandle_t handle, Settings const& settings) {
-        // With neither, cuDNN crashes.
         CUDNN_FRONTEND_REQUIRE(handle || (settings.device && settings.device->_descriptor()), ATTRIBUTE_NOT_SET,
                                "loading a plan needs a handle, or set_device_properties first");
-        forget_last_error();
-        Descriptor d(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "execution plan");
-        if (handle) {
-            d.set(Gated(400, 0, ""), handle);  // EXECUTION_PLAN_HANDLE, by number: the headers deprecate it.
-        } else {
-            d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP), settings.device->_descriptor());
-        }
-        d.set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, plan).finalize();
+        Descriptor const d = load_plan(plan, handle, handle ? Descriptor() : settings.device->_descriptor());
         int64_t bytes = 0;
         error_t const result = d.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, bytes);
         CUDNN_FRONTEND_REQUIRE(

@@ -20,6 +20,12 @@ inline void put_number(std::string& out, uint64_t number) {
     for (int shift = 0; shift < 64; shift += 8) out += static_cast<char>(number >> shift & 0xFF);
 }
 
+inline uint64_t number_at(std::string const& bytes, size_t at) {
+    uint64_t number = 0;
+    for (size_t i = 8; i-- > 0;) number = number << 8 | static_cast<unsigned char>(bytes[at + i]);
+    return number;
+}
+
 inline void put_text(std::string& out, std::string const& text) {
     put_number(out, text.size());
     out += text;

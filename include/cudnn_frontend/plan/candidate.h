@@ -5,8 +5,22 @@
 
 namespace cudnn_frontend::detail {
 
+/// A plan from its JSON, for the handle's GPU or else the described one. With neither, cuDNN crashes.
+CUDNN_FRONTEND_COLD inline Descriptor load_plan(std::string const& plan, cudnnHandle_t handle,
+                                                Descriptor const& device) {
+    forget_last_error();
+    Descriptor d(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "execution plan");
+    if (handle) {
+        d.set(Gated(400, 0, ""), handle);  // EXECUTION_PLAN_HANDLE, by number: the headers deprecate it.
+    } else {
+        d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP), device);
+    }
+    return d.set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, plan).finalize();
+}
+
 struct Candidate {
-    Descriptor config;  ///< Null in a plan that was deserialized.
+    Descriptor config;  ///< Null in a plan that was deserialized, and until it is needed in one from the cache.
+    int64_t mode = -1;  ///< The HeurMode_t that offered it, or -1.
     EngineChoice choice;
     Dims numerical_notes;
     Dims behavior_notes;
@@ -57,6 +71,13 @@ struct Filters {
     int64_t max_workspace = INT64_MAX;
     int64_t max_shared_memory = INT64_MAX;
     std::vector<std::string> barred_names;
+
+    std::string describe() const {
+        std::string text = concat({numerical.required, numerical.barred, behavior.required, behavior.barred,
+                                   max_workspace, " ", max_shared_memory});
+        for (auto const& part : barred_names) append(text, {" ", part.size(), ":", part});
+        return text;
+    }
 
     /// Why the candidate is barred; empty if it is not.
     CUDNN_FRONTEND_OUTLINED std::string objection(Candidate const& candidate) const {

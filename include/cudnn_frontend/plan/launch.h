@@ -115,7 +115,7 @@ public:
         }
         VariantPack const pack(layout_->uids, pointers.data(), at(workspace, layout_->scratch_bytes), overrides);
         // cuDNN does not promise that two threads may launch one plan at once.
-        std::lock_guard<std::mutex> lock(mutex_);
+        std::lock_guard<std::mutex> lock(plan_.mutex());
         return use(pack);
     }
 
@@ -174,7 +174,6 @@ private:
     Descriptor plan_;
     int64_t plan_workspace_ = 0;
     std::shared_ptr<const Layout> layout_;
-    mutable std::mutex mutex_;
 };
 
 /// The user's shape overrides, as cuDNN must see them: under each uid that stands for the tensor. It takes those

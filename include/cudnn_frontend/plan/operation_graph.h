@@ -47,7 +47,7 @@ public:
     }
 
     /// Appends what each mode offers, best first. It fails only if there is nothing at all, with cuDNN's reasons.
-    CUDNN_FRONTEND_OUTLINED error_t suggest(std::vector<HeurMode_t> const& modes, std::vector<Candidate>& out) const {
+    CUDNN_FRONTEND_OUTLINED error_t suggest(Dims const& modes, std::vector<Candidate>& out) const {
         if (required_.engine >= 0) {
             error_t const result = configure(required_, out);
             CUDNN_FRONTEND_REQUIRE(result.is_good(), HEURISTIC_QUERY_FAILED,
@@ -56,7 +56,8 @@ public:
         }
         size_t const before = out.size();
         std::string reasons;
-        for (HeurMode_t mode : modes) {
+        for (int64_t number : modes) {
+            auto const mode = static_cast<HeurMode_t>(number);
             if (mode == HeurMode_t::OPENSOURCE) continue;
             forget_last_error();
             std::vector<Descriptor> configs;
@@ -68,6 +69,7 @@ public:
             }
             for (auto const& config : configs) {
                 CHECK_CUDNN_FRONTEND_ERROR(inspect(config, out));
+                out.back().mode = number;
                 if (is_sound(out.back())) continue;
                 append(reasons, {"\n", out.back().name(), " ", cublaslt_fault_});
                 out.pop_back();
@@ -143,15 +145,29 @@ public:
         } else {
             plan.finalize();
         }
-        int64_t bytes = 0;
-        CHECK_CUDNN_FRONTEND_ERROR(plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, bytes));
-        candidate.launch.reset(new Launch(plan, bytes, layout_));
-        candidate.workspace = candidate.launch->workspace_bytes();
+        CHECK_CUDNN_FRONTEND_ERROR(adopt(plan, candidate));
         log_line({"built plan ", candidate.name(), " with a workspace of ", candidate.workspace, " bytes"});
         return {};
     }
 
     Layout const& layout() const { return *layout_; }
+
+protected:
+    CUDNN_FRONTEND_OUTLINED error_t adopt(Descriptor const& plan, Candidate& candidate) const {
+        int64_t bytes = 0;
+        CHECK_CUDNN_FRONTEND_ERROR(plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, bytes));
+        candidate.launch.reset(new Launch(plan, bytes, layout_));
+        candidate.workspace = candidate.launch->workspace_bytes();
+        return {};
+    }
+
+    Descriptor graph_;
+    Descriptor device_;
+    std::shared_ptr<KernelCache> kernel_cache_;
+    int32_t sm_count_ = -1;
+    EngineChoice required_;
+    char const* cublaslt_fault_ = nullptr;
+    std::shared_ptr<const Layout> layout_;
 
 private:
     // cuDNN answers 0 when it is asked for the number of knob choices. No engine has a quarter of this.
@@ -225,14 +241,6 @@ private:
         out.push_back(c);
         return {};
     }
-
-    Descriptor graph_;
-    Descriptor device_;
-    std::shared_ptr<KernelCache> kernel_cache_;
-    int32_t sm_count_ = -1;
-    EngineChoice required_;
-    char const* cublaslt_fault_ = nullptr;
-    std::shared_ptr<const Layout> layout_;
 };
 
 }  // namespace cudnn_frontend::detail

@@ -1,12 +1,12 @@
 // A graph's candidates and its choice among them.
 #pragma once
 
-#include "operation_graph.h"
+#include "cached_graph.h"
 
 namespace cudnn_frontend::detail {
 
 struct Plans {
-    OperationGraph lowered;
+    CachedGraph lowered;
     std::vector<Candidate> candidates;
     Filters filters;
     int64_t selected = -1;
@@ -18,6 +18,7 @@ struct Plans {
         candidates.clear();
         selected = -1;
         no_op = nullptr;
+        modes_.clear();
     }
 
     int64_t count() const { return static_cast<int64_t>(candidates.size()); }
@@ -60,7 +61,11 @@ struct Plans {
     error_t suggest(std::vector<HeurMode_t> const& modes) {
         if (no_op) return {};
         CHECK_CUDNN_FRONTEND_ERROR(require_lowered("create_execution_plans"));
-        refusal_ = lowered.suggest(modes, candidates);
+        Dims numbers;
+        for (HeurMode_t mode : modes) numbers.push_back(static_cast<int64_t>(mode));
+        for (int64_t number : numbers) modes_.push_back(number);
+        refusal_ = lowered.suggest(numbers, candidates);
+        limit_shared_memory(filters.max_shared_memory);
         log_line({"the graph has ", count(), " candidate plans"});
         return refusal_;
     }
@@ -68,7 +73,20 @@ struct Plans {
     error_t configure(EngineChoice const& choice) {
         if (no_op) return {};
         CHECK_CUDNN_FRONTEND_ERROR(require_lowered("create_execution_plan"));
+        modes_.push_back(HAND_PICKED);
         return lowered.configure(choice, candidates);
+    }
+
+    /// Only a candidate's configuration tells its shared memory.
+    CUDNN_FRONTEND_OUTLINED void limit_shared_memory(int64_t bytes) {
+        filters.max_shared_memory = bytes;
+        if (bytes == INT64_MAX || !lowered) return;
+        for (auto& candidate : candidates) (void)lowered.complete(candidate);
+    }
+
+    /// Has later graphs with these modes and filters select the plan that is selected now.
+    void remember_selection() const {
+        if (lowered && !contains(modes_, HAND_PICKED)) lowered.remember(request(), at(selected));
     }
 
     CUDNN_FRONTEND_OUTLINED error_t check_support() const {
@@ -107,6 +125,7 @@ struct Plans {
         if (no_op) return {};
         CHECK_CUDNN_FRONTEND_ERROR(check_support());
         int64_t choice = selected >= 0 && filters.objection(at(selected)).empty() ? selected : -1;
+        bool const may_be_tuned = choice < 0 && policy != BuildPlanPolicy_t::ALL;
         std::string failures;
         for (int64_t index = 0; index < count() && (choice < 0 || policy == BuildPlanPolicy_t::ALL); ++index) {
             error_t const result = build_at(index);
@@ -115,10 +134,28 @@ struct Plans {
         }
         selected = choice;
         CUDNN_FRONTEND_REQUIRE(choice >= 0, GRAPH_EXECUTION_PLAN_CREATION_FAILED, "no plan could be built:", failures);
+        // The first plan is built all the same, since programs count on running it by its index.
+        if (may_be_tuned) select_tuned();
         return {};
     }
 
 private:
+    static constexpr int64_t HAND_PICKED = -1;
+
+    std::string request() const { return concat({modes_, filters.describe()}); }
+
+    /// Builds and selects the winner of an earlier tuning. One that a search of the knobs found is
+    /// appended.
+    CUDNN_FRONTEND_OUTLINED void select_tuned() {
+        if (!lowered || contains(modes_, HAND_PICKED) || !lowered.recall(request(), candidates)) return;
+        int64_t const last = count() - 1;
+        int64_t index = 0;
+        while (at(index).name() != at(last).name()) ++index;
+        bool const built = build_at(index).is_good();
+        if (index < last || !built) candidates.pop_back();
+    }
+
+    Dims modes_;  // Those that were asked, and HAND_PICKED for each candidate that the user made.
     error_t refusal_;
 };
 

@@ -62,6 +62,7 @@ inline error_t autotune(Plans& plans, cudnnHandle_t handle, void* const* argumen
     if (ranked.empty()) return failure;
     plans.candidates.swap(ranked);
     plans.selected = 0;
+    plans.remember_selection();
     return {};
 }
 

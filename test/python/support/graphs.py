@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 
@@ -18,9 +19,15 @@ def qkv(graph, b=2, h=4, s=128, d=64, **options):
     return [graph.tensor([b, h, s, d], [h * s * d, s * d, d, 1], name=name, **options) for name in "qkv"]
 
 
+def child_environment(**changes):
+    """A value of None removes the variable. By default the child can import `support`."""
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[1])]))
+    return {name: value for name, value in (os.environ | {"PYTHONPATH": path} | changes).items() if value is not None}
+
+
 def run_python(*arguments, **environment):
-    """Runs another interpreter and returns its output. A value of None removes the variable."""
-    variables = {name: value for name, value in (os.environ | environment).items() if value is not None}
+    """Runs another interpreter and returns its output."""
+    variables = child_environment(**environment)
     done = subprocess.run([sys.executable, *arguments], env=variables, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

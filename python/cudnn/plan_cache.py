@@ -1,0 +1,41 @@
+"""The plan cache, which every graph of the process uses: in memory and, if it is given a folder, on disk."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from . import _compiled_module as native
+
+__all__ = ["Statistics", "clear", "set_capacity", "set_directory", "statistics"]
+
+
+class Statistics(NamedTuple):
+    """The first three count plans, since the process began or `clear` was called."""
+
+    memory_hits: int
+    disk_hits: int
+    misses: int
+    disk_errors: int
+    memory_entries: int
+    disk_entries: int
+    disk_bytes: int
+
+
+def set_capacity(entries: int) -> None:
+    """Bounds the entries in memory; a graph takes about two. 0 keeps none."""
+    native._set_cache_capacity(entries)
+
+
+def set_directory(path: str | os.PathLike[str] | None, max_bytes: int = native._DEFAULT_CACHE_BYTES) -> None:
+    """Keeps plans in this folder too, in place of CUDNN_FRONTEND_CACHE_DIR. None keeps none."""
+    native._set_cache_directory(os.fsencode(os.path.expanduser(path or "")), max_bytes)
+
+
+def clear(directory: bool = False) -> None:
+    """Empties the memory, and the folder if asked, and resets the counts. Graphs keep the plans that they have."""
+    native._clear_cache(directory)
+
+
+def statistics() -> Statistics:
+    return Statistics(*native._cache_statistics())
