@@ -53,7 +53,7 @@ struct SavedPlan {
         for (auto const& slot : layout.slots) {
             for (int64_t number : {slot.source, slot.argument, slot.value}) slots.push_back(number);
         }
-        return built.launch->plan().get(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, plan);
+        return plan_to_json(built.launch->plan(), plan);
     }
 
     Bytes pack(TensorIndex const& tensors) {

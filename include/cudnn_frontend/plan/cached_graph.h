@@ -59,8 +59,7 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(complete(candidate));
         CHECK_CUDNN_FRONTEND_ERROR(OperationGraph::compile(candidate));
         entry->plan = candidate.launch->plan();
-        if (cache.has_folder() && entry->plan.get(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, saved).is_good())
-            cache.write(entry->key, saved);
+        if (cache.has_folder() && plan_to_json(entry->plan, saved).is_good()) cache.write(entry->key, saved);
         return {};
     }
 

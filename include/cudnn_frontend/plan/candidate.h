@@ -5,6 +5,12 @@
 
 namespace cudnn_frontend::detail {
 
+/// cuDNN writes the JSON into the plan, which graphs and threads share.
+inline error_t plan_to_json(Descriptor const& plan, std::string& text) {
+    std::lock_guard<std::mutex> const lock(plan.mutex());
+    return plan.get(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, text);
+}
+
 /// A plan from its JSON, for the handle's GPU or else the described one. With neither, cuDNN crashes.
 CUDNN_FRONTEND_COLD inline Descriptor load_plan(std::string const& plan, cudnnHandle_t handle,
                                                 Descriptor const& device) {
