@@ -1,20 +1,8 @@
 // cudnn.tensor, and what is read from other libraries' arrays.
-#include "bindings.h"
+#include "dlpack.h"
 
 namespace bindings {
 namespace {
-
-// The layout that the DLPack standard fixes.
-struct DLTensor {
-    char* data;
-    int32_t device_type, device_id;
-    int32_t rank;
-    uint8_t code, bits;
-    uint16_t lanes;
-    int64_t const* shape;
-    int64_t const* strides;
-    uint64_t byte_offset;
-};
 
 struct DLVersionedTensor {
     uint32_t major, minor;
@@ -23,8 +11,6 @@ struct DLVersionedTensor {
     uint64_t flags;
     DLTensor tensor;
 };
-
-enum DLDevice { CPU = 1, CUDA = 2, CUDA_HOST = 3, CUDA_MANAGED = 13 };
 
 fe::DataType_t type_of(DLTensor const& t) {
     using Type = fe::DataType_t;

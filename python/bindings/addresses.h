@@ -1,0 +1,36 @@
+// The addresses in what Python passes to a launch.
+#pragma once
+
+#include "bindings.h"
+
+namespace bindings {
+
+/// A plan's position, or none for the selected plan.
+using Index = std::optional<int64_t>;
+
+/// The addresses in a mapping, or in a list with its `uids`, in the order of a plan's arguments.
+class Addresses {
+public:
+    Addresses(PyGraph const& graph, Index index, py::handle buffers, py::handle uids = py::none());
+
+    fe::detail::SortedPointers sorted() { return {addresses_.data(), static_cast<int64_t>(count_)}; }
+
+    /// Whatever is passed is ignored if the plan needs none.
+    void* workspace(py::handle object, int64_t needed) const;
+    int64_t workspace_bytes() const { return launch_.workspace_bytes(); }
+
+private:
+    using Pointers = fe::detail::Pointers;
+
+    void place(py::handle key, py::handle buffer, Pointers& objects) const;
+
+    // These two return what keeps the objects alive.
+    py::object place_mapping(py::handle buffers, Pointers& objects) const;
+    py::object place_list(py::handle buffers, py::handle uids, Pointers& objects) const;
+
+    fe::detail::Launch const& launch_;
+    size_t count_;
+    Pointers addresses_;
+};
+
+}  // namespace bindings

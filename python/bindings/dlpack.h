@@ -1,0 +1,22 @@
+// DLPack's description of an array.
+#pragma once
+
+#include "bindings.h"
+
+namespace bindings {
+
+// The layout that the DLPack standard fixes.
+struct DLTensor {
+    char* data;
+    int32_t device_type, device_id;
+    int32_t rank;
+    uint8_t code, bits;
+    uint16_t lanes;
+    int64_t const* shape;
+    int64_t const* strides;
+    uint64_t byte_offset;
+};
+
+enum DLDevice { CPU = 1, CUDA = 2, CUDA_HOST = 3, CUDA_MANAGED = 13 };
+
+}  // namespace bindings
