@@ -1,8 +1,8 @@
 // The addresses in what Python passes to a launch.
 #include "addresses.h"
 
-#include "dlpack.h"
 #include "fast_call.h"
+#include "torch_reader.h"
 
 namespace bindings {
 namespace {
@@ -16,73 +16,20 @@ using fe::detail::Launch;
     throw py::value_error(what + fault);
 }
 
-/// Reads torch tensors through DLPack's table of C functions: one call gives address, device, type, dims and strides.
-class TorchReader {
-public:
-    /// False for other objects and for tensors that DLPack cannot describe. The view is valid while the tensor is.
-    bool read(py::handle object, DLTensor& view) const {
-        // A subclass may give data_ptr another meaning, so the type must be one of these two exactly.
-        py::handle const type = py::type::handle_of(object);
-        if (!type.is(tensor_) && !type.is(parameter_)) return false;
-        if (describe_(object.ptr(), &view) == 0) return true;
-        PyErr_Clear();
-        return false;
-    }
-
-    /// Looks for the table once the program has imported torch. An older torch has none.
-    void find_torch() {
-        py::handle const torch = searched_ ? nullptr : PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
-        if (!torch) return;
-        searched_ = true;
-        auto const member = [](py::handle owner, char const* name) { return py::getattr(owner, name, py::none()); };
-        py::object tensor = member(torch, "Tensor");
-        py::object const capsule = member(tensor, "__dlpack_c_exchange_api__");
-        if (!PyCapsule_IsValid(capsule.ptr(), CAPSULE)) return;
-        auto const* table = static_cast<Table const*>(PyCapsule_GetPointer(capsule.ptr(), CAPSULE));
-        while (table && table->major != 1) table = table->older;
-        if (!table || !table->describe) return;
-        describe_ = table->describe;
-        tensor_ = tensor.release();
-        parameter_ = member(member(torch, "nn"), "Parameter").release();
-    }
-
-private:
-    static constexpr char const* CAPSULE = "dlpack_exchange_api";
-    using Describe = int (*)(void* object, DLTensor* view);
-
-    // The layout that the DLPack standard fixes.
-    struct Table {
-        uint32_t major, minor;
-        Table const* older;
-        void (*not_used[3])();
-        Describe describe;
-    };
-
-    bool searched_ = false;
-    Describe describe_ = nullptr;
-    py::handle tensor_, parameter_;
-};
-
 TorchReader torch_reader;
 
-/// The address in an int, a torch tensor or a DLPack producer. `argument` is null for the workspace.
-void* address_of(py::handle object, Argument const* argument) {
-    if (PyLong_Check(object.ptr())) return to_address(object);
+/// The address in any buffer, by Python calls.
+CUDNN_FRONTEND_OUTLINED void* ask_address(py::handle object, Argument const* argument) {
     if (object.is_none()) return nullptr;
-    bool const by_value = argument && argument->by_value;
-    // A tensor that is not where it should be goes on, to be refused or found pinned.
-    DLTensor view;
-    if (torch_reader.read(object, view) && view.device_type == (by_value ? CPU : CUDA)) {
-        return std::count(view.shape, view.shape + view.rank, 0) > 0 ? nullptr : view.data + view.byte_offset;
-    }
-
     static PyObject* const data_ptr = PyUnicode_InternFromString("data_ptr");
     static PyObject* const is_cuda = PyUnicode_InternFromString("is_cuda");
+
+    bool const by_value = argument && argument->by_value;
     Buffer buffer;
-    // Other torch tensors are asked directly: that is faster than __dlpack__, and works with gradients and every dtype.
+    // A torch tensor is asked directly: that is faster than __dlpack__, and works with gradients and every dtype.
     py::object const on_gpu = py::getattr(object, is_cuda, py::none());
     if (!on_gpu.is_none()) {
-        torch_reader.find_torch();
+        torch_reader.learn_from(object);
         auto const address = py::reinterpret_steal<py::object>(PyObject_CallMethodNoArgs(object.ptr(), data_ptr));
         if (!address) throw py::error_already_set();
         buffer.address = to_address(address);
@@ -104,16 +51,29 @@ void* address_of(py::handle object, Argument const* argument) {
     return buffer.address;
 }
 
-/// The position of the argument that a key stands for, or -1 if the graph does not use it.
-int64_t position_of(py::handle key, fe::detail::Layout const& layout, bool& exact) {
-    exact = true;
+/// The address in an int, a torch tensor or a DLPack producer. `argument` is null for the workspace.
+void* address_of(py::handle object, Argument const* argument) {
+    if (PyLong_Check(object.ptr())) return to_address(object);
+    DLTensor view;
+    // A tensor that is not where it should be is either pinned or refused.
+    if (!torch_reader.read(object, view) || view.device_type != (argument && argument->by_value ? CPU : CUDA))
+        return ask_address(object, argument);
+    // With no elements there is no address, whatever the offset.
+    if (view.byte_offset != 0 && std::count(view.shape, view.shape + view.rank, 0) > 0) return nullptr;
+    return view.data + view.byte_offset;
+}
+
+/// Layout::find, but with no search where uids count up one by one, as assigned ones do.
+int64_t position_of(int64_t uid, fe::detail::Layout const& layout) {
+    auto const& arguments = layout.arguments;
+    if (arguments.empty()) return -1;
+    uint64_t const guess = static_cast<uint64_t>(uid) - static_cast<uint64_t>(arguments[0].uid);
+    return guess < arguments.size() && arguments[guess].uid == uid ? static_cast<int64_t>(guess) : layout.find(uid);
+}
+
+/// For any key but a plain int and a tensor.
+CUDNN_FRONTEND_OUTLINED int64_t search(py::handle key, fe::detail::Layout const& layout) {
     if (key.is_none()) return -1;
-    if (PyLong_Check(key.ptr())) return layout.find(key.cast<int64_t>());
-    if (auto const* tensor = instance_of<Tensor_attributes>(key)) {
-        int64_t const position = tensor->has_uid() ? layout.find(tensor->get_uid()) : -1;
-        exact = position >= 0 && layout.arguments[static_cast<size_t>(position)].tensor.get() == tensor;
-        return position;
-    }
     if (!py::isinstance<py::str>(key)) {
         if (PyIndex_Check(key.ptr())) return layout.find(key.cast<int64_t>());
         throw py::type_error("a key must be a cudnn.tensor, a uid or a name, not " + type_name(key));
@@ -129,8 +89,23 @@ int64_t position_of(py::handle key, fe::detail::Layout const& layout, bool& exac
     return position;
 }
 
+/// The position of the argument that a key stands for, or -1 if the graph does not use it.
+int64_t position_of(py::handle key, fe::detail::Layout const& layout, bool& exact) {
+    exact = true;
+    if (PyLong_CheckExact(key.ptr())) {
+        int overflow = 0;
+        int64_t const uid = PyLong_AsLongLongAndOverflow(key.ptr(), &overflow);
+        if (!overflow) return position_of(uid, layout);
+    } else if (auto const* tensor = instance_of<Tensor_attributes>(key)) {
+        int64_t const position = tensor->has_uid() ? position_of(tensor->get_uid(), layout) : -1;
+        exact = position >= 0 && layout.arguments[static_cast<size_t>(position)].tensor.get() == tensor;
+        return position;
+    }
+    return search(key, layout);
+}
+
 /// The array that an operation was given in place of this tensor, or null. The graph keeps it alive.
-PyObject* bound_array(PyGraph const& graph, Argument const& argument) {
+CUDNN_FRONTEND_OUTLINED PyObject* bound_array(PyGraph const& graph, Argument const& argument) {
     py::object const arrays = py::getattr(graph.in_python(), "_bindings", py::dict());
     return PyDict_GetItem(arrays.ptr(), py::cast(argument.tensor).ptr());
 }
@@ -181,7 +156,8 @@ void Addresses::place(py::handle key, py::handle buffer, Pointers& objects) cons
 py::object Addresses::place_mapping(py::handle buffers, Pointers& objects) const {
     if (!PyDict_Check(buffers.ptr())) check_pairs(buffers);
     py::dict mapping(py::reinterpret_borrow<py::object>(buffers));
-    for (auto const& entry : mapping) place(entry.first, entry.second, objects);
+    PyObject *key = nullptr, *buffer = nullptr;
+    for (py::ssize_t at = 0; PyDict_Next(mapping.ptr(), &at, &key, &buffer);) place(key, buffer, objects);
     return std::move(mapping);
 }
 

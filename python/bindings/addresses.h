@@ -13,6 +13,7 @@ class Addresses {
 public:
     Addresses(PyGraph const& graph, Index index, py::handle buffers, py::handle uids = py::none());
 
+    fe::detail::Launch const& launch() const { return launch_; }
     fe::detail::SortedPointers sorted() { return {addresses_.data(), static_cast<int64_t>(count_)}; }
 
     /// Whatever is passed is ignored if the plan needs none.

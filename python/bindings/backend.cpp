@@ -58,7 +58,8 @@ cudnnHandle_t require_handle(py::handle object) {
 }  // namespace
 
 void* to_address(py::handle integer) {
-    auto const number = py::reinterpret_steal<py::object>(PyNumber_Index(integer.ptr()));
+    auto const number = PyLong_Check(integer.ptr()) ? py::reinterpret_borrow<py::object>(integer)
+                                                    : py::reinterpret_steal<py::object>(PyNumber_Index(integer.ptr()));
     void* address = number ? PyLong_AsVoidPtr(number.ptr()) : nullptr;
     if (!address && PyErr_Occurred()) throw py::error_already_set();
     return address;
@@ -70,7 +71,8 @@ cudnnHandle_t to_handle(py::handle object) {
     static PyObject* const backend_handle = PyUnicode_InternFromString("backend_handle");
     py::object const address = py::getattr(object, backend_handle, object);
     if (address.is_none()) throw py::value_error("the handle was destroyed; make another with cudnn.create_handle()");
-    if (PyIndex_Check(address.ptr())) return static_cast<cudnnHandle_t>(to_address(address));
+    if (PyLong_Check(address.ptr()) || PyIndex_Check(address.ptr()))
+        return static_cast<cudnnHandle_t>(to_address(address));
     throw py::type_error("a handle is what cudnn.create_handle() returns, not " + type_name(object));
 }
 

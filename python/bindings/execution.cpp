@@ -67,6 +67,7 @@ void execute(PyGraph const& self, Call const& call, Index index) {
     }
     check([&] {
         py::gil_scoped_release const released;
+        if (overrides.empty()) return addresses.launch().run(chosen, addresses.sorted().pointers, scratch);
         return self->_state.execute(chosen, addresses.sorted(), scratch, index, settings, overrides);
     }());
 }

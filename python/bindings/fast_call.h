@@ -5,12 +5,15 @@
 
 namespace bindings {
 
-/// The C++ object in an instance of a bound class, or null. Unlike a cast, it looks the class up only once.
+/// The C++ object in an instance of a bound class, or null. Unlike a cast, it looks nothing up in a hash table.
 template <class Bound>
 Bound const* instance_of(py::handle object) {
-    static auto const* const type = py::detail::get_type_info(typeid(Bound));
-    py::detail::type_caster_generic caster(type);
-    return caster.load(object, false) ? static_cast<Bound const*>(caster.value) : nullptr;
+    static auto* const type = reinterpret_cast<PyTypeObject*>(py::type::handle_of<Bound>().ptr());
+    if (!PyObject_TypeCheck(object.ptr(), type)) return nullptr;
+    // The layout is simple unless a Python class derives from several bound ones.
+    auto const* instance = reinterpret_cast<py::detail::instance const*>(object.ptr());
+    if (!instance->simple_layout) return object.cast<Bound const*>();
+    return static_cast<Bound const*>(instance->simple_value_holder[0]);
 }
 
 /// Arguments as Python passes them: the positional ones, then one for each name in the tuple `keywords`.
@@ -50,7 +53,7 @@ public:
 
     std::string name(size_t parameter) const { return py::str(names_[parameter]); }
 
-    [[noreturn]] void refuse(fe::detail::Pieces fault) const {
+    [[noreturn]] CUDNN_FRONTEND_COLD void refuse(fe::detail::Pieces fault) const {
         throw py::type_error(fe::detail::concat({method_, "() ", fe::detail::concat(fault)}));
     }
 
@@ -85,7 +88,12 @@ public:
     template <class Type>
     Type get(size_t parameter, char const* expected) const {
         py::handle const value = values_[parameter];
-        if (!value) return Type();
+        return value ? convert<Type>(value, parameter, expected) : Type();
+    }
+
+private:
+    template <class Type>
+    CUDNN_FRONTEND_OUTLINED Type convert(py::handle value, size_t parameter, char const* expected) const {
         py::detail::make_caster<Type> caster;
         if (!caster.load(value, true))
             parameters_.refuse({"needs ", expected, " as ", parameters_.name(parameter), ", but got this ",
@@ -93,13 +101,12 @@ public:
         return py::detail::cast_op<Type>(std::move(caster));
     }
 
-private:
     Parameters const& parameters_;
     std::array<py::handle, Parameters::MOST> values_;
 };
 
 /// Sets the Python error that the C++ exception being handled would become in any other method.
-inline void set_python_error() {
+CUDNN_FRONTEND_COLD inline void set_python_error() {
     try {
         py::cpp_function([thrown = std::current_exception()] { std::rethrow_exception(thrown); })();
     } catch (py::error_already_set& error) {
@@ -113,8 +120,9 @@ void def_fast(GraphClass& graph, char const* name, char const* doc) {
     auto* const entry =
         +[](PyObject* self, PyObject* const* values, py::ssize_t count, PyObject* keywords) -> PyObject* {
         try {
-            // Python has checked the type of self.
-            Method(*instance_of<PyGraph>(self), {values, static_cast<size_t>(count), keywords});
+            PyGraph const* graph = instance_of<PyGraph>(self);
+            if (!graph) throw py::type_error("the graph's __init__ was not called");
+            Method(*graph, {values, static_cast<size_t>(count), keywords});
             Py_RETURN_NONE;
         } catch (std::exception const&) {
             set_python_error();

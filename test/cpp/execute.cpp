@@ -13,6 +13,7 @@ struct Recording {
     ~Recording() { active = nullptr; }
 
     static inline Recording* active = nullptr;
+    bool silent = false;  ///< Records nothing, and so allocates nothing.
     Dims uids;
     std::vector<void*> pointers;
     UidMap launched;
@@ -32,7 +33,37 @@ Axpy const& built() {
 alignas(256) char memory[1024];
 AxpyPointers const POINTERS = {memory, memory + 256, memory + 512, memory + 768};
 
+thread_local size_t allocations = 0;
+
+template <class Call>
+size_t allocations_of(Call call) {
+    size_t const before = allocations;
+    call();
+    return allocations - before;
+}
+
 }  // namespace
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SANITIZED
+#endif
+#endif
+
+// A sanitizer has an operator new of its own, and calls a hook.
+#ifdef SANITIZED
+extern "C" void __sanitizer_malloc_hook(void const volatile*, size_t) { ++allocations; }
+#else
+__attribute__((noinline)) void* operator new(size_t size) {
+    ++allocations;
+    if (void* const memory = std::malloc(size)) return memory;
+    throw std::bad_alloc();
+}
+__attribute__((noinline)) void operator delete(void* memory) noexcept { std::free(memory); }
+__attribute__((noinline)) void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+#endif
 
 decltype(cudnnBackendExecute) real_execute __asm__("__real_cudnnBackendExecute");
 decltype(cudnnBackendExecute) record_execute __asm__("__wrap_cudnnBackendExecute");
@@ -41,7 +72,7 @@ decltype(cudnnBackendSetAttribute) record_set __asm__("__wrap_cudnnBackendSetAtt
 
 cudnnStatus_t record_set(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
                          cudnnBackendAttributeType_t type, int64_t count, void const* values) {
-    if (Recording* const recording = Recording::active) {
+    if (Recording* const recording = Recording::active; recording && !recording->silent) {
         auto const* uids = static_cast<int64_t const*>(values);
         auto const* pointers = static_cast<void* const*>(values);
         if (name == CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS) recording->uids.assign(uids, uids + count);
@@ -80,6 +111,44 @@ TEST_CASE("every overload of execute passes each pointer under its uid", "[execu
             std::memcpy(&scale, launched.at(a.scale->get_uid()), sizeof scale);
             CHECK(scale == 3);
         });
+}
+
+TEST_CASE("execute allocates only what the bare backend calls do", "[execute]") {
+    Axpy const& a = built();
+    auto const [x, z, y, workspace] = POINTERS;
+    UidMap const by_uid = {{30, x}, {10, z}, {20, y}};
+    TensorMap const by_tensor = {{a.x, x}, {a.z, z}, {a.y, y}};
+    void* sorted[] = {z, y, x};
+    Recording recording;
+    REQUIRE_OK(a.graph.execute(nullptr, by_uid, workspace));
+    Dims const uids = std::exchange(recording.uids, {});
+    recording.silent = true;
+
+    size_t const bare = allocations_of([&] {
+        cudnnBackendDescriptor_t pack = nullptr;
+        auto const count = static_cast<int64_t>(uids.size());
+        cudnnBackendCreateDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &pack);
+        real_set(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, uids.data());
+        real_set(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, recording.pointers.data());
+        real_set(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &POINTERS.workspace);
+        cudnnBackendFinalize(pack);
+        cudnnBackendDestroyDescriptor(pack);
+    });
+    auto const allocated = [&](auto const&... arguments) {
+        fe::error_t selected, at_index;
+        size_t const count = allocations_of([&] {
+            selected = a.graph.execute(nullptr, arguments..., POINTERS.workspace);
+            at_index = a.graph.execute_plan_at_index(nullptr, arguments..., POINTERS.workspace, 0);
+        });
+        REQUIRE_OK(selected);
+        REQUIRE_OK(at_index);
+        return count;
+    };
+    CHECK(allocated(by_uid) == 2 * bare);
+    CHECK(allocated(by_tensor) == 2 * bare);
+    CHECK(allocated(+sorted, 3) == 2 * bare);
+    // The counter does see the library's allocations: here, those of a message.
+    CHECK(allocations_of([&] { (void)a.graph.execute(nullptr, sorted, 2, POINTERS.workspace); }) > 0);
 }
 
 TEST_CASE("a faulty variant pack is named before the handle is looked at", "[execute]") {

@@ -80,6 +80,48 @@ def test_malformed_buffers_are_refused(built):
             built[0].execute(**options)
 
 
+def test_the_arguments_of_execute_are_those_of_its_signature(built):
+    graph, t = built
+    buffers = {t.a: 4096, t.b: 4100, t.bias: 4096, t.y: 4096}
+    for execute in (graph.execute, graph.execute_plan_at_index):
+        parameters = inspect.signature(execute).parameters.values()
+        positional = [x.default for x in parameters if x.kind == x.POSITIONAL_OR_KEYWORD][1:]
+        # The names are joined anew, since Python interns those that are written out.
+        keywords = {"".join(x.name): x.default for x in parameters} | {"tensor_dict": buffers}
+        for arguments, options in [((buffers, *positional), {}), ((), keywords)]:
+            with pytest.raises(ValueError, match="is 4 bytes past"):
+                execute(*arguments, **options)
+        for arguments, options, message in [
+            ([*positional, None], {}, "takes at most 7 positional arguments, but got 8"),
+            ([], {"stream": 0}, "has no parameter 'stream'"),
+            ([4096], {"workspace": 4096}, "got two values for workspace"),
+            ([], {"override_uids": 1}, "needs a list of uids as override_uids, but got this int: 1"),
+            ([], {"override_strides": [1]}, "needs a list of lists of ints as override_strides"),
+        ]:
+            with pytest.raises(TypeError, match=rf"^{execute.__name__}\(\) {message}"):
+                execute(buffers, *arguments, **options)
+    with pytest.raises(TypeError, match="has no parameter 'index'"):
+        graph.execute(buffers, index=0)
+    with pytest.raises(TypeError, match="needs an int as index, but got this NoneType"):
+        graph.execute_plan_at_index(buffers, index=None)
+    with pytest.raises(RuntimeError, match="index 999 is out of range"):
+        graph.execute_plan_at_index(buffers, 4096, 999)
+    with pytest.raises(TypeError, match="__init__ was not called"):
+        cudnn.pygraph.__new__(cudnn.pygraph).execute(buffers)
+
+
+@pytest.mark.parametrize("uids", [(1, 2, 3), (7, 9, 8), (-5, 0, -4), (-(2**62), 2**62, 2), (1, 3, 4)])
+def test_each_uid_finds_its_tensor(graph, uids):
+    a, b = (graph.tensor([1, 64, 64], name=name, uid=uid) for name, uid in zip("ab", uids))
+    y = graph.matmul(a, b).set_output(True).set_name("y").set_uid(uids[2])
+    plan(cudnn, graph)
+    unused = {uid + step: 1 for uid in uids for step in (-1, 1) if uid + step not in uids}
+    for x in (a, b, y):
+        for key in (x, x.uid, np.int64(x.uid)):
+            with pytest.raises(ValueError, match=f"tensor '{x.name}' .* is 2 bytes past"):
+                graph.execute({uid: 4096 for uid in uids if uid != x.uid} | {key: 4098} | unused, 4096)
+
+
 def test_an_array_operand_is_bound(graph):
     a, b = graph.tensor([1, 64, 64], name="a"), graph.tensor([1, 64, 64], name="b")
     y = graph.mul(graph.matmul(a, b), np.full((1, 1, 1), 2, np.float32), name="y").set_output(True)

@@ -23,15 +23,7 @@ public:
         set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, uids.data());
         set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, pointers);
         set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &workspace);
-        if (overrides) {
-            set(CUDNN_FRONTEND_SINCE(91800, CUDNN_ATTR_VARIANT_PACK_OVERRIDE_UNIQUE_IDS), CUDNN_TYPE_INT64,
-                static_cast<int64_t>(overrides->uids.size()), overrides->uids.data());
-            // cuDNN takes the addresses of the C++ vectors themselves.
-            set(CUDNN_FRONTEND_SINCE(91800, CUDNN_ATTR_VARIANT_PACK_OVERRIDE_SHAPES), CUDNN_TYPE_VOID_PTR, 1,
-                &overrides->shapes);
-            set(CUDNN_FRONTEND_SINCE(91800, CUDNN_ATTR_VARIANT_PACK_OVERRIDE_STRIDES), CUDNN_TYPE_VOID_PTR, 1,
-                &overrides->strides);
-        }
+        if (overrides) set(*overrides);
         if (status_ == CUDNN_STATUS_SUCCESS) status_ = CUDNN_FRONTEND_ENTRY(cudnnBackendFinalize)(raw_);
     }
 
@@ -43,7 +35,7 @@ public:
     }
 
     error_t execute(cudnnHandle_t handle, Descriptor const& plan) const {
-        CHECK_CUDNN_FRONTEND_ERROR(status());
+        if (status_ != CUDNN_STATUS_SUCCESS) return status();
         return check_cudnn(CUDNN_FRONTEND_ENTRY(cudnnBackendExecute)(handle, plan.raw(), raw_), "cudnnBackendExecute");
     }
 
@@ -69,11 +61,24 @@ public:
 private:
     error_t status() const { return check_cudnn(status_, "making the variant pack"); }
 
-    void set(Gated attribute, cudnnBackendAttributeType_t type, int64_t count, void const* values) {
-        if (attribute.since && !versions().has(attribute.since)) status_ = CUDNN_STATUS_NOT_SUPPORTED;
+    void set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count, void const* values) {
         if (status_ != CUDNN_STATUS_SUCCESS) return;
-        auto const name = as_backend_enum<cudnnBackendAttributeName_t>(attribute.id);
         status_ = CUDNN_FRONTEND_ENTRY(cudnnBackendSetAttribute)(raw_, name, type, count, values);
+    }
+
+    void set_gated(Gated attribute, cudnnBackendAttributeType_t type, int64_t count, void const* values) {
+        if (!versions().has(attribute.since)) status_ = CUDNN_STATUS_NOT_SUPPORTED;
+        set(as_backend_enum<cudnnBackendAttributeName_t>(attribute.id), type, count, values);
+    }
+
+    CUDNN_FRONTEND_OUTLINED void set(Overrides const& overrides) {
+        set_gated(CUDNN_FRONTEND_SINCE(91800, CUDNN_ATTR_VARIANT_PACK_OVERRIDE_UNIQUE_IDS), CUDNN_TYPE_INT64,
+                  static_cast<int64_t>(overrides.uids.size()), overrides.uids.data());
+        // cuDNN takes the addresses of the C++ vectors themselves.
+        set_gated(CUDNN_FRONTEND_SINCE(91800, CUDNN_ATTR_VARIANT_PACK_OVERRIDE_SHAPES), CUDNN_TYPE_VOID_PTR, 1,
+                  &overrides.shapes);
+        set_gated(CUDNN_FRONTEND_SINCE(91800, CUDNN_ATTR_VARIANT_PACK_OVERRIDE_STRIDES), CUDNN_TYPE_VOID_PTR, 1,
+                  &overrides.strides);
     }
 
     cudnnBackendDescriptor_t raw_ = nullptr;

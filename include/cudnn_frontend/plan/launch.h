@@ -44,11 +44,12 @@ public:
                     {"the variant pack has no pointer for tensor ", argument.tensor, " (uid ", argument.uid, ")"});
     }
 
-    /// `arguments` are in the order of the layout's.
+    /// `arguments` are in the order of the layout's. A launch evicts the caller's code from the CPU's caches, so the
+    /// path to success is kept short and straight, with no error_t but the result.
     CUDNN_FRONTEND_OUTLINED error_t run(cudnnHandle_t handle, void* const* arguments, void* workspace,
                                         Overrides const* overrides = nullptr) const {
         if (!plan_) return {};
-        CHECK_CUDNN_FRONTEND_ERROR(check(arguments, workspace));
+        if (!accepts(arguments, workspace)) return objection(arguments, workspace);
         if (!layout_->constants.empty() || !layout_->zeroed.empty()) {
             CHECK_CUDNN_FRONTEND_ERROR(prepare_workspace(handle, static_cast<char*>(workspace)));
         }
@@ -107,11 +108,11 @@ public:
     error_t with_pack(void* const* arguments, void* workspace, Overrides const* overrides, Use use) const {
         Pointers pointers(layout_->slots.size());
         auto const at = [](void* base, int64_t offset) { return static_cast<char*>(base) + offset; };
-        for (size_t i = 0; i < layout_->slots.size(); ++i) {
-            Slot const& slot = layout_->slots[i];
-            pointers[i] = slot.source == Slot::SCALAR      ? static_cast<void*>(const_cast<int64_t*>(&slot.value))
-                          : slot.source == Slot::WORKSPACE ? at(workspace, slot.value)
-                                                           : at(arguments[slot.argument], slot.value);
+        void** next = pointers.data();
+        for (Slot const& slot : layout_->slots) {
+            *next++ = slot.source < Slot::SCALAR    ? at(arguments[slot.argument], slot.value)
+                      : slot.source == Slot::SCALAR ? static_cast<void*>(const_cast<int64_t*>(&slot.value))
+                                                    : at(workspace, slot.value);
         }
         VariantPack const pack(layout_->uids, pointers.data(), at(workspace, layout_->scratch_bytes), overrides);
         // cuDNN does not promise that two threads may launch one plan at once.
@@ -120,21 +121,7 @@ public:
     }
 
     error_t check(void* const* arguments, void* workspace) const {
-        for (size_t i = 0; i < layout_->arguments.size(); ++i) {
-            Argument const& argument = layout_->arguments[i];
-            CUDNN_FRONTEND_REQUIRE(arguments[i] || argument.may_be_null, INVALID_VARIANT_PACK,
-                                   "the pointer for tensor ", argument.tensor, " (uid ", argument.uid, ") is null");
-            int64_t const excess = misalignment(arguments[i], argument.alignment);
-            CUDNN_FRONTEND_REQUIRE(excess == 0, INVALID_VARIANT_PACK, "the pointer for tensor ", argument.tensor,
-                                   " (uid ", argument.uid, ") is ", excess, " bytes past a multiple of its alignment ",
-                                   argument.alignment, "; copy the data, or build with set_alignment");
-        }
-        if (workspace_bytes() == 0) return {};
-        CUDNN_FRONTEND_REQUIRE(workspace, INVALID_VARIANT_PACK, "the workspace is null, but the plan needs ",
-                               workspace_bytes(), " bytes");
-        CUDNN_FRONTEND_REQUIRE(misalignment(workspace, WORKSPACE_ALIGNMENT) == 0, INVALID_VARIANT_PACK,
-                               "the workspace must be aligned to 16 bytes");
-        return {};
+        return accepts(arguments, workspace) ? error_t{} : objection(arguments, workspace);
     }
 
     CUDNN_FRONTEND_COLD static error_t null_handle() {
@@ -148,6 +135,34 @@ private:
 
     static int64_t misalignment(void* pointer, int64_t alignment) {
         return reinterpret_cast<intptr_t>(pointer) & (alignment - 1);
+    }
+
+    /// 0 for a pointer that is aligned, and not null unless it may be.
+    static int64_t faults(void* pointer, int64_t alignment, bool may_be_null) {
+        return misalignment(pointer, alignment) | (int64_t{!pointer} & int64_t{!may_be_null});
+    }
+
+    bool accepts(void* const* arguments, void* workspace) const {
+        int64_t found = workspace_bytes() == 0 ? 0 : faults(workspace, WORKSPACE_ALIGNMENT, false);
+        for (Argument const& argument : layout_->arguments)
+            found |= faults(*arguments++, argument.alignment, argument.may_be_null);
+        return found == 0;
+    }
+
+    /// Why `accepts` said no.
+    CUDNN_FRONTEND_COLD error_t objection(void* const* arguments, void* workspace) const {
+        for (size_t i = 0; i < layout_->arguments.size(); ++i) {
+            Argument const& argument = layout_->arguments[i];
+            CUDNN_FRONTEND_REQUIRE(arguments[i] || argument.may_be_null, INVALID_VARIANT_PACK,
+                                   "the pointer for tensor ", argument.tensor, " (uid ", argument.uid, ") is null");
+            int64_t const excess = misalignment(arguments[i], argument.alignment);
+            CUDNN_FRONTEND_REQUIRE(excess == 0, INVALID_VARIANT_PACK, "the pointer for tensor ", argument.tensor,
+                                   " (uid ", argument.uid, ") is ", excess, " bytes past a multiple of its alignment ",
+                                   argument.alignment, "; copy the data, or build with set_alignment");
+        }
+        CUDNN_FRONTEND_REQUIRE(workspace, INVALID_VARIANT_PACK, "the workspace is null, but the plan needs ",
+                               workspace_bytes(), " bytes");
+        return fail(error_code_t::INVALID_VARIANT_PACK, {"the workspace must be aligned to 16 bytes"});
     }
 
     CUDNN_FRONTEND_OUTLINED error_t prepare_workspace(cudnnHandle_t handle, char* workspace) const {
@@ -166,9 +181,11 @@ private:
 
     CUDNN_FRONTEND_OUTLINED error_t enqueue(cudnnHandle_t handle, void* const* arguments, void* workspace,
                                             Overrides const* overrides) const {
-        error_t result = with_pack(arguments, workspace, overrides,
-                                   [&](VariantPack const& pack) { return pack.execute(handle, plan_); });
-        return result.is_good() || handle ? result : null_handle();
+        return with_pack(arguments, workspace, overrides, [&](VariantPack const& pack) {
+            error_t result = pack.execute(handle, plan_);
+            if (!handle && result.is_bad()) result = null_handle();
+            return result;
+        });
     }
 
     Descriptor plan_;
