@@ -19,6 +19,7 @@ class NodeGraph(_Graph):
         super().__init__(*shared)
         self._callbacks: list[ScoreMod] = []
         self._bindings: dict[tensor, Any] = {}  # The arrays that operations were given. C++ reads it in execute.
+        self._bound: dict[int, tensor] = {}  # The reverse, by the array's id.
 
     def _node(
         self,
@@ -55,7 +56,7 @@ class NodeGraph(_Graph):
                 raise RuntimeError(f"the graph that {role} was given to no longer exists")
             view = type(graph).__new__(type(graph))
             NodeGraph.__init__(view, inner)
-            view._bindings = graph._bindings
+            view._bindings, view._bound = graph._bindings, graph._bound
             result = graph._callbacks[position](view, scores)
             if not isinstance(result, tensor):
                 raise TypeError(f"{role} must return a cudnn.tensor, not {type(result).__name__}")

@@ -119,12 +119,14 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
 
     def _bind(self, array: Any) -> native.tensor:
         """The one tensor for an array that operations are given. `execute` uses the array unless it gets another."""
-        for known, bound in self._bindings.items():
-            if bound is array:
-                return known
-        made = self.tensor_like(array)
-        self._bindings[made] = array
-        return made
+        if id(array) not in self._bound:
+            made = self._bound[id(array)] = self.tensor_like(array)
+            self._bindings[made] = array
+        return self._bound[id(array)]
+
+    def _unbind(self) -> None:
+        self._bound.clear()
+        self._bindings.clear()
 
     def _finish_build(self) -> None:
         """Takes the build steps that are left. C++ calls this when it needs a plan and finds none."""
@@ -160,14 +162,14 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
             raise TypeError("deserialize takes ([handle,] data), where data is bytes, a list of ints or JSON text")
         if not isinstance(data, str):
             self._read_plan(given[0] if given else handle_, bytes(data), flags[1] if len(flags) > 1 else run_warmup)
-            self._bindings.clear()
+            self._unbind()
             return
         try:
             structure = json.loads(data.removeprefix("\ufeff"), object_pairs_hook=_no_repeats)
         except (ValueError, RecursionError) as error:
             raise native.cudnnGraphNotSupportedError(f"the text is no JSON graph: {error}") from None
         self._read_json(structure)
-        self._bindings.clear()
+        self._unbind()
 
 
 for _name, _method in operations(pygraph):
