@@ -56,10 +56,12 @@ void* address_of(py::handle object, Argument const* argument) {
     if (PyLong_Check(object.ptr())) return to_address(object);
     DLTensor view;
     // A tensor that is not where it should be is either pinned or refused.
-    if (!torch_reader.read(object, view) || view.device_type != (argument && argument->by_value ? CPU : CUDA))
+    if (CUDNN_FRONTEND_RARELY(!torch_reader.read(object, view) ||
+                              view.device_type != (argument && argument->by_value ? CPU : CUDA)))
         return ask_address(object, argument);
     // With no elements there is no address, whatever the offset.
-    if (view.byte_offset != 0 && std::count(view.shape, view.shape + view.rank, 0) > 0) return nullptr;
+    if (CUDNN_FRONTEND_RARELY(view.byte_offset != 0) && std::count(view.shape, view.shape + view.rank, 0) > 0)
+        return nullptr;
     return view.data + view.byte_offset;
 }
 
@@ -68,7 +70,8 @@ int64_t position_of(int64_t uid, fe::detail::Layout const& layout) {
     auto const& arguments = layout.arguments;
     if (arguments.empty()) return -1;
     uint64_t const guess = static_cast<uint64_t>(uid) - static_cast<uint64_t>(arguments[0].uid);
-    return guess < arguments.size() && arguments[guess].uid == uid ? static_cast<int64_t>(guess) : layout.find(uid);
+    if (CUDNN_FRONTEND_RARELY(guess >= arguments.size() || arguments[guess].uid != uid)) return layout.find(uid);
+    return static_cast<int64_t>(guess);
 }
 
 /// For any key but a plain int and a tensor.
@@ -134,8 +137,10 @@ Addresses::Addresses(PyGraph const& graph, Index index, py::handle buffers, py::
     py::object const owner = uids.is_none() ? place_mapping(buffers, objects) : place_list(buffers, uids, objects);
     for (size_t i = 0; i < count_; ++i) {
         Argument const& argument = launch_.layout().arguments[i];
-        if (!objects[i]) objects[i] = bound_array(graph, argument);
-        if (!objects[i]) raise(launch_.missing(i));
+        if (CUDNN_FRONTEND_RARELY(!objects[i])) {
+            objects[i] = bound_array(graph, argument);
+            if (!objects[i]) raise(launch_.missing(i));
+        }
         addresses_[i] = address_of(static_cast<PyObject*>(objects[i]), &argument);
     }
 }
@@ -144,13 +149,12 @@ void* Addresses::workspace(py::handle object, int64_t needed) const {
     return needed > 0 ? address_of(object, nullptr) : nullptr;
 }
 
-void Addresses::place(py::handle key, py::handle buffer, Pointers& objects) const {
+inline void Addresses::place(py::handle key, py::handle buffer, Pointers& objects) const {
     bool exact = true;
     int64_t const position = position_of(key, launch_.layout(), exact);
     // Another graph's tensor with the same uid counts only where this graph's own is absent.
-    if (position >= 0 && (exact || !objects[static_cast<size_t>(position)])) {
-        objects[static_cast<size_t>(position)] = buffer.ptr();
-    }
+    if (CUDNN_FRONTEND_RARELY(position < 0 || (!exact && objects[static_cast<size_t>(position)]))) return;
+    objects[static_cast<size_t>(position)] = buffer.ptr();
 }
 
 py::object Addresses::place_mapping(py::handle buffers, Pointers& objects) const {

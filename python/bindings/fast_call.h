@@ -9,10 +9,10 @@ namespace bindings {
 template <class Bound>
 Bound const* instance_of(py::handle object) {
     static auto* const type = reinterpret_cast<PyTypeObject*>(py::type::handle_of<Bound>().ptr());
-    if (!PyObject_TypeCheck(object.ptr(), type)) return nullptr;
+    if (CUDNN_FRONTEND_RARELY(!PyObject_TypeCheck(object.ptr(), type))) return nullptr;
     // The layout is simple unless a Python class derives from several bound ones.
     auto const* instance = reinterpret_cast<py::detail::instance const*>(object.ptr());
-    if (!instance->simple_layout) return object.cast<Bound const*>();
+    if (CUDNN_FRONTEND_RARELY(!instance->simple_layout)) return object.cast<Bound const*>();
     return static_cast<Bound const*>(instance->simple_value_holder[0]);
 }
 
@@ -88,7 +88,7 @@ public:
     template <class Type>
     Type get(size_t parameter, char const* expected) const {
         py::handle const value = values_[parameter];
-        return value ? convert<Type>(value, parameter, expected) : Type();
+        return CUDNN_FRONTEND_RARELY(value) ? convert<Type>(value, parameter, expected) : Type();
     }
 
 private:

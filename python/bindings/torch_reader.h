@@ -12,18 +12,18 @@ public:
     bool read(py::handle object, DLTensor& view) const {
         // A subclass may give data_ptr another meaning, so the type must be one of these two exactly.
         py::handle const type = py::type::handle_of(object);
-        if (!type.is(tensor_) && !type.is(parameter_)) return false;
-        if (convert_) {
-            try {
-                convert_(payload(object), &view);
-                return true;
-            } catch (std::exception const&) {
-                return false;
-            }
+        if (CUDNN_FRONTEND_RARELY(!type.is(tensor_)) && !type.is(parameter_)) return false;
+        if (CUDNN_FRONTEND_RARELY(!convert_)) {
+            if (describe_(object.ptr(), &view) == 0) return true;
+            PyErr_Clear();
+            return false;
         }
-        if (describe_(object.ptr(), &view) == 0) return true;
-        PyErr_Clear();
-        return false;
+        try {
+            convert_(payload(object), &view);
+            return true;
+        } catch (std::exception const&) {
+            return false;
+        }
     }
 
     /// On the first torch tensor, looks for DLPack's table of C functions. An older torch has none.

@@ -23,8 +23,8 @@ public:
         set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, uids.data());
         set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, pointers);
         set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &workspace);
-        if (overrides) set(*overrides);
-        if (status_ == CUDNN_STATUS_SUCCESS) status_ = CUDNN_FRONTEND_ENTRY(cudnnBackendFinalize)(raw_);
+        if (CUDNN_FRONTEND_RARELY(overrides)) set(*overrides);
+        if (!failed()) status_ = CUDNN_FRONTEND_ENTRY(cudnnBackendFinalize)(raw_);
     }
 
     VariantPack(VariantPack const&) = delete;
@@ -35,7 +35,7 @@ public:
     }
 
     error_t execute(cudnnHandle_t handle, Descriptor const& plan) const {
-        if (status_ != CUDNN_STATUS_SUCCESS) return status();
+        if (failed()) return status();
         return check_cudnn(CUDNN_FRONTEND_ENTRY(cudnnBackendExecute)(handle, plan.raw(), raw_), "cudnnBackendExecute");
     }
 
@@ -59,10 +59,11 @@ public:
     }
 
 private:
+    bool failed() const { return CUDNN_FRONTEND_RARELY(status_ != CUDNN_STATUS_SUCCESS); }
     error_t status() const { return check_cudnn(status_, "making the variant pack"); }
 
     void set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count, void const* values) {
-        if (status_ != CUDNN_STATUS_SUCCESS) return;
+        if (failed()) return;
         status_ = CUDNN_FRONTEND_ENTRY(cudnnBackendSetAttribute)(raw_, name, type, count, values);
     }
 

@@ -20,6 +20,13 @@
 #define CUDNN_FRONTEND_COLD __declspec(noinline)
 #endif
 
+// For the path of a launch, where a branch that is taken costs far more than one that is not.
+#ifdef __GNUC__
+#define CUDNN_FRONTEND_RARELY(condition) __builtin_expect(static_cast<bool>(condition), 0)
+#else
+#define CUDNN_FRONTEND_RARELY(condition) (condition)
+#endif
+
 // nvcc takes every assignment to a [[nodiscard]] type for a discarded result.
 #ifdef __CUDACC__
 #define CUDNN_FRONTEND_NODISCARD

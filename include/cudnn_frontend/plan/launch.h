@@ -10,11 +10,11 @@ namespace cudnn_frontend::detail {
 /// An array of pointers that allocates only for graphs far larger than attention.
 class Pointers {
 public:
-    explicit Pointers(size_t count) : data_(count <= INLINE ? local_ : new void*[count]) {}
+    explicit Pointers(size_t count) : data_(CUDNN_FRONTEND_RARELY(count > INLINE) ? new void*[count] : local_) {}
     Pointers(Pointers const&) = delete;
     Pointers& operator=(Pointers const&) = delete;
     ~Pointers() {
-        if (data_ != local_) delete[] data_;
+        if (CUDNN_FRONTEND_RARELY(data_ != local_)) delete[] data_;
     }
 
     void*& operator[](size_t i) { return data_[i]; }
@@ -48,9 +48,9 @@ public:
     /// path to success is kept short and straight, with no error_t but the result.
     CUDNN_FRONTEND_OUTLINED error_t run(cudnnHandle_t handle, void* const* arguments, void* workspace,
                                         Overrides const* overrides = nullptr) const {
-        if (!plan_) return {};
+        if (CUDNN_FRONTEND_RARELY(!plan_)) return {};
         if (!accepts(arguments, workspace)) return objection(arguments, workspace);
-        if (!layout_->constants.empty() || !layout_->zeroed.empty()) {
+        if (CUDNN_FRONTEND_RARELY(!layout_->constants.empty() || !layout_->zeroed.empty())) {
             CHECK_CUDNN_FRONTEND_ERROR(prepare_workspace(handle, static_cast<char*>(workspace)));
         }
         return enqueue(handle, arguments, workspace, overrides);
@@ -110,9 +110,12 @@ public:
         auto const at = [](void* base, int64_t offset) { return static_cast<char*>(base) + offset; };
         void** next = pointers.data();
         for (Slot const& slot : layout_->slots) {
-            *next++ = slot.source < Slot::SCALAR    ? at(arguments[slot.argument], slot.value)
-                      : slot.source == Slot::SCALAR ? static_cast<void*>(const_cast<int64_t*>(&slot.value))
-                                                    : at(workspace, slot.value);
+            if (CUDNN_FRONTEND_RARELY(slot.source >= Slot::SCALAR)) {
+                *next++ = slot.source == Slot::SCALAR ? static_cast<void*>(const_cast<int64_t*>(&slot.value))
+                                                      : at(workspace, slot.value);
+            } else {
+                *next++ = at(arguments[slot.argument], slot.value);
+            }
         }
         VariantPack const pack(layout_->uids, pointers.data(), at(workspace, layout_->scratch_bytes), overrides);
         // cuDNN does not promise that two threads may launch one plan at once.
