@@ -10,6 +10,15 @@ using fe::detail::RecordReader;
 using fe::detail::Tensors;
 using fe::detail::Value;
 
+/// A lone surrogate, which UTF-8 cannot hold, becomes a question mark.
+std::string utf8_of(py::handle string) {
+    py::ssize_t size = 0;
+    if (char const* const bytes = PyUnicode_AsUTF8AndSize(string.ptr(), &size))
+        return {bytes, static_cast<size_t>(size)};
+    PyErr_Clear();
+    return string.attr("encode")("utf-8", "replace").cast<std::string>();
+}
+
 /// Copies plain Python data. An enum member becomes its name, and an unknown object its repr.
 Value to_value(py::handle object, int depth, int64_t& count) {
     if (depth >= fe::detail::MAX_VALUE_DEPTH || ++count > fe::detail::MAX_VALUES) {
@@ -17,14 +26,13 @@ Value to_value(py::handle object, int depth, int64_t& count) {
                                {"the data is nested deeper than ", fe::detail::MAX_VALUE_DEPTH,
                                 " levels or has more than ", fe::detail::MAX_VALUES, " values"}));
     }
-    auto const text = [](py::handle string) { return string.attr("encode")("utf-8", "replace").cast<std::string>(); };
     if (object.is_none()) return {};
     if (py::isinstance<py::bool_>(object)) return Value(Value::BOOL, object.cast<bool>());
-    if (py::isinstance<py::str>(object)) return Value(text(object));
+    if (py::isinstance<py::str>(object)) return Value(utf8_of(object));
     if (py::isinstance<py::dict>(object)) {
         Value record(Value::RECORD);
         for (auto const& item : object.cast<py::dict>())
-            record.put(text(py::str(item.first)), to_value(item.second, depth + 1, count));
+            record.put(utf8_of(py::str(item.first)), to_value(item.second, depth + 1, count));
         return record;
     }
     if (py::isinstance<py::list>(object) || py::isinstance<py::tuple>(object)) {
@@ -33,13 +41,13 @@ Value to_value(py::handle object, int depth, int64_t& count) {
         return list;
     }
     if (!PyLong_Check(object.ptr()) && py::hasattr(py::type::handle_of(object), "__members__")) {
-        return Value(text(object.attr("name")));
+        return Value(utf8_of(object.attr("name")));
     }
     py::detail::make_caster<int64_t> integer;
     if (!PyFloat_Check(object.ptr()) && integer.load(object, false))
         return Value(Value::INTEGER, static_cast<int64_t>(integer));
     py::detail::make_caster<double> real;
-    return real.load(object, true) ? Value(static_cast<double>(real)) : Value(text(py::repr(object)));
+    return real.load(object, true) ? Value(static_cast<double>(real)) : Value(utf8_of(py::repr(object)));
 }
 
 Value to_value(py::handle object) {
