@@ -34,9 +34,9 @@ CUDNN_FRONTEND_RULE("head-dim-backward", REFUSE, BACKWARD_16,
     "on this architecture the backward pass takes head dims up to 128", "FE")
 
 // Masks and scores.
-CUDNN_FRONTEND_RULE("score-mod-masks", REFUSE, ALL_16,
-    f.score_mod && (f.alibi || f.padding || f.bounded()),
-    "score_mod cannot be combined with ALiBi, the padding mask or a bound; apply them inside it", "FE")
+CUDNN_FRONTEND_RULE("score-mod-alibi", REFUSE, ALL_16,
+    f.score_mod && f.alibi,
+    "score_mod cannot be combined with ALiBi; add the slopes inside it", "FE")
 CUDNN_FRONTEND_RULE("score-mod-fp8", REFUSE, BACKWARD_8,
     f.score_mod || f.alibi,
     "the FP8 backward pass takes no score_mod and no ALiBi", "FE")

@@ -1,0 +1,88 @@
+"""One attention call in full. Every public function makes one, and it is also the argument list of the operators."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+
+
+class Call(NamedTuple):
+    """The scores pass through `scale`, `softcap`, `slopes`, `program`, `bias` and the masks, in that order."""
+
+    q: Tensor  # [B,H,Sq,D]; for a packed batch [1,H,tokens,D]
+    k: Tensor  # [B,Hk,Skv,D], packed likewise; with `pages`, [blocks,Hk,page size,D]
+    v: Tensor
+    scale: float
+    left: int = -1  # The keys that are kept before the diagonal; -1 is all.
+    right: int = -1  # Those after it; 0 is causal.
+    bottom_right: bool = False
+    softcap: float = 0.0
+    dropout: float = 0.0
+    deterministic: bool = False
+    training: bool = False  # A backward pass may follow.
+    bias: Tensor | None = None  # Rank 4, and broadcasts to [B,H,Sq,Skv]
+    sinks: Tensor | None = None  # [H]
+    slopes: Tensor | None = None  # ALiBi, [B or 1,H]
+    len_q: Tensor | None = None  # [B]
+    len_kv: Tensor | None = None
+    cu_q: Tensor | None = None  # [B+1], in tokens
+    cu_kv: Tensor | None = None
+    max_q: int = 0  # The longest sequence of a packed batch
+    max_kv: int = 0
+    pages: Tensor | None = None  # [B,pages]
+    philox: Tensor | None = None  # Dropout's seed and offset, int64 [2]
+    descale: Tensor | None = None  # Of FP8 q, k and v, float32 [3]
+    program: str = ""  # A traced score_mod: see _program.py
+    captured: Sequence[Tensor] = ()  # What it reads, each shaped like a bias
+
+
+SCHEMA = (
+    "Tensor q, Tensor k, Tensor v, float scale, int left, int right, bool bottom_right, float softcap, float dropout, "
+    "bool deterministic, bool training, Tensor? bias, Tensor? sinks, Tensor? slopes, Tensor? len_q, Tensor? len_kv, "
+    "Tensor? cu_q, Tensor? cu_kv, SymInt max_q, SymInt max_kv, Tensor? pages, Tensor? philox, Tensor? descale, "
+    "str program, Tensor[] captured"
+)
+
+
+def sizes(call: Call) -> tuple[int, int, int]:
+    """The number of sequences, and the most queries and keys that one can have."""
+    batch, queries = (call.q.shape[0], call.q.shape[2]) if call.cu_q is None else (call.cu_q.shape[0] - 1, call.max_q)
+    if call.pages is not None:
+        return batch, queries, call.pages.shape[1] * call.k.shape[2]
+    return batch, queries, call.k.shape[2] if call.cu_kv is None else call.max_kv
+
+
+def lengths(given: Tensor | None, starts: Tensor | None, most: int, tokens: int) -> Tensor | None:
+    """Each sequence's int32 length, within its storage whatever the tensors hold. None if all are `most`."""
+    if starts is None:
+        return None if given is None else given.clamp(0, most).int()
+    room = starts.clamp(0, tokens).diff()
+    return (room if given is None else torch.minimum(room, given)).clamp(0, most).int()
+
+
+def like(x: Tensor, width: int, dtype: torch.dtype) -> Tensor:
+    """A dense tensor with `width` channels innermost, whose other axes are in the order of the strides of `x`."""
+    order = [0, 1, 2]
+    for i, j in ((0, 1), (1, 2), (0, 1)):
+        if x.stride(order[i]) != 0 and x.stride(order[i]) < x.stride(order[j]):
+            order[i], order[j] = order[j], order[i]
+    return torch.empty_permuted((*x.shape[:3], width), (*order, 3), dtype=dtype, device=x.device)
+
+
+def new_output(call: Call) -> Tensor:
+    return like(call.q, call.v.shape[3], torch.bfloat16 if call.q.dtype in FP8 else call.q.dtype)
+
+
+def wide(x: Tensor) -> torch.dtype:
+    """The type of the scores and of the log-sum-exp."""
+    return torch.float64 if x.dtype == torch.float64 else torch.float32
+
+
+def dequantized(call: Call) -> Call:
+    q, k, v = (x.float() if call.descale is None else x.float() * call.descale[i] for i, x in enumerate(call[:3]))
+    return call._replace(q=q.bfloat16(), k=k.bfloat16(), v=v.bfloat16(), descale=None)

@@ -1,0 +1,39 @@
+import pytest
+
+import cudnn
+from cudnn.torch import _lengths, _plans, _routing
+from cudnn.torch._graphs import describe
+from support.planning import plan
+
+
+@pytest.fixture
+def planner(monkeypatch):
+    """Has CPU tensors routed as on an H100. cuDNN plans each graph, and nothing runs: gives the list of the launches."""
+    launches, device = [], cudnn.create_device_properties(cudnn.device_profile("h100"))
+
+    class Planned:
+        def __init__(self, key, form, *_):
+            self.key = key
+
+        def run(self, buffers):
+            assert [x.dtype for x in buffers] == [layout[1] for layout in self.key[1]]
+            launches.append(self.key)
+
+    def build(form, layouts, _):
+        plan(cudnn, describe(form, layouts, device_property=device), compile_kernels=False)
+        return form, layouts
+
+    monkeypatch.setattr(_routing, "architecture", lambda _: (9, 0))
+    for name, value in {
+        "build": build,
+        "Plan": Planned,
+        "_plans": {},
+        "is_capturing": bool,
+        "current_stream": bool,
+    }.items():
+        monkeypatch.setattr(_plans, name, value)
+    for name in ("_exact", "_uses", "_tensors"):
+        monkeypatch.setattr(_lengths, name, {})
+    _routing.objections.cache_clear()
+    yield launches
+    _routing.objections.cache_clear()

@@ -1,0 +1,34 @@
+"""With no GPU: cuDNN has an engine for every graph that cudnn.torch makes for an H100."""
+
+import pytest
+import torch
+
+import cudnn.torch
+from cudnn.torch import _lengths
+from support import torch_cases
+
+
+@pytest.mark.parametrize("seed", range(400))
+def test_what_is_routed_to_cudnn_has_a_plan(planner, seed, monkeypatch):
+    monkeypatch.setattr(_lengths, "FIRST_EXACT", seed % 2)
+    q, k, v, options = torch_cases.sample(seed, "cpu")
+    promised = cudnn.torch.route(q, k, v, **options)
+    torch_cases.results(cudnn.torch.scaled_dot_product_attention, q, k, v, options, seed)
+    if promised.backend == "cudnn" and q.numel():
+        assert cudnn.torch.last_route() == promised
+        assert [form.backward for form, _ in planner][:2] == [False, True][: 1 + q.requires_grad]
+
+
+@pytest.mark.parametrize(("queries", "layout"), [(1, "bhsd"), (1, "bshd"), (None, "bhsd"), (None, "bshd")])
+def test_ten_thousand_lengths_need_few_plans(planner, queries, layout):
+    storage = torch.zeros(2 * 10000 * 8, dtype=torch.bfloat16)
+
+    def tensor(length):
+        x = storage[: 2 * length * 8]
+        return x.view(1, 2, length, 8) if layout == "bhsd" else x.view(1, length, 2, 8).transpose(1, 2)
+
+    with cudnn.torch.strict():
+        for length in range(1, 10001):
+            cudnn.torch.scaled_dot_product_attention(tensor(queries or length), tensor(length), tensor(length))
+    assert len(planner) == 10000 and len(set(planner)) <= (7 if queries else 32)
+    assert len(_lengths._tensors) <= 24 and len(_lengths._uses) <= 64
