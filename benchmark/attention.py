@@ -20,10 +20,10 @@ from workloads import WORKLOADS
 
 
 class Contender:
-    def __init__(self, name: str, kind: str, path: Path | None = None) -> None:
+    def __init__(self, name: str, kind: str, path: Path | None = None, worker: str = "attention_worker.py") -> None:
         self.name = name
         environment = os.environ | ({"PYTHONPATH": str(path.resolve())} if path else {})
-        command = [sys.executable, str(Path(__file__).with_name("attention_worker.py")), kind]
+        command = [sys.executable, str(Path(__file__).with_name(worker)), kind]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
         )

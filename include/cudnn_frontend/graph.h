@@ -68,9 +68,8 @@ public:
     }
 
     /// Builds and selects the first candidate that can be built; ALL builds the others too.
-    error_t build_plans(BuildPlanPolicy_t policy = BuildPlanPolicy_t::HEURISTICS_CHOICE,
-                        bool /*multithreaded*/ = false) {
-        return logged("build_plans", _state.plans.build(policy));
+    error_t build_plans(BuildPlanPolicy_t policy = BuildPlanPolicy_t::HEURISTICS_CHOICE, bool multithreaded = false) {
+        return logged("build_plans", _state.plans.build(policy, multithreaded));
     }
     error_t build_plans(cudnnHandle_t const& /*unused*/,
                         BuildPlanPolicy_t policy = BuildPlanPolicy_t::HEURISTICS_CHOICE, bool multithreaded = false) {
@@ -293,15 +292,25 @@ public:
     }
 
     /// Runs the built plans on these pointers, keeps them fastest first and selects index 0.
+    template <class Map = detail::UidMap>  // So that only its users compile it.
     error_t autotune(cudnnHandle_t handle, detail::UidMap const& pointers, void* workspace,
                      void* /*unused*/ = nullptr) {
-        return logged("autotune", _state.autotune(handle, pointers, workspace));
+        return logged("autotune", _state.autotune<Map>(handle, pointers, workspace));
     }
 
     template <class Pointer>
     error_t autotune(cudnnHandle_t handle, detail::TensorMap<Pointer> const& pointers, void* workspace,
                      void* /*unused*/ = nullptr) {
         return logged("autotune", _state.autotune(handle, pointers, workspace));
+    }
+
+    /// Takes the build steps that are left, builds all candidates, and then does as `autotune` in a workspace of its
+    /// own. `options` are TuneOptions, and `table` is a std::vector<TunedPlan>, whose row i is then plan i.
+    template <class Map = detail::UidMap, class Progress = TuneProgress, class Row = TunedPlan>
+    error_t tune(cudnnHandle_t handle, Map const& pointers, detail::TuneOptions<Progress> const& options = {},
+                 std::vector<Row>* table = nullptr) {
+        if (!_state.plans.layout()) CHECK_CUDNN_FRONTEND_ERROR(build_operation_graph(handle));
+        return logged("tune", _state.tune(handle, pointers, options, table));
     }
 
     // ---- Identity and storage ----

@@ -4,7 +4,7 @@
 #include "model/reader.h"
 #include "plan/arguments.h"
 #include "plan/blob.h"
-#include "plan/tuning.h"
+#include "plan/tuner.h"
 
 namespace cudnn_frontend::detail {
 
@@ -183,8 +183,19 @@ struct GraphState {
         return with_arguments({}, given, [&](Launch const& launch, void* const* arguments) {
             if (!launch.plan()) return error_t{};
             CHECK_CUDNN_FRONTEND_ERROR(launch.check(arguments, workspace));
-            return detail::autotune(plans, handle, arguments, workspace);
+            return detail::autotune(plans, structure.nodes, handle, arguments, workspace);
         });
+    }
+
+    template <class Given, class Options, class Table>
+    error_t tune(cudnnHandle_t handle, Given const& given, Options const& options, Table* table) {
+        auto const bind = [&](int64_t index, std::vector<void*>& pointers) {
+            return with_arguments(index, given, [&](Launch const& launch, void* const* arguments) {
+                return pointers.assign(arguments, arguments + launch.layout().arguments.size()), error_t{};
+            });
+        };
+        Table unwanted;
+        return Tuner<Options, Table>(plans, options).run(structure.nodes, handle, bind, table ? *table : unwanted);
     }
 
     CUDNN_FRONTEND_OUTLINED error_t workspace_size(std::optional<int64_t> index, int64_t& bytes) const {

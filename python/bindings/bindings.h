@@ -61,6 +61,9 @@ struct Buffer {
 };
 Buffer read_dlpack(py::handle object);
 
+/// The addresses in a mapping such as `execute` takes, in the order of the arguments of the built plan at `index`.
+std::vector<void*> addresses_in(PyGraph const& graph, int64_t index, py::handle buffers);
+
 void bind_errors(py::module_& module);
 void bind_enums(py::module_& module);
 void bind_backend(py::module_& module);
@@ -71,5 +74,6 @@ void bind_structure(GraphClass& graph);
 void bind_introspection(GraphClass& graph);
 void bind_plans(py::module_& module, GraphClass& graph);
 void bind_execution(GraphClass& graph);
+void bind_tuning(GraphClass& graph);
 
 }  // namespace bindings

@@ -88,4 +88,5 @@ PYBIND11_MODULE(_compiled_module, module) {
     bind_introspection(graph);
     bind_plans(module, graph);
     bind_execution(graph);
+    bind_tuning(graph);
 }

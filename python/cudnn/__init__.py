@@ -40,6 +40,7 @@ from ._devices import device_profile
 from ._handles import DeviceInfo, Handle, create_handle, destroy_handle
 from ._pygraph import pygraph
 from ._support import AttentionSupport, attention_support
+from ._tuning import TunedPlan, TuningResult
 from ._wrappers import graph, graph_cache, jit
 from .wrapper import Graph
 
@@ -51,6 +52,8 @@ __all__ = [
     "DeviceInfo",
     "Graph",
     "Handle",
+    "TunedPlan",
+    "TuningResult",
     "__version__",
     "attention_implementation",
     "attention_support",

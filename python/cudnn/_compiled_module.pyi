@@ -379,6 +379,17 @@ class _Graph:
     def update_cuda_graph(
         self, handle: int | None, *, variant_pack: Mapping[Any, Any], workspace: Any, cuda_graph: int
     ) -> None: ...
+    def _tune(
+        self,
+        buffers: Mapping[Any, Any],
+        handle: int | None,
+        modes: Sequence[heur_mode] | None,
+        search_knobs: bool,
+        seconds: float,
+        rounds: int,
+        threads: int,
+        progress: Callable[[str, int, int], object] | None,
+    ) -> list[tuple[str, float, int, int, int, str]]: ...
     def _tensors(self) -> list[tensor]: ...
     def _results(self) -> list[tensor]: ...
     def _variant_pack_uids(self) -> list[int]: ...

@@ -14,6 +14,7 @@ from ._nodes import NOT_SET, DataType
 from ._operands import extend, operations
 from ._operations import Operations
 from ._pointwise import PointwiseOperations
+from ._tuning import Tuning
 from .datatypes import _is_torch_tensor, _to_data_type
 
 _late_builds = threading.RLock()
@@ -35,7 +36,7 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspection):
+class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspection, Tuning):
     """A graph of tensors and operations. Describe it, `build` it, then `execute` it.
 
     With `device_property` it builds for that GPU, which need not be present. Otherwise it builds with `handle`, or

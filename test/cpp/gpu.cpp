@@ -204,6 +204,20 @@ TEST_CASE("autotune keeps the built plans and selects the first", "[gpu]") {
     gpu.check_y(3);
 }
 
+TEST_CASE("tune builds what it needs, and leaves an input that the output overwrites as it was", "[gpu]") {
+    Gpu gpu;
+    Axpy a(typed_graph());
+    std::vector<float> const before = gpu.download<float>(gpu.p.z, Axpy::COUNT);
+    std::vector<fe::TunedPlan> table;
+    REQUIRE_OK(a.graph.tune(gpu.handle, TensorMap{{a.x, gpu.p.x}, {a.z, gpu.p.z}, {a.y, gpu.p.z}}, {}, &table));
+    CHECK(gpu.download<float>(gpu.p.z, Axpy::COUNT) == before);
+    REQUIRE_FALSE(table.empty());
+    CHECK(table[0].name == plan_name(a.graph));
+    CHECK(table[0].microseconds > 0);
+    REQUIRE_OK(a.graph.execute(gpu.handle, gpu.pointers(), gpu.allocate(a.graph.get_workspace_size())));
+    gpu.check_y(3);
+}
+
 TEST_CASE("a blob runs, with the scalar that it holds", "[gpu]") {
     Gpu gpu;
     Axpy a(typed_graph(), 9);

@@ -151,6 +151,10 @@ public:
     }
 
     Layout const& layout() const { return *layout_; }
+    bool uses_kernel_cache() const { return kernel_cache_ != nullptr; }
+
+    /// Whether only one engine, with fixed knobs, is right for this graph.
+    bool has_required_engine() const { return required_.engine >= 0; }
 
 protected:
     CUDNN_FRONTEND_OUTLINED error_t adopt(Descriptor const& plan, Candidate& candidate) const {

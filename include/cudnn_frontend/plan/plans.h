@@ -1,7 +1,7 @@
 // A graph's candidates and its choice among them.
 #pragma once
 
-#include "cached_graph.h"
+#include "parallel_build.h"
 
 namespace cudnn_frontend::detail {
 
@@ -121,11 +121,14 @@ struct Plans {
     }
 
     /// Keeps a selected plan that the filters still allow. Otherwise it selects the first one that builds.
-    CUDNN_FRONTEND_OUTLINED error_t build(BuildPlanPolicy_t policy) {
+    CUDNN_FRONTEND_OUTLINED error_t build(BuildPlanPolicy_t policy, bool multithreaded = false) {
         if (no_op) return {};
         CHECK_CUDNN_FRONTEND_ERROR(check_support());
         int64_t choice = selected >= 0 && filters.objection(at(selected)).empty() ? selected : -1;
         bool const may_be_tuned = choice < 0 && policy != BuildPlanPolicy_t::ALL;
+        if (policy == BuildPlanPolicy_t::ALL && (multithreaded || ParallelBuild::is_default())) {
+            CHECK_CUDNN_FRONTEND_ERROR(build_in_parallel(lowered, filters, candidates));
+        }
         std::string failures;
         for (int64_t index = 0; index < count() && (choice < 0 || policy == BuildPlanPolicy_t::ALL); ++index) {
             error_t const result = build_at(index);

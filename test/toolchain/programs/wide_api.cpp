@@ -65,6 +65,10 @@ fe::error_t run(Graph& graph, cudnnHandle_t handle, Tensor const& tensor, void* 
     std::unordered_map<int64_t, void*> by_uid{{1, memory}};
     std::unordered_map<Tensor, void*> by_tensor{{tensor, memory}};
     CHECK_CUDNN_FRONTEND_ERROR(graph.autotune(handle, by_uid, memory));
+    fe::TuneOptions options;
+    options.search_knobs = true;
+    std::vector<fe::TunedPlan> table;
+    CHECK_CUDNN_FRONTEND_ERROR(graph.tune(handle, by_tensor, options, &table));
     CHECK_CUDNN_FRONTEND_ERROR(graph.execute(handle, by_tensor, memory));
 
     std::vector<uint8_t> blob;

@@ -1,0 +1,110 @@
+// Threads that share the caller's CUDA context. They are the system's own: std::thread would cost every program
+// compile time, would throw where it cannot start, and before glibc 2.34 would need -pthread at the link.
+#pragma once
+
+#include "loader.h"
+
+#ifndef _WIN32
+#include <pthread.h>
+#include <sched.h>
+#endif
+
+namespace cudnn_frontend::detail {
+
+constexpr int64_t MAX_THREADS = 64;
+
+/// CUDNN_FRONTEND_BUILD_THREADS, or else the cores that the process may use. A compiler takes much memory, so 16 at
+/// most.
+CUDNN_FRONTEND_COLD inline error_t default_thread_count(int64_t& count) {
+    if (char const* text = environment("CUDNN_FRONTEND_BUILD_THREADS")) {
+        char* end = nullptr;
+        count = std::strtol(text, &end, 10);
+        CUDNN_FRONTEND_REQUIRE(!*end && count > 0, INVALID_VALUE, "CUDNN_FRONTEND_BUILD_THREADS is '", text,
+                               "'; it must be a whole number above 0");
+        return {};
+    }
+#ifdef _WIN32
+    count = GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+#else
+    cpu_set_t cores;
+    // It fails on machines with more cores than the set holds.
+    count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : MAX_THREADS;
+#endif
+    if (count > 16) count = 16;
+    return {};
+}
+
+/// Helpers that each call `work(data)` once, and end before this object does. Fewer than asked for may start, and an
+/// exception only ends its helper, so the caller must be ready to do all the work itself.
+class Helpers {
+public:
+    CUDNN_FRONTEND_COLD Helpers(int64_t count, void (*work)(void*), void* data) : work_(work), data_(data) {
+        // The context, not the device: the program may have made its own, and a build with no GPU must not make one.
+        if (Library driver = count > 0 ? loaded_library(DRIVER_NAME) : nullptr) {
+            auto const get_context = reinterpret_cast<int (*)(void**)>(find_symbol(driver, "cuCtxGetCurrent"));
+            set_context_ = reinterpret_cast<int (*)(void*)>(find_symbol(driver, "cuCtxSetCurrent"));
+            if (get_context && set_context_) get_context(&context_);
+        }
+        while (started_ < count && started_ < MAX_THREADS && start(threads_[started_])) ++started_;
+    }
+    Helpers(Helpers const&) = delete;
+    Helpers& operator=(Helpers const&) = delete;
+
+    CUDNN_FRONTEND_COLD ~Helpers() {
+        while (started_ > 0) join(threads_[--started_]);
+    }
+
+private:
+    // The compiler recurses deeply, and a thread's default stack can be far smaller than the main one.
+    static constexpr size_t STACK_BYTES = size_t{16} << 20;
+
+#ifdef _WIN32
+    using Thread = HANDLE;
+
+    static DWORD WINAPI enter(void* self) { return static_cast<Helpers*>(self)->run(), 0; }
+    bool start(Thread& thread) {
+        thread = CreateThread(nullptr, STACK_BYTES, enter, this, STACK_SIZE_PARAM_IS_A_RESERVATION, nullptr);
+        return thread != nullptr;
+    }
+    static void join(Thread thread) { WaitForSingleObject(thread, INFINITE), CloseHandle(thread); }
+#else
+    using Thread = pthread_t;
+
+    static void* enter(void* self) { return static_cast<Helpers*>(self)->run(), nullptr; }
+    bool start(Thread& thread) {
+        auto const create = reinterpret_cast<decltype(&pthread_create)>(find_symbol(nullptr, "pthread_create"));
+        auto const set_stack =
+            reinterpret_cast<decltype(&pthread_attr_setstacksize)>(find_symbol(nullptr, "pthread_attr_setstacksize"));
+        pthread_attr_t attributes;
+        if (!create || !set_stack || pthread_attr_init(&attributes) != 0) return false;
+        bool const started = set_stack(&attributes, STACK_BYTES) == 0 && create(&thread, &attributes, enter, this) == 0;
+        pthread_attr_destroy(&attributes);
+        return started;
+    }
+    static void join(Thread thread) {
+        reinterpret_cast<decltype(&pthread_join)>(find_symbol(nullptr, "pthread_join"))(thread, nullptr);
+    }
+#endif
+
+    void run() const {
+        if (context_ && set_context_(context_) != 0) return;
+#if CUDNN_FRONTEND_EXCEPTIONS
+        try {
+            work_(data_);
+        } catch (std::exception const& error) {
+            log_line({"a helper thread ended early: ", error.what()});
+        }
+#else
+        work_(data_);
+#endif
+    }
+
+    void (*work_)(void*);
+    void* data_;
+    int (*set_context_)(void*) = nullptr;
+    void* context_ = nullptr;
+    int64_t started_ = 0;
+    Thread threads_[MAX_THREADS] = {};
+};
+
+}  // namespace cudnn_frontend::detail
