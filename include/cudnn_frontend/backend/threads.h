@@ -2,7 +2,7 @@
 // compile time, would throw where it cannot start, and before glibc 2.34 would need -pthread at the link.
 #pragma once
 
-#include "loader.h"
+#include "machine.h"
 
 #ifndef _WIN32
 #include <pthread.h>
@@ -10,6 +10,12 @@
 #endif
 
 namespace cudnn_frontend::detail {
+
+#ifndef _WIN32
+static decltype(pthread_create) weak_pthread_create __attribute__((weakref("pthread_create")));
+static decltype(pthread_join) weak_pthread_join __attribute__((weakref("pthread_join")));
+static decltype(pthread_attr_setstacksize) weak_pthread_set_stack __attribute__((weakref("pthread_attr_setstacksize")));
+#endif
 
 constexpr int64_t MAX_THREADS = 64;
 
@@ -39,11 +45,12 @@ CUDNN_FRONTEND_COLD inline error_t default_thread_count(int64_t& count) {
 class Helpers {
 public:
     CUDNN_FRONTEND_COLD Helpers(int64_t count, void (*work)(void*), void* data) : work_(work), data_(data) {
-        // The context, not the device: the program may have made its own, and a build with no GPU must not make one.
-        if (Library driver = count > 0 ? loaded_library(DRIVER_NAME) : nullptr) {
-            auto const get_context = reinterpret_cast<int (*)(void**)>(find_symbol(driver, "cuCtxGetCurrent"));
-            set_context_ = reinterpret_cast<int (*)(void*)>(find_symbol(driver, "cuCtxSetCurrent"));
-            if (get_context && set_context_) get_context(&context_);
+        // The context, not the device: the program may have made its own.
+        if (count > 0 && current_context() != 0) {
+            auto const get_context = reinterpret_cast<int (*)(void**)>(find_in_driver("cuCtxGetCurrent"));
+            set_context_ = reinterpret_cast<int (*)(void*)>(find_in_driver("cuCtxSetCurrent"));
+            // Without the caller's context they would build for another GPU.
+            if (!get_context || !set_context_ || get_context(&context_) != 0 || !context_) return;
         }
         while (started_ < count && started_ < MAX_THREADS && start(threads_[started_])) ++started_;
     }
@@ -72,18 +79,15 @@ private:
 
     static void* enter(void* self) { return static_cast<Helpers*>(self)->run(), nullptr; }
     bool start(Thread& thread) {
-        auto const create = reinterpret_cast<decltype(&pthread_create)>(find_symbol(nullptr, "pthread_create"));
-        auto const set_stack =
-            reinterpret_cast<decltype(&pthread_attr_setstacksize)>(find_symbol(nullptr, "pthread_attr_setstacksize"));
+        auto* const volatile create = &weak_pthread_create;  // Compilers warn that a function is never null.
         pthread_attr_t attributes;
-        if (!create || !set_stack || pthread_attr_init(&attributes) != 0) return false;
-        bool const started = set_stack(&attributes, STACK_BYTES) == 0 && create(&thread, &attributes, enter, this) == 0;
+        if (!create || pthread_attr_init(&attributes) != 0) return false;
+        bool const started =
+            weak_pthread_set_stack(&attributes, STACK_BYTES) == 0 && create(&thread, &attributes, enter, this) == 0;
         pthread_attr_destroy(&attributes);
         return started;
     }
-    static void join(Thread thread) {
-        reinterpret_cast<decltype(&pthread_join)>(find_symbol(nullptr, "pthread_join"))(thread, nullptr);
-    }
+    static void join(Thread thread) { weak_pthread_join(thread, nullptr); }
 #endif
 
     void run() const {
