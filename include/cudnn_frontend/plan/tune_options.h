@@ -44,6 +44,15 @@ struct TuneOptions {
     std::function<bool(Progress const&)> progress;
 };
 
+inline error_t check_tune_options(double seconds, int64_t rounds, int64_t threads) {
+    CUDNN_FRONTEND_REQUIRE(seconds >= 0, INVALID_VALUE, "the tuning option seconds is ", seconds,
+                           "; it must be 0 or more");
+    CUDNN_FRONTEND_REQUIRE(rounds > 0, INVALID_VALUE, "the tuning option rounds is ", rounds, "; it must be 1 or more");
+    CUDNN_FRONTEND_REQUIRE(threads >= 0, INVALID_VALUE, "the tuning option threads is ", threads,
+                           "; it must be 1 or more, or 0 for the default");
+    return {};
+}
+
 }  // namespace detail
 
 using TuneOptions = detail::TuneOptions<TuneProgress>;

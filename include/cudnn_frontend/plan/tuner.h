@@ -18,7 +18,7 @@ public:
     /// The graph is lowered or loaded. `bind(index, arguments)` gives the pointers for the built plan at that index.
     template <class Bind>
     error_t run(Nodes const& nodes, cudnnHandle_t handle, Bind bind, Table& table) {
-        CHECK_CUDNN_FRONTEND_ERROR(check_options());
+        CHECK_CUDNN_FRONTEND_ERROR(check_tune_options(options_.seconds, options_.rounds, options_.threads));
         if (plans_.no_op) return table.clear(), error_t{};
         cudaStream_t stream = nullptr;
         CHECK_CUDNN_FRONTEND_ERROR(stream_for_tuning(handle, stream));
@@ -75,16 +75,6 @@ public:
 
 private:
     using Row = typename Table::value_type;
-
-    error_t check_options() const {
-        CUDNN_FRONTEND_REQUIRE(options_.seconds >= 0, INVALID_VALUE, "the tuning option seconds is ", options_.seconds,
-                               "; it must be 0 or more");
-        CUDNN_FRONTEND_REQUIRE(options_.rounds > 0, INVALID_VALUE, "the tuning option rounds is ", options_.rounds,
-                               "; it must be 1 or more");
-        CUDNN_FRONTEND_REQUIRE(options_.threads >= 0, INVALID_VALUE, "the tuning option threads is ", options_.threads,
-                               "; it must be 1 or more, or 0 for the default");
-        return {};
-    }
 
     /// A fifth of the time is kept for timing.
     bool may_build() const { return host_seconds<Clock>() - start_ < options_.seconds * 0.8; }
