@@ -122,7 +122,9 @@ def main() -> None:
     results = {}
     for shape in arguments.shapes or SHAPES:
         results[shape] = measure(ours, nvidia, shape, arguments)
-        print(shape, {name: round(ratio, 3) for name, ratio in results[shape]["speedup"].items()}, file=sys.stderr)
+        speedups = {name: round(ratio, 3) for name, ratio in results[shape]["speedup"].items()}
+        seconds = {name: round(build["seconds"], 2) for name, build in results[shape]["builds"].items()}
+        print(f"{shape}: speed-ups {speedups}, seconds {seconds}", file=sys.stderr)
     figures = {"setup": setup, "speedup": report_kernels(results), "build_speedup": report_builds(results)}
     if arguments.json:
         arguments.json.write_text(json.dumps(figures | {"shapes": results}, indent=1) + "\n")

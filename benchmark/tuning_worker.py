@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
@@ -118,6 +119,8 @@ def serve() -> None:
     # Libraries print to stdout, so the answers get a copy of it to themselves.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    # Freeing an old CUDA graph during a capture would break it, so cycles are collected only between shapes.
+    gc.disable()
     torch.cuda.set_stream(torch.cuda.Stream())
     handle = cudnn.create_handle()
     cudnn.set_stream(handle, torch.cuda.current_stream().cuda_stream)
@@ -134,6 +137,7 @@ def serve() -> None:
             )
         elif request == "shape":
             layer = Layer(SHAPES[arguments[0]], handle)
+            gc.collect()
         else:
             answer = layer.prepare(*arguments) if request == "prepare" else layer.time(*arguments)
         print(json.dumps(answer), file=answers, flush=True)
