@@ -169,6 +169,15 @@ TEST_CASE("the search tries each kernel, and doubles splits and wide ranges") {
     CHECK(detail::values_to_try({Kind::TILE_SIZE, INT64_MAX, 0, 1}).size() == 64);
 }
 
+TEST_CASE("the search leaves precision and unknown knobs alone, and splits if results must repeat") {
+    using Kind = fe::KnobType_t;
+    CHECK(detail::may_turn(Kind::KERNEL_CFG, true));
+    CHECK(detail::may_turn(Kind::STREAM_K, false));
+    CHECK_FALSE(detail::may_turn(Kind::STREAM_K, true));
+    CHECK_FALSE(detail::may_turn(Kind::FULL_PRECISION_MATH, false));
+    CHECK_FALSE(detail::may_turn(detail::from_backend<Kind>(999), false));
+}
+
 TEST_CASE("neighbours differ in one knob, and pass the filters") {
     Graph graph = planned_matmul();
     detail::Plans const& plans = graph._state.plans;
@@ -181,8 +190,11 @@ TEST_CASE("neighbours differ in one knob, and pass the filters") {
         for (auto const& candidate : found) {
             CHECK(candidate.choice.engine == base.choice.engine);
             CHECK(candidate.name() != base.name());
-            bool const split = candidate.choice.knobs.size() == 2;
-            if (split) CHECK(candidate.choice.values[1] == base.choice.values[0]);
+            auto const& knobs = candidate.choice.knobs;
+            CHECK_FALSE(detail::contains(knobs, static_cast<int64_t>(fe::KnobType_t::FULL_PRECISION_MATH)));
+            bool const split = knobs.size() == 2;
+            if (split)
+                CHECK(candidate.choice.values[knobs[0] == base.choice.knobs[0] ? 0 : 1] == base.choice.values[0]);
             CHECK((split ? splits : kernels).insert(candidate.name()).second);
         }
         return std::pair{kernels, splits};

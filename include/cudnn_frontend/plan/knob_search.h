@@ -7,6 +7,18 @@ namespace cudnn_frontend::detail {
 
 inline bool splits_sums(KnobType_t knob) { return knob == KnobType_t::SPLIT_K || knob == KnobType_t::SPLIT_K_SLC; }
 
+/// The search never trades precision for speed, nor turns a knob whose effect it cannot know. Notes belong to an
+/// engine, and so do not tell whether it adds the parts of a split sum in a fixed order.
+inline bool may_turn(KnobType_t knob, bool deterministic) {
+    using K = KnobType_t;
+    if (knob == K::FULL_PRECISION_MATH || !_enum_info(knob).find(static_cast<int64_t>(knob))) return false;
+    for (K split : {K::SPLIT_K, K::SPLIT_K_SLC, K::SPLIT_K_BUF, K::STREAM_K, K::CTA_SPLIT_K_MODE, K::REDUCTION_MODE,
+                    K::SPLIT_P_SLC, K::SPLIT_H, K::SPLIT_RS, K::SPLIT_COLS}) {
+        if (knob == split) return !deterministic;
+    }
+    return true;
+}
+
 /// Most knobs number unrelated kernels, so all their values count. Splits, and ranges too wide for that, double.
 inline Dims values_to_try(Knob const& knob) {
     int64_t const stride = knob.stride > 0 ? knob.stride : 1;
@@ -26,12 +38,12 @@ void add_neighbours(OperationGraph const& graph, Filters const& filters, Candida
                     std::vector<Candidate>& out, Proceed proceed) {
     // A split sum needs a copy of the output for each part.
     constexpr int64_t MOST_EXTRA_WORKSPACE = int64_t{256} << 20;
-    // Notes belong to an engine, and do not tell whether it adds the parts in a fixed order.
-    bool const may_split = !contains(filters.numerical.barred, static_cast<int64_t>(NumericalNote_t::NONDETERMINISTIC));
+    bool const deterministic =
+        contains(filters.numerical.barred, static_cast<int64_t>(NumericalNote_t::NONDETERMINISTIC));
     std::vector<Knob> knobs;
     if (graph.has_required_engine() || graph.knobs(base.choice.engine, knobs).is_bad()) return;
     for (Knob const& knob : knobs) {
-        if (splits_sums(knob.type) && !may_split) continue;
+        if (!may_turn(knob.type, deterministic)) continue;
         for (int64_t value : values_to_try(knob)) {
             if (!proceed()) return;
             EngineChoice choice{base.choice.engine, {}, {}};
