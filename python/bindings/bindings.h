@@ -61,9 +61,6 @@ struct Buffer {
 };
 Buffer read_dlpack(py::handle object);
 
-/// The addresses in a mapping such as `execute` takes, in the order of the arguments of the built plan at `index`.
-std::vector<void*> addresses_in(PyGraph const& graph, int64_t index, py::handle buffers);
-
 void bind_errors(py::module_& module);
 void bind_enums(py::module_& module);
 void bind_backend(py::module_& module);

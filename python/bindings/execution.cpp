@@ -173,10 +173,4 @@ void bind_execution(GraphClass& graph) {
             handle_arg, "Loads the selected plan's kernels without running them.");
 }
 
-std::vector<void*> addresses_in(PyGraph const& graph, int64_t index, py::handle buffers) {
-    Addresses addresses(graph, index, buffers);
-    fe::detail::SortedPointers const sorted = addresses.sorted();
-    return {sorted.pointers, sorted.pointers + sorted.count};
-}
-
 }  // namespace bindings

@@ -1,5 +1,5 @@
 // The native half of pygraph.tune.
-#include "bindings.h"
+#include "addresses.h"
 
 namespace bindings {
 namespace {
@@ -24,7 +24,9 @@ py::list tune(PyGraph& self, py::handle buffers, py::handle handle,
     };
     auto const bind = [&](int64_t index, std::vector<void*>& arguments) {
         py::gil_scoped_acquire const acquired;
-        arguments = addresses_in(self, index, buffers);
+        Addresses addresses(self, index, buffers);
+        fe::detail::SortedPointers const sorted = addresses.sorted();
+        arguments.assign(sorted.pointers, sorted.pointers + sorted.count);
         return fe::error_t{};
     };
 
