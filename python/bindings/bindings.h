@@ -71,5 +71,6 @@ void bind_structure(GraphClass& graph);
 void bind_introspection(GraphClass& graph);
 void bind_plans(py::module_& module, GraphClass& graph);
 void bind_execution(GraphClass& graph);
+void bind_tuning(GraphClass& graph);
 
 }  // namespace bindings
