@@ -69,6 +69,13 @@ def _completed(call: Call) -> Call:
     return call._replace(right=right, bottom_right=bottom_right, deterministic=deterministic, training=training)
 
 
+def _specialized(fact: Any) -> Any:
+    """Its value, where torch.compile has made it a symbol."""
+    from torch.fx.experimental.symbolic_shapes import guard_scalar  # It takes 0.7 s, unless a compiler has it already.
+
+    return guard_scalar(fact) if isinstance(fact, (bool, int, float)) else fact
+
+
 @torch.compiler.assume_constant_result
 def _objections(*facts: Any) -> tuple[str, ...]:
     return _routing.objections_at_any_length(_routing.Facts(*facts))
@@ -87,7 +94,8 @@ def prepare(call: Call) -> tuple[Call, tuple[str, ...]]:
     if not torch.compiler.is_compiling() and is_transformed():
         return call, ("torch.func and forward-mode AD need PyTorch's own operators",)
     bias_grad = call.training and call.bias is not None and call.bias.requires_grad
-    return call, _objections(*_routing.facts(call, bias_grad))
+    facts = _routing.facts(call, bias_grad)
+    return call, _objections(*(map(_specialized, facts) if torch.compiler.is_compiling() else facts))
 
 
 def attend(call: Call, wants_lse: bool = False) -> tuple[Tensor, Tensor | None]:

@@ -47,15 +47,22 @@ class _Scores:
         if form.softcap:
             inner = g.mul(x, g.tensor_scalar(1 / form.softcap))
             x = g.mul(g.tanh(inner), g.tensor_scalar(form.softcap))
-            self.gradients.append(lambda g, d: g.tanh_backward(d, inner))
+
+            def gradient(g: Any, d: Any) -> Any:
+                # The two factors cancel, but beside a bias's gradient cuDNN wants a product first.
+                return g.mul(
+                    g.tanh_backward(g.mul(d, g.tensor_scalar(form.softcap)), inner), g.tensor_scalar(1 / form.softcap)
+                )
+
+            self.gradients.append(gradient)
         if "slopes" in tensors:
             distance = g.sub(g.add(g.gen_index(x, 2), tensors["shift"]), g.gen_index(x, 3))
             x = g.sub(x, g.mul(g.abs(distance), tensors["slopes"]))
         if form.program:
-            x, gradient = _program.emit(
+            x, derived = _program.emit(
                 form.program, g, x, [t for role, t in tensors.items() if role.startswith("captured")]
             )
-            self.gradients += [gradient] if gradient else []
+            self.gradients += [derived] if derived else []
         return x
 
     def backward(self, g: Any, d: Any) -> Any:

@@ -123,7 +123,7 @@ def backward(
     dbias = None
     if bias_grad and call.bias is not None:
         call = call._replace(bias=call.bias.expand(-1, -1, *sizes(call)[1:]))
-        dbias = call.bias.new_zeros(call.bias.shape)
+        dbias = call.q.new_zeros(call.bias.shape)  # cuDNN writes no float32.
     a = _arrange(call, bias_grad)
     dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
     if _may_skip_rows(call):

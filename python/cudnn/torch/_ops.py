@@ -83,7 +83,8 @@ def _backward(grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool, *argument
 _library = torch.library.Library("cudnn_frontend", "FRAGMENT")
 _library.define(f"attention(bool wants_lse, {SCHEMA}) -> (Tensor, Tensor)")
 _library.define(
-    f"attention_backward(Tensor grad, Tensor out, Tensor lse, bool bias_grad, {SCHEMA}) -> (Tensor, Tensor, Tensor, Tensor)"
+    f"attention_backward(Tensor grad, Tensor out, Tensor lse, bool bias_grad, {SCHEMA})"
+    " -> (Tensor, Tensor, Tensor, Tensor)"
 )
 _library.impl(
     "attention", lambda wants_lse, *arguments: forward(Call(*arguments), wants_lse), "CompositeExplicitAutograd"
@@ -103,7 +104,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
 
 
 def _through_lse(call: Call, grad_lse: Tensor, out: Tensor, lse: Tensor, bias_grad: bool) -> _Gradients:
-    """cuDNN takes no gradient of the log-sum-exp. It is that of attention over a V of ones whose output is taken as 0."""
+    """cuDNN takes no gradient of the log-sum-exp. It is that of attention over a V of ones, with 0 as its output."""
     ones = call._replace(v=torch.ones_like(call.v), dropout=0.0, philox=None)
     # Two channels hold it, so that it keeps more bits than the type has.
     high = grad_lse.to(out.dtype)

@@ -1,9 +1,13 @@
 """Seeded calls of cudnn.torch's attention, and their answers from PyTorch's math backend in float64."""
 
+import contextlib
 import random
 
+import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+
+import cudnn.torch
 
 LAYOUTS = ("bhsd", "bshd", "sbhd", "slice", "misaligned", "expanded", "transposed")
 
@@ -164,3 +168,20 @@ def compare(function, q, k, v, options, seed=0):
 
     found = results(function, q, k, v, options, seed)
     check(found, results(reference, q, k, v, options, seed), results(unfused, q, k, v, options, seed), q.dtype)
+
+
+# On the CPU a test checks the fallbacks, and on a GPU it must run on cuDNN.
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def randn(*shape, device, seed=0, dtype=torch.bfloat16):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(device, dtype)
+
+
+def qkv(device, queries=150, keys=None, batch=2, grad=True, dtype=torch.bfloat16):
+    shapes = [(batch, 4, queries, 64), *[(batch, 2, keys or queries, 64)] * 2]
+    return [randn(*shape, device=device, seed=i, dtype=dtype).requires_grad_(grad) for i, shape in enumerate(shapes)]
+
+
+def on_cudnn(device):
+    return cudnn.torch.strict() if device == "cuda" else contextlib.nullcontext()

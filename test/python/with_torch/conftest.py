@@ -8,7 +8,7 @@ from support.planning import plan
 
 @pytest.fixture
 def planner(monkeypatch):
-    """Has CPU tensors routed as on an H100. cuDNN plans each graph, and nothing runs: gives the list of the launches."""
+    """Has CPU tensors routed as on an H100. cuDNN plans each graph and nothing runs. Gives the launches."""
     launches, device = [], cudnn.create_device_properties(cudnn.device_profile("h100"))
 
     class Planned:
