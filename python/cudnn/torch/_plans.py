@@ -22,6 +22,14 @@ current_device: Any = getattr(torch._C, "_cuda_getDevice", None)
 is_capturing: Any = getattr(torch._C, "_cuda_isCurrentStreamCapturing", None)
 
 
+def _empty_strided(size: tuple[int, ...], stride: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    return torch.empty_strided(size, stride, dtype=dtype, device="cuda")
+
+
+# On the current device. This is how compiled code allocates, at a third of the cost.
+empty_strided: Any = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", _empty_strided)
+
+
 class _Handles(threading.local):
     """One for each thread and device. A thread that ends leaves its handles to later ones."""
 
@@ -42,9 +50,8 @@ class _Handles(threading.local):
     def __init__(self) -> None:
         self.held: dict[int, _Handles.Held] = {}
 
-    def on_current_stream(self, device: int) -> Any:
+    def on(self, device: int, stream: int) -> Any:
         held = self.held.get(device) or self.held.setdefault(device, self.Held(device))
-        stream = current_stream(device)
         if held.stream != stream:
             set_stream(held.handle, stream)
             held.stream = stream
@@ -55,7 +62,7 @@ _handles = _Handles()
 
 
 def build(form: Form, layouts: Sequence[Layout], device: int) -> pygraph:
-    graph = describe(form, layouts, handle=_handles.on_current_stream(device))
+    graph = describe(form, layouts, handle=_handles.on(device, current_stream(device)))
     graph.build([heur_mode.A, heur_mode.FALLBACK])
     return graph
 
@@ -63,15 +70,16 @@ def build(form: Form, layouts: Sequence[Layout], device: int) -> pygraph:
 class Plan:
     def __init__(self, graph: pygraph, form: Form, operands: int, device: int) -> None:
         self.graph, self.index, self.uids = graph, device, tuple(range(operands))
-        self.device, self.counter = torch.device("cuda", device), "bwd" if form.backward else "fwd"
+        self.counter = "bwd" if form.backward else "fwd"
         self.workspace = graph.get_workspace_size()
 
     def run(self, buffers: Sequence[Tensor]) -> None:
         """Its device must be the current one."""
-        if is_capturing():
+        stream = current_stream(self.index)
+        if stream and is_capturing():  # The default stream is never captured.
             _captured.add(self)
-        workspace = torch.empty(self.workspace, dtype=torch.uint8, device=self.device) if self.workspace else 0
-        self.graph.execute(buffers, workspace, _handles.on_current_stream(self.index), None, None, None, self.uids)
+        workspace = empty_strided((self.workspace,), (1,), torch.uint8) if self.workspace else 0
+        self.graph.execute(buffers, workspace, _handles.on(self.index, stream), None, None, None, self.uids)
         calls[self.counter] += 1
 
 

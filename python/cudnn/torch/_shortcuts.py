@@ -41,10 +41,10 @@ def take(key: object, q: Tensor, k: Tensor, v: Tensor) -> Tensor | None:
 
 
 def _exact(plan: _plans.Plan, model: Tensor) -> Shortcut:
-    size, stride, dtype, device = tuple(model.shape), model.stride(), model.dtype, model.device
+    size, stride, dtype = tuple(model.shape), model.stride(), model.dtype
 
     def run(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        out = torch.empty_strided(size, stride, dtype=dtype, device=device)
+        out = _plans.empty_strided(size, stride, dtype)
         plan.run((q, k, v, out))
         return out
 
@@ -65,7 +65,7 @@ def _decode(plan: _plans.Plan, model: Tensor, a: Decode) -> Shortcut:
             return None
         constants = Constants(device)
         table, keys = constants.row_table(count, step, shape[2], width), constants.full(count, shape[2])
-        out = torch.empty_strided(size, stride, dtype=dtype, device=device)
+        out = _plans.empty_strided(size, stride, dtype)
         plan.run((q, k, table, v, table, out, constants.full(count, 1), keys))
         return out
 
