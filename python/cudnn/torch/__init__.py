@@ -8,8 +8,8 @@ from ._flash import (
     flash_attn_varlen_kvpacked_func,
     flash_attn_varlen_qkvpacked_func,
 )
-from ._kv_cache import flash_attn_with_kvcache
 from ._flex import flex_attention
+from ._kv_cache import flash_attn_with_kvcache
 from ._plans import calls, served_plan_names
 from ._routing import Route, last_route, strict
 from ._sdpa import route, scaled_dot_product_attention

@@ -23,7 +23,7 @@ def _traced(trace: Trace, function: Callable[..., Any], *arguments: Value) -> in
     return trace.place(Doubles(trace).call(function, *arguments) if compiling else function(*arguments))
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _recipe(*arguments: Any) -> tuple[Any, ...]:
     return tuple(recipe(*arguments))
 

@@ -95,7 +95,7 @@ def _options(form: Form, t: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_every_row(layout: Layout, queries: int) -> Layout:
-    """On SM90, backward kernels misread a bias that is broadcast along the queries. They load captured tensors alike."""
+    """SM90's backward kernels misread a bias that is broadcast along the queries, and captured tensors are alike."""
     role, dtype, (b, h, rows, columns), (sb, sh, _, sd), offsets = layout
     if role.startswith("captured") and rows == 1 and columns > 1 and queries > 1:
         return role, dtype, (b, h, queries, columns), (sb, sh, 0, sd), offsets

@@ -138,7 +138,7 @@ def _new(t: Trace, like: Any, size: Any, fill_value: Any, **options: Any) -> Any
     return _full(t, like, fill_value, **options)
 
 
-def _softplus(t: Trace, x: Value, beta: float = 1.0, threshold: float = 20.0) -> Any:
+def _softplus(t: Trace, x: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
     return t.apply("where", (x * beta > threshold, x, (x * beta).exp().log1p() / beta), {})
 
 
@@ -227,10 +227,6 @@ class Value:
         )
 
     __int__ = __float__ = __index__ = item = __bool__
-
-    # For the type checker. The loop below defines them, and the rest.
-    __mul__: Callable[[Any], Any]
-    __gt__: Callable[[Any], Any]
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:

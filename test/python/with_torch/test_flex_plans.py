@@ -45,3 +45,16 @@ def test_a_diagonal_that_ends_at_the_last_key_shares_plans(planner, monkeypatch)
     for past in (260, 261, 290):
         train(None, lambda b, h, q, kv, past=past: q + past >= kv, 5, 5 + past)
     assert len(set(planner)) == 2 and all(form.bottom_right for form, _ in planner)
+
+
+@pytest.mark.parametrize("score_mod", [*flex_cases.EXPRESSIONS, lambda s, b, h, q, kv: h, lambda s, b, h, q, kv: 0.5])
+def test_every_operation_has_engines(planner, score_mod):
+    train(score_mod, None, 37, 45)
+    assert [form.backward for form, _ in planner] == [False, True]
+
+
+@pytest.mark.parametrize("lengths", [(1, 200), (200, 1), (300, 130)])
+@pytest.mark.parametrize("name", ["alibi", "window", "documents", "rows and columns", "learned"])
+def test_odd_lengths_have_engines(planner, name, lengths):
+    train(*flex_cases.cases("cpu", *lengths)[name][:2], *lengths)
+    assert [form.backward for form, _ in planner] == [False, True]

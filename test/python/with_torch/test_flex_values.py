@@ -4,13 +4,12 @@ import contextlib
 
 import pytest
 import torch
-import torch.nn.functional as F
 from torch.nn.attention import flex_attention as pytorch
 
 import cudnn.torch
 from cudnn.torch import _lengths, flex_attention
 from support import flex_cases, torch_cases
-from support.flex_cases import INF, NAMES, block_mask, fused, inputs, unfused
+from support.flex_cases import EXPRESSIONS, INF, NAMES, block_mask, fused, inputs, unfused
 
 
 def agree(score_mod, mask_mod=None, learned=None, lengths=(37, 45), function=flex_attention):
@@ -52,28 +51,6 @@ UNARY = (
 @pytest.mark.parametrize("name", [*UNARY.split(), "relu", "floor", "ceil", "trunc", "sign"])
 def test_each_function_of_the_score(name):
     agree(lambda s, b, h, q, kv: s + getattr(torch, name)(s.sigmoid() + 0.25) + getattr(s.sigmoid() + 0.25, name)())
-
-
-TWO, BYTES = torch.tensor(2.0), torch.arange(45, dtype=torch.uint8)
-EXPRESSIONS = [
-    lambda s, b, h, q, kv: torch.minimum(s, s * s) + torch.maximum(TWO - s, s) + torch.max(s, s),
-    lambda s, b, h, q, kv: s.clamp(-0.5, 0.5) + torch.clamp(s, min=0) + s.clamp_max(h),
-    lambda s, b, h, q, kv: 2**s + (s.abs() + 1) ** 0.7 + (s - 9) ** -3 + TWO / (3 + s.sin()),
-    lambda s, b, h, q, kv: F.softplus(s) + F.silu(s) + F.relu(s),
-    lambda s, b, h, q, kv: s.where(q > kv, -s).masked_fill(kv == 3, -INF) + TWO.where(q > 2 * kv, s),
-    lambda s, b, h, q, kv: torch.where(s > -1, s, torch.full_like(s, -INF)) + torch.ones_like(s) * kv / 9,
-    lambda s, b, h, q, kv: torch.where(q < kv, -INF, s).sigmoid(),
-    lambda s, b, h, q, kv: 3 * torch.tanh(s / 3) + s,
-    lambda s, b, h, q, kv: 3 * torch.tanh(s / 2),
-    lambda s, b, h, q, kv: (3 * torch.tanh(s / 3)).exp(),
-    lambda s, b, h, q, kv: (q - kv).to(s.dtype) / 9 + s.floor(),
-    lambda s, b, h, q, kv: s + (q - kv) // 7 + (q - kv) % 3 + (kv - q).fmod(4) + (-q) // (kv + 9),
-    lambda s, b, h, q, kv: s + torch.div(q - kv, 7, rounding_mode="trunc") + ((q ^ kv) >> 3) + (~q & 3) + (1 << h),
-    lambda s, b, h, q, kv: s + ((q + 2**30) - (kv + 2**30)) / 8 + (q + 2**30 > kv + 2**30) + (q * 2**25 + kv) % 3,
-    lambda s, b, h, q, kv: s + (q + 2**30 == 2**30 + 1) * kv / 9 + ((q > kv) + (q > 3)) + ((q > kv) ^ (h > 1)).float(),
-    lambda s, b, h, q, kv: s + ((q - kv) / 4).int() + (q - kv).bool() + torch.logical_and(q - kv, kv),
-    lambda s, b, h, q, kv: s + (BYTES[q] % 4 - BYTES[kv] % 4) / 64,
-]
 
 
 @pytest.mark.parametrize("score_mod", EXPRESSIONS)
