@@ -107,7 +107,7 @@ def attend(call: Call, wants_lse: bool = False) -> tuple[Tensor, Tensor | None]:
     if call.dropout:
         # A random operator follows manual_seed and checkpointing, and draws anew at each replay of a CUDA graph.
         call = call._replace(philox=torch.randint(2**40, (2,), device=call.q.device))
-    if not call.training and is_plain_eager() and all(type(x) is Tensor for x in call[:3]):
+    if not (call.training or call.q.is_meta) and is_plain_eager() and all(type(x) is Tensor for x in call[:3]):
         out, lse = _ops.forward(call, wants_lse)
     else:
         out, lse = _ops.attention(wants_lse, *call)

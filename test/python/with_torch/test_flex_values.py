@@ -180,3 +180,9 @@ def test_values_and_gradients_in_16_bits(name, device, monkeypatch):
         torch_cases.results(unfused(score_mod, mask_mod, dtype), q, k, v, learned) for dtype in (torch.float64, q.dtype)
     )
     torch_cases.check(found, exact, rounded, q.dtype)
+
+
+def test_meta_tensors_and_a_scalar_from_the_cpu():
+    q, factor = torch.zeros(1, 2, 4, 8, device="meta"), torch.tensor(2.0)
+    out = flex_attention(q, q, q, lambda s, b, h, q, kv: s * factor)
+    assert out.is_meta and out.shape == q.shape
