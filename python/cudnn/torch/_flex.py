@@ -67,6 +67,13 @@ def _bias(r: Recipe, outside: Outside, query: Tensor) -> Tensor | None:
     return bias if bias is None or bias.dtype == query.dtype else bias.to(wide(query))
 
 
+def _with_few_columns(captured: list[Tensor], keys: int) -> list[Tensor]:
+    """Backward kernels take two inputs that are broadcast along the keys. Those that are cheapest to widen give way."""
+    narrow = [i for i, x in enumerate(captured) if x.shape[3] == 1]
+    widened = ([i for i in narrow if captured[i].shape[2] == 1] + [i for i in narrow if captured[i].shape[2] != 1])[:-2]
+    return [x.expand(-1, -1, -1, keys) if i in widened else x for i, x in enumerate(captured)]
+
+
 def flex_attention(
     query: Tensor,
     key: Tensor,
@@ -118,6 +125,8 @@ def flex_attention(
         (outside.tensor(place).detach() if partner is None else outside.ranks(place, partner)).to(trace.dtype)
         for place, partner in r.inputs
     ]
+    if len(captured) > 2 and torch.is_grad_enabled():
+        captured = _with_few_columns(captured, keys)
     call = Call(
         query, key, value, float(max(width, 1) ** -0.5 if scale is None else scale), r.left, r.right, bottom_right,
         r.softcap, bias=_bias(r, outside, query), program=r.program, captured=captured,

@@ -39,6 +39,7 @@ def cases(device, queries, keys, dtype=torch.float32):
         "empty rows": (None, lambda b, h, q, kv: (q > kv) & (q % 5 != 2)),
         "anticausal or first": (None, lambda b, h, q, kv: (q <= kv) | (kv == 0)),
         "rows and columns": (lambda s, b, h, q, kv: s * rows[q] * scalar - columns[b, kv], None),
+        "many vectors": (lambda s, b, h, q, kv: s * heat[h] * scalar * rows[q] * columns[b, q] * table[q], None),
         "gather": (lambda s, b, h, q, kv: s + table[q - kv] + dense[h, kv, q], None),
         "nonlinear": (lambda s, b, h, q, kv: torch.tanh(s) * 3 + torch.relu(s) - s**2 / 8, None),
         "hidden nan": (lambda s, b, h, q, kv: s / torch.sqrt(q - kv), lambda b, h, q, kv: q > kv),
