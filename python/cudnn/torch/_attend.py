@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from . import _checks, _fallback, _ops, _routing
 from ._call import FP8, Call, dequantized, sizes
+
+_Function = TypeVar("_Function")
+
+
+def constant_when_compiled(function: _Function) -> _Function:
+    """torch.compiler.assume_constant_result, without importing the compiler, which takes seconds."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
 
 
 def is_plain_eager() -> bool:
@@ -76,12 +84,12 @@ def _specialized(fact: Any) -> Any:
     return guard_scalar(fact) if isinstance(fact, (bool, int, float)) else fact
 
 
-@torch.compiler.assume_constant_result
+@constant_when_compiled
 def _objections(*facts: Any) -> tuple[str, ...]:
     return _routing.objections_at_any_length(_routing.Facts(*facts))
 
 
-@torch.compiler.assume_constant_result
+@constant_when_compiled
 def _note_fallback(*reasons: str) -> bool:
     _routing.fall_back("pytorch", reasons)
     return True
