@@ -1,5 +1,7 @@
 """cuDNN attention for PyTorch. It needs torch at run time only."""
 
+from . import _overrides
+from ._enable import disable, enable
 from ._flash import (
     flash_attn_func,
     flash_attn_kvpacked_func,
@@ -9,6 +11,7 @@ from ._flash import (
     flash_attn_varlen_qkvpacked_func,
 )
 from ._kv_cache import flash_attn_with_kvcache
+from ._overrides import install, install_sdpa_overrides
 from ._plans import calls, served_plan_names
 from ._routing import Route, last_route, strict
 from ._sdpa import route, scaled_dot_product_attention
@@ -16,6 +19,8 @@ from ._sdpa import route, scaled_dot_product_attention
 __all__ = [
     "Route",
     "calls",
+    "disable",
+    "enable",
     "flash_attn_func",
     "flash_attn_kvpacked_func",
     "flash_attn_qkvpacked_func",
@@ -23,9 +28,13 @@ __all__ = [
     "flash_attn_varlen_kvpacked_func",
     "flash_attn_varlen_qkvpacked_func",
     "flash_attn_with_kvcache",
+    "install",
+    "install_sdpa_overrides",
     "last_route",
     "route",
     "scaled_dot_product_attention",
     "served_plan_names",
     "strict",
 ]
+
+_overrides.register_provider()
