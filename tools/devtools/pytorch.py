@@ -1,4 +1,4 @@
-"""PyTorch for the tests that need it, with no more of its dependencies than importing it takes."""
+"""PyTorch, with no more of its dependencies than importing it takes, and Transformers, for the tests that need them."""
 
 from __future__ import annotations
 
@@ -27,10 +27,22 @@ _LIBRARIES = {
 }
 # These are released apart from the toolkit, so a copy in it may be too old.
 _PINNED = ("nvidia-cusparselt-cu13==0.8.0", "nvidia-nccl-cu13==2.28.9", "nvidia-nvshmem-cu13==3.4.5")
+TRANSFORMERS = "transformers==5.17.0"
 
 
 def provide(store: Store, toolkit: Toolkit) -> list[Path]:
-    """The folders for PYTHONPATH: none if torch is installed."""
+    """The folders for PYTHONPATH: none for what is installed."""
+    return _torch(store, toolkit) + _transformers(store)
+
+
+def _transformers(store: Store) -> list[Path]:
+    if importlib.util.find_spec("transformers"):
+        return []
+    name = f"{TRANSFORMERS.replace('==', '-')}-{sys.implementation.cache_tag}"
+    return [store.fetch(name, TRANSFORMERS, routes.pip_install(TRANSFORMERS, dependencies=True))]
+
+
+def _torch(store: Store, toolkit: Toolkit) -> list[Path]:
     if importlib.util.find_spec("torch"):
         return []
     missing = [wheel for name, wheel in _LIBRARIES.items() if toolkit.major != 13 or not (toolkit.lib / name).exists()]

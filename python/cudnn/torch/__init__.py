@@ -1,6 +1,6 @@
 """cuDNN attention for PyTorch. It needs torch at run time only."""
 
-from . import _overrides
+from . import _overrides, _transformers
 from ._enable import disable, enable
 from ._flash import (
     flash_attn_func,
@@ -38,3 +38,4 @@ __all__ = [
 ]
 
 _overrides.register_provider()
+_transformers.register()
