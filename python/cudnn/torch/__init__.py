@@ -1,6 +1,6 @@
 """cuDNN attention for PyTorch. It needs torch at run time only."""
 
-from . import _overrides, _transformers
+from . import _overrides, _sharding, _transformers
 from ._enable import disable, enable
 from ._flash import (
     flash_attn_func,
@@ -11,6 +11,7 @@ from ._flash import (
     flash_attn_varlen_qkvpacked_func,
 )
 from ._kv_cache import flash_attn_with_kvcache
+from ._merge import merge_attention
 from ._overrides import install, install_sdpa_overrides
 from ._plans import calls, served_plan_names
 from ._routing import Route, last_route, strict
@@ -31,6 +32,7 @@ __all__ = [
     "install",
     "install_sdpa_overrides",
     "last_route",
+    "merge_attention",
     "route",
     "scaled_dot_product_attention",
     "served_plan_names",
@@ -38,4 +40,5 @@ __all__ = [
 ]
 
 _overrides.register_provider()
+_sharding.register()
 _transformers.register()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from . import _checks, _fallback, _ops, _routing
+from . import _checks, _fallback, _ops, _routing, _sharding
 from ._call import FP8, Call, dequantized, sizes
 
 _Function = TypeVar("_Function")
@@ -108,11 +108,14 @@ def prepare(call: Call) -> tuple[Call, tuple[str, ...]]:
 
 def attend(call: Call, wants_lse: bool = False) -> tuple[Tensor, Tensor | None]:
     """Runs a call. `training` and `philox` are filled in here. The log-sum-exp is [B,H,Sq], and None unless wanted."""
+    if _sharding.is_distributed(call.q):
+        _checks.check(_completed(call))
+        return _sharding.attend(call, wants_lse, attend)
     call, reasons = prepare(call)
-    if reasons and not wants_lse and _fallback.can_run(call):
+    if reasons and not wants_lse and call.philox is None and _fallback.can_run(call):
         _note_fallback(*reasons)
         return _fallback.run(call), None
-    if call.dropout:
+    if call.dropout and call.philox is None:
         # A random operator follows manual_seed and checkpointing, and draws anew at each replay of a CUDA graph.
         call = call._replace(philox=torch.randint(2**40, (2,), device=call.q.device))
     if not call.training and is_plain_eager() and all(type(x) is Tensor for x in call[:3]):
