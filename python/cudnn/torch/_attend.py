@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from . import _checks, _fallback, _ops, _routing
+from . import _checks, _fallback, _ops, _routing, _sharding
 from ._call import FP8, Call, dequantized, sizes
+
+_Function = TypeVar("_Function")
+
+
+def constant_when_compiled(function: _Function) -> _Function:
+    """torch.compiler.assume_constant_result, without importing the compiler, which takes seconds."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
 
 
 def is_plain_eager() -> bool:
@@ -76,12 +84,12 @@ def _specialized(fact: Any) -> Any:
     return guard_scalar(fact) if isinstance(fact, (bool, int, float)) else fact
 
 
-@torch.compiler.assume_constant_result
+@constant_when_compiled
 def _objections(*facts: Any) -> tuple[str, ...]:
     return _routing.objections_at_any_length(_routing.Facts(*facts))
 
 
-@torch.compiler.assume_constant_result
+@constant_when_compiled
 def _note_fallback(*reasons: str) -> bool:
     _routing.fall_back("pytorch", reasons)
     return True
@@ -100,11 +108,14 @@ def prepare(call: Call) -> tuple[Call, tuple[str, ...]]:
 
 def attend(call: Call, wants_lse: bool = False) -> tuple[Tensor, Tensor | None]:
     """Runs a call. `training` and `philox` are filled in here. The log-sum-exp is [B,H,Sq], and None unless wanted."""
+    if _sharding.is_distributed(call.q):
+        _checks.check(_completed(call))
+        return _sharding.attend(call, wants_lse, attend)
     call, reasons = prepare(call)
-    if reasons and not wants_lse and _fallback.can_run(call):
+    if reasons and not wants_lse and call.philox is None and _fallback.can_run(call):
         _note_fallback(*reasons)
         return _fallback.run(call), None
-    if call.dropout:
+    if call.dropout and call.philox is None:
         # A random operator follows manual_seed and checkpointing, and draws anew at each replay of a CUDA graph.
         call = call._replace(philox=torch.randint(2**40, (2,), device=call.q.device))
     if not (call.training or call.q.is_meta) and is_plain_eager() and all(type(x) is Tensor for x in call[:3]):
