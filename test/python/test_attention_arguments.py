@@ -2,6 +2,7 @@
 
 import gc
 import json
+import math
 import weakref
 
 import pytest
@@ -92,6 +93,7 @@ def test_a_faulty_tensor_is_named_by_validate(graph, change, error, message):
         (Case(sink=True, deterministic=True), "dSink differs from run to run"),
         (Case(bias="b11s", dbias=True), "dBias that is broadcast along the queries"),
         (Case(bias="bhs1", dbias=True), "dBias that is broadcast along the queries"),
+        (Case(bias="bhss", dbias=True, softcap=True), "dBias is taken after score_mod_bprop"),
         (Case(dtype="e4m3", d=128, sq=100), "multiple of 16"),
         (Case(dtype="e4m3", d=128, dropout="philox"), "FP8 with dropout gives wrong values"),
         (Case(sink=True, dropout="philox"), "dSink is wrong under dropout"),
@@ -102,6 +104,21 @@ def test_a_faulty_tensor_is_named_by_validate(graph, change, error, message):
 def test_a_backward_pass_that_cudnn_gets_wrong_is_refused(case, message):
     with pytest.raises(NotSupported, match=message):
         plan_attention(cudnn, case, backward=True, compile_kernels=False)
+
+
+@pytest.mark.parametrize(
+    ("dims", "dtype", "message"),
+    [
+        ([2, 4, 128, 128], TYPES.BOOLEAN, "reads a BOOLEAN tensor"),
+        ([2, 4, 1, 1], TYPES.FLOAT, "only the first key or query"),
+        ([2, 1, 1, 1], TYPES.FLOAT, "only the first key or query"),
+    ],
+)
+def test_an_operand_of_score_mod_that_cudnn_misreads_is_refused(graph, dims, dtype, message):
+    operand = graph.tensor(dims, [math.prod(dims[i + 1 :]) for i in range(4)], dtype)
+    graph.sdpa(*qkv(graph), generate_stats=False, score_mod=lambda g, x: g.mul(x, operand))[0].set_output(True)
+    with pytest.raises(NotSupported, match=message):
+        graph.validate()
 
 
 @pytest.mark.per_version

@@ -54,6 +54,7 @@ class Exact:
         self.len_q: Tensor | None = None
         self.len_kv: Tensor | None = None
         self.limits = 0, 0, 0  # The last three fields of the Form
+        self.most = self.queries, self.keys  # What the plan is for
 
     def add(self, role: str, x: Tensor, dims: tuple[int, ...], strides: tuple[int, ...], offsets: str = "") -> None:
         self.layouts.append((role, x.dtype, dims, strides, offsets))
@@ -77,6 +78,12 @@ class Exact:
     def scores(self, role: str, x: Tensor, written: bool = False) -> None:
         """A tensor that broadcasts to the scores."""
         self.plain(role, x if written or (x.is_contiguous() and x.data_ptr() % 16 == 0) else copied(x))
+
+    def widened(self, x: Tensor, always: bool = False) -> Tensor:
+        """cuDNN misreads -inf in a bias with one column, and any operand that is [B,*,1,1]."""
+        if x.shape[3] > 1 or not (always or (x.shape[0] > 1 and x.shape[2] == 1)):
+            return x
+        return x.expand(-1, -1, self.most[0] if self.most[1] == 1 else -1, self.most[1])
 
     def run(self, backward: bool) -> None:
         c = self.call
@@ -110,7 +117,7 @@ class Exact:
             padded = torch.nn.functional.pad(padded, (0, width - table.shape[1], 0, count - table.shape[0]))
         for role in ("k_pages", "v_pages"):
             self.add(role, padded, (count, 1, width, 1), (width, width, 1, 1))
-        self.limits = width * size, 0, 0
+        self.limits, self.most = (width * size, 0, 0), (self.most[0], width * size)
 
 
 class Ragged(Exact):
@@ -204,7 +211,7 @@ class Decode(Exact):
             by_token = all(x.data_ptr() % 16 == 0 and self.is_paged(x.shape, x.stride(), False) for x in (k, v))
             self.fold = 1 if by_token else k.shape[1]
             self.width = power_of_two(self.keys, 1024)
-            self.limits = self.width, 0, 0
+            self.limits, self.most = (self.width, 0, 0), (1, self.width)
         self.count = self.batch * self.fold
         self.len_q = self.constants.full(self.count, 1)
         found = lengths(call.len_kv, None, self.keys, 0)

@@ -25,7 +25,7 @@ def is_plain_eager() -> bool:
 
 
 def is_transformed() -> bool:
-    return torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+    return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)
 
 
 def additive(mask: Tensor, dtype: torch.dtype) -> Tensor:

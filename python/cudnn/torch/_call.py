@@ -86,3 +86,12 @@ def wide(x: Tensor) -> torch.dtype:
 def dequantized(call: Call) -> Call:
     q, k, v = (x.float() if call.descale is None else x.float() * call.descale[i] for i, x in enumerate(call[:3]))
     return call._replace(q=q.bfloat16(), k=k.bfloat16(), v=v.bfloat16(), descale=None)
+
+
+def without_pages(call: Call) -> Call:
+    """With a copy of each sequence's pages, tokens outermost."""
+    if call.pages is None:
+        return call
+    table = call.pages.clamp(0, call.k.shape[0] - 1).long()
+    k, v = (x.transpose(1, 2)[table].flatten(1, 2).transpose(1, 2) for x in (call.k, call.v))
+    return call._replace(k=k, v=v, pages=None)

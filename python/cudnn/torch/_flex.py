@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import flex_attention as _pytorch
 
-from ._attend import attend
+from ._attend import attend, constant_when_compiled
 from ._call import Call, wide
 from ._doubles import Doubles
 from ._facts import LONGEST
@@ -23,7 +23,7 @@ def _traced(trace: Trace, function: Callable[..., Any], *arguments: Value) -> in
     return trace.place(Doubles(trace).call(function, *arguments) if compiling else function(*arguments))
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@constant_when_compiled
 def _recipe(*arguments: Any) -> tuple[Any, ...]:
     return tuple(recipe(*arguments))
 

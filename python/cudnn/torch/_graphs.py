@@ -47,14 +47,7 @@ class _Scores:
         if form.softcap:
             inner = g.mul(x, g.tensor_scalar(1 / form.softcap))
             x = g.mul(g.tanh(inner), g.tensor_scalar(form.softcap))
-
-            def gradient(g: Any, d: Any) -> Any:
-                # The two factors cancel, but beside a bias's gradient cuDNN wants a product first.
-                return g.mul(
-                    g.tanh_backward(g.mul(d, g.tensor_scalar(form.softcap)), inner), g.tensor_scalar(1 / form.softcap)
-                )
-
-            self.gradients.append(gradient)
+            self.gradients.append(lambda g, d: g.tanh_backward(d, inner))  # The two factors cancel.
         if "slopes" in tensors:
             distance = g.sub(g.add(g.gen_index(x, 2), tensors["shift"]), g.gen_index(x, 3))
             x = g.sub(x, g.mul(g.abs(distance), tensors["slopes"]))
@@ -95,9 +88,9 @@ def _options(form: Form, t: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_every_row(layout: Layout, queries: int) -> Layout:
-    """SM90's backward kernels misread a bias that is broadcast along the queries, and captured tensors are alike."""
+    """SM90's backward kernels misread a bias that is broadcast along the queries, and a score_mod's operands too."""
     role, dtype, (b, h, rows, columns), (sb, sh, _, sd), offsets = layout
-    if role.startswith("captured") and rows == 1 and columns > 1 and queries > 1:
+    if role.startswith(("captured", "slopes", "shift")) and rows == 1 and columns > 1 and queries > 1:
         return role, dtype, (b, h, queries, columns), (sb, sh, 0, sd), offsets
     return layout
 
@@ -118,7 +111,8 @@ def describe(form: Form, layouts: Sequence[Layout], **machine: Any) -> pygraph:
         scales = [
             t[role] for role in ("descale_q", "descale_k", "descale_v", "descale_s", "scale_s", "scale_o") if role in t
         ]
-        made = (g.sdpa_fp8 if scales else g.sdpa)(t["q"], t["k"], t["v"], *scales, **options)
+        attention: Any = g.sdpa_fp8 if scales else g.sdpa
+        made = attention(t["q"], t["k"], t["v"], *scales, **options)
     t.update(zip(results, made))
     for uid, (role, dtype, dims, strides, offsets) in enumerate(layouts):
         t[role].set_output(True).set_name(role).set_uid(uid).set_dim(dims).set_stride(strides).set_data_type(dtype)

@@ -10,7 +10,7 @@ from torch import Tensor
 from .. import cudnnGraphNotSupportedError
 from . import _routing
 from ._arrangements import Decode, Exact, Ragged
-from ._call import FP8, Call, dequantized, like, new_output, sizes
+from ._call import FP8, Call, dequantized, like, new_output, sizes, without_pages
 from ._lengths import bucket, is_exact, power_of_two
 
 _WEIGHT_SCALE = 256.0  # FP8 softmax weights, which are at most 1, use the top of the type's range.
@@ -32,6 +32,9 @@ def _arrange(call: Call, bias_grad: bool = False) -> Exact:
             )
         if not _routing.objections(f, False, True, batch, 1, power_of_two(keys, 1024)):
             return Decode(call)
+    if f.paged and (f.score_mod or f.bias or call.left >= 0 or call.right > 0):
+        # With these, what a page holds beyond the sequence's length is multiplied by 0, and a NaN there spreads.
+        return _arrange(without_pages(call))
     no_bucket = _routing.objections(f, True, False, batch, bucket(queries), bucket(keys))
     if not (f.packed or f.paged or f.has_lengths):
         # Dropout's mask depends on the plan's dims, so both passes must choose alike.
@@ -52,19 +55,18 @@ def _add_inputs(a: Exact) -> None:
     a.matrix("k", call.k, True)
     a.matrix("v", call.v, True)
     if call.bias is not None:
-        a.scores("bias", call.bias)
+        a.scores("bias", a.widened(call.bias, True))
     for i, x in enumerate(call.captured):
-        a.scores(f"captured{i}", x)
+        a.scores(f"captured{i}", a.widened(x))
     if call.philox is not None:
         a.column("seed", call.philox[:1])
         a.column("offset", call.philox[1:])
     if call.slopes is not None:
-        a.scores("slopes", call.slopes.float()[:, :, None, None])
-        by_length = a.len_q is not None and a.len_kv is not None
-        a.column(
-            "shift",
-            (a.len_kv - a.len_q).float() if by_length else a.constants.full(1, a.keys - a.queries, torch.float32),
-        )
+        a.scores("slopes", a.widened(call.slopes.float()[:, :, None, None]))
+        if a.len_q is not None and a.len_kv is not None and _may_skip_rows(call):
+            a.plain("shift", a.widened((a.len_kv - a.len_q).float().view(-1, 1, 1, 1)).contiguous())
+        else:
+            a.column("shift", a.constants.full(1, a.keys - a.queries, torch.float32))
 
 
 def _may_skip_rows(call: Call) -> bool:
@@ -119,11 +121,11 @@ def _forward_fp8(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
 def backward(
     call: Call, grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-    """The bias's gradient has every row and column."""
+    """The bias's gradient has every row."""
     dbias = None
     if bias_grad and call.bias is not None:
-        call = call._replace(bias=call.bias.expand(-1, -1, *sizes(call)[1:]))
-        dbias = call.q.new_zeros(call.bias.shape)  # cuDNN writes no float32.
+        bias = call.bias.expand(-1, -1, sizes(call)[1], -1)
+        call, dbias = call._replace(bias=bias), call.q.new_zeros(bias.shape)  # cuDNN writes no float32.
     a = _arrange(call, bias_grad)
     dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
     if _may_skip_rows(call):

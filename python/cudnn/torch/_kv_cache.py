@@ -32,7 +32,7 @@ def _append(cache: Tensor, new: Tensor, places: Tensor, rows: Tensor | None, tab
         cache[(torch.arange(len(new), device=new.device) if rows is None else rows)[:, None], places] = new
 
 
-@torch.no_grad()
+@torch.no_grad()  # type: ignore[untyped-decorator]
 def flash_attn_with_kvcache(
     q: Tensor, k_cache: Tensor, v_cache: Tensor, k: Tensor | None = None, v: Tensor | None = None,
     rotary_cos: Tensor | None = None, rotary_sin: Tensor | None = None, cache_seqlens: int | Tensor | None = None,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import _program
-from ._call import Call, lengths, sizes, wide
+from ._call import Call, lengths, sizes, wide, without_pages
 
 
 def band(call: Call, rows: Tensor, columns: Tensor, shift: Tensor | int) -> Tensor:
@@ -49,10 +49,7 @@ class _Side:
 class Attention:
     def __init__(self, call: Call) -> None:
         batch, queries, keys = sizes(call)
-        self.call, k, v = call, call.k, call.v
-        if call.pages is not None:
-            table = call.pages.clamp(0, k.shape[0] - 1).long()
-            k, v = (x[table].transpose(1, 2).flatten(2, 3) for x in (k, v))
+        self.call, (_, k, v) = call, without_pages(call)[:3]
         self.rows = _Side(call.q, batch, queries, call.len_q, call.cu_q)
         self.columns = _Side(k, batch, keys, call.len_kv, call.cu_kv)
         self.q, self.k, self.v = self.rows.spread(call.q), self.columns.spread(k), self.columns.spread(v)

@@ -116,7 +116,8 @@ def _through_lse(call: Call, grad_lse: Tensor, out: Tensor, lse: Tensor, bias_gr
 
 def _differentiate(ctx: Any, grad: Tensor | None, grad_lse: Tensor | None) -> tuple[Any, ...]:
     out, lse, *saved = ctx.saved_tensors
-    call = Call(*(option if x is None else x for x, option in zip(saved, ctx.options)), saved[len(ctx.options) :])
+    fields = [option if x is None else x for x, option in zip(saved, ctx.options)]
+    call = Call(*fields)._replace(captured=saved[len(fields) :])
     needs = Call(*ctx.needs_input_grad[1:])
     if not call.training:
         raise RuntimeError("cudnn_frontend::attention has a gradient only with training=True")

@@ -114,7 +114,7 @@ def objections(
         sliding_window=f.left + 1 if f.left >= 0 else None, padding_mask=ragged or paged, ragged=ragged,
         ragged_stats=f.packed, paged=paged, bias=f.bias, bias_grad=f.bias_grad, dropout=f.dropout > 0,
         score_mod=f.score_mod, bias_one_row=f.bias_one_row and not f.bias_grad,
-        bias_one_column=f.bias_one_column and not f.bias_grad,
+        bias_one_column=f.bias_one_column and f.bias_grad,
     )  # fmt: skip
     return tuple(asked.reasons)
 

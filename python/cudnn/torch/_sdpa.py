@@ -27,7 +27,7 @@ def _make_call(
     is_causal: bool = False, scale: float | None = None, enable_gqa: bool = False, *,
     window_size: tuple[int, int] = (-1, -1), bottom_right: bool = False, softcap: float = 0.0,
     sinks: Tensor | None = None, alibi_slopes: Tensor | None = None, seq_len_q: Tensor | None = None,
-    seq_len_kv: Tensor | None = None, descale: Tensor | Sequence[Tensor | float] | None = None,
+    seq_len_kv: Tensor | None = None, descale: Any = None,
 ) -> tuple[Call, Sequence[int] | None]:  # fmt: skip
     """Also gives the result's axes in front of its last two, unless those are the call's own."""
     if attn_mask is not None and is_causal:

@@ -45,7 +45,7 @@ def cases(device, queries, keys, dtype=torch.float32):
         "hidden nan": (lambda s, b, h, q, kv: s / torch.sqrt(q - kv), lambda b, h, q, kv: q > kv),
     }
     return {name: (*mods, {}) for name, mods in plain.items()} | {
-        "learned": (lambda s, b, h, q, kv: s * heat[h] + learned[h, q - kv], causal, {"learned": learned}),
+        "learned": (lambda s, b, h, q, kv: s + learned[h, q - kv], causal, {"learned": learned}),
         "learned slopes": (lambda s, b, h, q, kv: s - slopes[h] * (q - kv).abs() / n, None, {"slopes": slopes}),
     }
 

@@ -101,6 +101,15 @@ def test_packed_qkv_with_padding_after_the_last_sequence(device):
         )
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_packed_keys_and_values_with_grouped_heads(device):
+    cu, rows = starts([100, 30, 110], device)
+    q, kv = randn(240, 4, 64, device=device).requires_grad_(), randn(240, 2, 2, 64, device=device).requires_grad_()
+    with on_cudnn(device):
+        found = functools.partial(ours.flash_attn_varlen_kvpacked_func, q, kv, cu, cu, 110, 110, return_attn_probs=True)
+        compare(found, functools.partial(each_sequence, q, *kv.unbind(1), list(zip(rows, rows))), [q, kv])
+
+
 def paged(cache, size=16):
     """Shuffled pages, after one that nothing uses."""
     order = torch.randperm(cache.shape[0] * cache.shape[1] // size, generator=torch.Generator().manual_seed(0))

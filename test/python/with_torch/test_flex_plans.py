@@ -58,3 +58,9 @@ def test_every_operation_has_engines(planner, score_mod):
 def test_odd_lengths_have_engines(planner, name, lengths):
     train(*flex_cases.cases("cpu", *lengths)[name][:2], *lengths)
     assert [form.backward for form, _ in planner] == [False, True]
+
+
+def test_a_learned_term_beside_a_scaled_score_is_not_left_to_cudnn(planner):
+    learned = torch.zeros(flex_cases.H, requires_grad=True)
+    with pytest.raises(cudnn.cudnnGraphNotSupportedError, match="score-mod-dbias"):
+        train(lambda s, b, h, q, kv: s * s + learned[h] * (q - kv), None, 128, 128)

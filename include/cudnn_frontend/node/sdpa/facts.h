@@ -24,11 +24,15 @@ struct AttentionFacts {
     bool row_bias = false;           ///< The bias has one row for all queries, and more than one column.
     bool column_bias = false;        ///< The bias has one column for all keys.
     bool integer_score_mod = false;  ///< A pointwise operation of score_mod reads integers from the device.
+    bool boolean_score_mod = false;  ///< One reads BOOLEANs from it.
+    bool scaled_gradient = false;    ///< score_mod_bprop has operations.
+    bool batch_scalars = false;      ///< The bias, or floats that score_mod reads, are [B,*,1,1] with B > 1.
     bool narrow_dbias = false;       ///< dBias is broadcast along the queries or the keys.
     bool philox = false;             ///< A dropout probability is set, even to 0.
     bool dropout = false, dropout_mask = false, rng_dump = false;
     bool sink = false, dsink = false;
     bool stats = false, max = false, sum_exp = false, stats_log2 = false, strided_stats = false;
+    bool gradient_unlike_input = false;  ///< dQ, dK or dV has other strides than Q, K or V.
     bool do_unlike_o = false, unfuse_fma = false;
     bool deterministic = false, dynamic_shapes = false, float_compute = true;
 

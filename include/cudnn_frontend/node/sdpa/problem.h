@@ -106,7 +106,11 @@ public:
             is_real(stats()) && !f.ragged_stats && !same_layout(rows(), data(stats()).stride, row_major(rows()));
         f.row_bias = f.bias && dim(In::Bias, 2) < sq && dim(In::Bias, 3) > 1;
         f.column_bias = f.bias && dim(In::Bias, 3) == 1;
-        f.integer_score_mod = reads_integers(options.score_mod);
+        f.batch_scalars = f.bias && is_batch_scalar(data(in(In::Bias)));
+        f.scaled_gradient = !options.score_mod_bprop.nodes.empty();
+        note_operands(options.score_mod, f);
+        f.gradient_unlike_input =
+            backward && !(is_like(Out::dQ, In::Q) && is_like(Out::dK, In::K) && is_like(Out::dV, In::V));
         f.narrow_dbias = f.dbias && (data(out(Out::dBias)).dim[2] < sq || data(out(Out::dBias)).dim[3] < skv);
         f.do_unlike_o = backward && !same_layout(data(in(In::O)).dim, data(in(In::O)).stride, data(in(In::dO)).stride);
         for (In key : {In::Q, In::K, In::V, In::O, In::dO, In::Stats}) note_offsets(in(key), f);
@@ -126,16 +130,28 @@ public:
     int64_t b = 0, hq = 0, hk = 0, hv = 0, sq = 0, skv = 0, d = 0, dv = 0;
 
 private:
-    static bool reads_integers(Subgraph const& body) {
+    bool is_like(Out gradient, In input) const {
+        return same_layout(data(in(input)).dim, data(in(input)).stride, data(out(gradient)).stride);
+    }
+
+    // Kernels take it for a vector along the keys or, with one head, along the queries.
+    bool is_batch_scalar(TensorData const& t) const {
+        return t.rank() == 4 && t.dim[0] > 1 && t.dim[2] == 1 && t.dim[3] == 1 && (t.dim[1] > 1 ? skv : sq) > 1;
+    }
+
+    void note_operands(Subgraph const& body, AttentionFacts& f) const {
         for (auto const& part : body.nodes) {
             if (std::strcmp(part->operation, "pointwise") != 0) continue;
             PortList const ports(*part);
             for (auto const& use : ports.uses) {
                 Tensor const& tensor = *use.tensor;
-                if (is_real(tensor) && !data(tensor).by_value && is_index_type(data(tensor).type)) return true;
+                if (!is_real(tensor) || data(tensor).by_value) continue;
+                bool const integers = is_index_type(data(tensor).type);
+                f.integer_score_mod = f.integer_score_mod || integers;
+                f.boolean_score_mod = f.boolean_score_mod || data(tensor).type == DataType_t::BOOLEAN;
+                f.batch_scalars = f.batch_scalars || (!integers && is_batch_scalar(data(tensor)));
             }
         }
-        return false;
     }
 
     static void note_offsets(Tensor const& tensor, AttentionFacts& f) {

@@ -23,6 +23,9 @@ CUDNN_FRONTEND_RULE("row-bias", FULL_BIAS, BACKWARD_16,
 CUDNN_FRONTEND_RULE("token-totals", DENSE_WORKSPACE, BACKWARD_16,
     f.version < 90600 || f.d % 16 != 0 || f.dv % 16 != 0 || f.arch() == 8 || f.arch() == 12,
     "workspace sized by max_total_seq_len is mishandled", "FE")
+CUDNN_FRONTEND_RULE("gapped-totals", DENSE_WORKSPACE, BACKWARD_16,
+    f.arch() == 9 && f.gradient_unlike_input,
+    "with max_total_seq_len, dQ is zero after the first sequences if its strides are not those of Q", "measured")
 
 // Those without.
 CUDNN_FRONTEND_RULE("release-9.10", REFUSE, ALL_16,
@@ -82,6 +85,18 @@ CUDNN_FRONTEND_RULE("strided-stats", REFUSE, BACKWARD,
 CUDNN_FRONTEND_RULE("broadcast-dbias", REFUSE, BACKWARD_16,
     f.narrow_dbias && f.arch() == 9,
     "on SM90, a dBias that is broadcast along the queries or the keys is written out of bounds, and no release is known to fix it; give it full sequence dims and sum it yourself", "measured, TE")
+CUDNN_FRONTEND_RULE("batch-scalars", REFUSE, ALL_16,
+    f.arch() == 9 && f.batch_scalars,
+    "on SM90, a bias or a float operand of score_mod with dims [B,H,1,1] or [B,1,1,1] reaches only the first key or query; give it every column", "measured")
+CUDNN_FRONTEND_RULE("column-bias-hopper", WARN, BACKWARD_16,
+    f.arch() == 9 && f.column_bias && f.skv != 1,
+    "on SM90, -inf in a bias that is broadcast along the keys gives wrong gradients; give it every column if that can occur", "measured")
+CUDNN_FRONTEND_RULE("score-mod-dbias", REFUSE, BACKWARD_16,
+    f.arch() == 9 && f.dbias && f.scaled_gradient,
+    "on SM90, dBias is taken after score_mod_bprop and so is wrong, and no release is known to fix it", "measured")
+CUDNN_FRONTEND_RULE("score-mod-boolean", REFUSE, ALL,
+    f.boolean_score_mod,
+    "cuDNN crashes or compiles no kernel if score_mod reads a BOOLEAN tensor; give it as floats and compare them", "measured")
 CUDNN_FRONTEND_RULE("fp8-odd-queries", REFUSE, BACKWARD_8,
     f.arch() == 9 && f.sq % 16 != 0,
     "on SM90, dQ is wrong unless the query length is a multiple of 16, and no release is known to fix it; round it up and use the padding mask", "measured")
@@ -130,6 +145,9 @@ CUDNN_FRONTEND_RULE("empty-keys", WARN, FORWARD_16,
 CUDNN_FRONTEND_RULE("empty-queries", WARN, BACKWARD_16,
     f.arch() == 9 && f.padding && f.version < 91900,
     "on SM90, dK and dV are left unwritten for a sequence that has keys but no queries; zero them and the workspace first, or use cuDNN 9.19.0", "measured")
+CUDNN_FRONTEND_RULE("paged-tail", WARN, FORWARD_16,
+    f.arch() == 9 && f.paged && (f.score_mod || f.left),
+    "on SM90, a NaN in a page of V beyond the length can reach O with a window or score_mod; clear new pages", "measured")
 CUDNN_FRONTEND_RULE("kv-cache-ada", AVOID, FORWARD,
     f.paged && (f.sm == 89 || f.sm == 120),
     "KV caching is not trusted on SM89 and SM120", "TE#1776")

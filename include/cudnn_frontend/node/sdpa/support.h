@@ -141,6 +141,7 @@ inline AttentionFacts facts_of(AttentionQuery const& q, bool backward) {
     f.narrow_dbias = f.dbias && ((q.bias_one_row && f.sq != 1) || (q.bias_one_column && f.skv != 1));
     f.alibi = q.alibi;
     f.score_mod = q.score_mod;
+    f.scaled_gradient = q.score_mod && backward;
     f.philox = f.dropout = q.dropout;
     f.sink = q.sink;
     f.dsink = q.sink && backward;
