@@ -140,7 +140,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument("--only", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
-    parser.add_argument("--seconds", type=float, default=50, help="report what there is after this long (default 50)")
+    parser.add_argument("--seconds", type=float, default=200, help="report what there is by then (default 200)")
     parser.add_argument("--no-flex", action="store_true", help="leave out flex_attention, which is slow to compile")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--tiny", action="store_true", help="tiny models, to check this program")

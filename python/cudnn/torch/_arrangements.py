@@ -109,16 +109,6 @@ class Exact:
         if watched.launches is not None:
             watched.launches.append((self, plan))
 
-    def _pages(self, table: Tensor, count: int) -> None:
-        """The user's page table, for `count` sequences and a width that many calls share."""
-        size, width = self.call.k.shape[2], power_of_two(table.shape[1], 8)
-        padded = table.clamp(0, self.call.k.shape[0] - 1).int().contiguous()
-        if padded.shape != (count, width):
-            padded = torch.nn.functional.pad(padded, (0, width - table.shape[1], 0, count - table.shape[0]))
-        for role in ("k_pages", "v_pages"):
-            self.add(role, padded, (count, 1, width, 1), (width, width, 1, 1))
-        self.limits, self.most = (width * size, 0, 0), (self.most[0], width * size)
-
 
 class Ragged(Exact):
     """A plan for a bucket of lengths. Offsets carry the batch stride, and cuDNN reads nothing beyond a length."""
@@ -162,9 +152,6 @@ class Ragged(Exact):
         self.column(f"{role}_offsets", self.offsets[key])
 
     def matrix(self, role: str, x: Tensor, of_keys: bool = False, written: bool = False) -> None:
-        if of_keys and self.call.pages is not None:
-            super().matrix(role, x)
-            return self._pages(self.call.pages, self.count) if role == "k" else None
         (b, h, s, d), (sb, sh, ss, _) = x.shape, x.stride()
         sh, ss = sh if h > 1 else d, ss if s > 1 else h * (sh if h > 1 else d)
         # Only with its tokens outermost are a tensor's other strides the same at every length.
@@ -245,7 +232,7 @@ class Decode(Exact):
             return self.add(role, x, (self.count, heads, 1, d), (heads * d, d, heads * d, 1))
         if self.call.pages is not None:
             super().matrix(role, x)
-            return self._pages(self.call.pages, self.count) if role == "k" else None
+            return self._pages(self.call.pages) if role == "k" else None
         folded = self.fold > 1 or x.shape[1] == 1
         if folded and (x.data_ptr() % 16 or not self.is_paged(x.shape, x.stride(), True)):
             x = copied(x)
@@ -255,8 +242,18 @@ class Decode(Exact):
         step = (sh if self.fold > 1 else sb) // ss if self.count > 1 else 0
         dims = (power_of_two(max(self.count * self.width, self.count * step)), x.shape[1] // self.fold, 1, x.shape[3])
         self.add(role, x, dims, (ss, ss if folded else sh, ss, 1))
-        table = self.constants.row_table(self.count, step, self.keys, self.width)
+        table = self.constants.row_table(self.count, step, self.keys, self.width)[0]
         return self.add(f"{role}_pages", table, (self.count, 1, self.width, 1), (self.width, self.width, 1, 1))
+
+    def _pages(self, table: Tensor) -> None:
+        """The user's page table, with a width that many calls share."""
+        count, size, width = self.count, self.call.k.shape[2], power_of_two(table.shape[1], 8)
+        padded = table.clamp(0, self.call.k.shape[0] - 1).int().contiguous()
+        if padded.shape != (count, width):
+            padded = torch.nn.functional.pad(padded, (0, width - table.shape[1]))
+        for role in ("k_pages", "v_pages"):
+            self.add(role, padded, (count, 1, width, 1), (width, width, 1, 1))
+        self.limits, self.most = (width * size, 0, 0), (1, width * size)
 
     def stats(self, lse: Tensor, written: bool) -> None:
         super().stats(lse.view(self.count, -1, 1), written)

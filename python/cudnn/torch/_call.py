@@ -92,6 +92,7 @@ def without_pages(call: Call) -> Call:
     """With a copy of each sequence's pages, tokens outermost."""
     if call.pages is None:
         return call
-    table = call.pages.clamp(0, call.k.shape[0] - 1).long()
+    used = -(-call.max_kv // call.k.shape[2]) if call.max_kv else None
+    table = call.pages[:, :used].clamp(0, call.k.shape[0] - 1).long()
     k, v = (x.transpose(1, 2)[table].flatten(1, 2).transpose(1, 2) for x in (call.k, call.v))
     return call._replace(k=k, v=v, pages=None)

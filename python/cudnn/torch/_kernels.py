@@ -32,8 +32,7 @@ def _arrange(call: Call, bias_grad: bool = False) -> Exact:
             )
         if not _routing.objections(f, False, True, batch, 1, power_of_two(keys, 1024)):
             return Decode(call)
-    if f.paged and (f.score_mod or f.bias or call.left >= 0 or call.right > 0):
-        # With these, what a page holds beyond the sequence's length is multiplied by 0, and a NaN there spreads.
+    if f.paged:  # The other kernels multiply what pages hold beyond a length by 0, and a NaN there spreads.
         return _arrange(without_pages(call))
     no_bucket = _routing.objections(f, True, False, batch, bucket(queries), bucket(keys))
     if not (f.packed or f.paged or f.has_lengths):
@@ -127,6 +126,8 @@ def backward(
         bias = call.bias.expand(-1, -1, sizes(call)[1], -1)
         call, dbias = call._replace(bias=bias), call.q.new_zeros(bias.shape)  # cuDNN writes no float32.
     a = _arrange(call, bias_grad)
+    if call.program and a.len_q is None:  # It also runs on the rest of the last tile, where it may give NaN.
+        a.len_q, a.len_kv = a.constants.full(a.batch, a.queries), a.constants.full(a.batch, a.keys)
     dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
     if _may_skip_rows(call):
         torch._foreach_zero_([dq, dk, dv])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from typing import Callable
+from typing import Any, Callable
 
 import torch
 from torch import Tensor
@@ -13,10 +13,11 @@ from . import _plans
 FIRST_EXACT = 2  # Most programs have one or two lengths, and an exact plan needs no copy and no set-up kernel.
 PROMOTION = 512  # The calls with one length after which it is worth a plan too.
 _REMEMBERED = 64
+_TABLE_ENTRIES = 2**21
 
 _exact: dict[object, set[tuple[int, int]]] = {}
 _uses: dict[object, int] = {}
-_tensors: dict[object, Tensor] = {}
+_tensors: dict[object, Any] = {}
 _lock = threading.Lock()
 
 
@@ -57,15 +58,17 @@ class Constants:
 
     def __init__(self, device: torch.device) -> None:
         # What a capture makes exists only when it is replayed, and what it reads must outlive it.
-        self.kept = {} if _plans.is_capturing() else _tensors
         self.device, self.place = device, (device.index, _plans.current_stream(device.index))
+        self.kept = {} if self.place[1] and _plans.is_capturing() else _tensors
 
     def _get(self, key: tuple[object, ...], make: Callable[[], Tensor]) -> Tensor:
         made = self.kept.get((self.place, key))
-        if made is None:
-            if len(self.kept) >= 24:
-                self.kept.clear()
-            made = self.kept[self.place, key] = make()
+        return self._keep((self.place, key), make()) if made is None else made
+
+    def _keep(self, key: object, made: Any) -> Any:
+        if len(self.kept) >= 24:
+            self.kept.clear()
+        self.kept[key] = made
         return made
 
     def full(self, count: int, value: float, dtype: torch.dtype = torch.int32) -> Tensor:
@@ -74,14 +77,23 @@ class Constants:
     def multiples(self, count: int, step: int) -> Tensor:
         return self._get((count, step), lambda: torch.arange(0, count * step, step, device=self.device))
 
-    def row_table(self, count: int, step: int, length: int, width: int) -> Tensor:
-        """[count,width]: the rows of sequences that start `step` apart. Past `length` it repeats the last row."""
+    def _row_tables(self, count: int, step: int, length: int, width: int, ahead: int) -> Tensor:
+        lengths = torch.arange(length, length + ahead, dtype=torch.int32, device=self.device).view(-1, 1, 1)
+        places = self._get(("places", width), lambda: torch.arange(width, dtype=torch.int32, device=self.device))
+        firsts = self._get(("firsts", count), lambda: torch.arange(count, dtype=torch.int32, device=self.device))
+        return torch.minimum(places, lengths - 1) + firsts[:, None] * (lengths if step == length else step)
 
-        def make() -> Tensor:
-            places = self._get(("places", width), lambda: torch.arange(width, dtype=torch.int32, device=self.device))
-            firsts = self._get(
-                ("firsts", count), lambda: torch.arange(count, dtype=torch.int32, device=self.device)[:, None]
-            )
-            return torch.add(places.clamp(max=length - 1), firsts, alpha=step)
-
-        return self._get((count, step, length, width), make)
+    def row_table(self, count: int, step: int, length: int, width: int) -> tuple[Tensor, Tensor]:
+        """[count,width]: the rows of sequences that start `step` apart, with the last one repeated past `length`.
+        Also gives the [count] lengths. Both are made for the next lengths too, so that most steps launch nothing."""
+        key = self.place, count, width, -1 if step == length else step
+        first, made = self.kept.get(key, (0, ()))
+        if not 0 <= length - first < len(made):
+            # Only a length that follows the known ones is a sign of decoding.
+            ahead = min(max(_TABLE_ENTRIES // (count * width), 1), 64) if length == first + len(made) else 1
+            lengths = torch.arange(length, length + ahead, dtype=torch.int32, device=self.device)
+            aligned = lengths[:, None].repeat(1, -(-count // 4) * 4)[:, :count]
+            first, made = length, list(zip(self._row_tables(count, step, length, width, ahead), aligned))
+            self._keep(key, (first, made))
+        pair: tuple[Tensor, Tensor] = made[length - first]
+        return pair

@@ -48,8 +48,8 @@ class _Side:
 
 class Attention:
     def __init__(self, call: Call) -> None:
-        batch, queries, keys = sizes(call)
-        self.call, (_, k, v) = call, without_pages(call)[:3]
+        self.call = call = without_pages(call)
+        (batch, queries, keys), k, v = sizes(call), call.k, call.v
         self.rows = _Side(call.q, batch, queries, call.len_q, call.cu_q)
         self.columns = _Side(k, batch, keys, call.len_kv, call.cu_kv)
         self.q, self.k, self.v = self.rows.spread(call.q), self.columns.spread(k), self.columns.spread(v)

@@ -116,7 +116,7 @@ def emit(
     def gradient(g: Any, d: Any) -> Any:
         if steps[slope][0] == "constant":
             return g.mul(d, emitter.operand(g, slope))
-        # After dBias only a product has an engine. Where a score is hidden, its slope may be anything, NaN too.
+        # Some programs have an engine only with a product first. Where a score is hidden, its slope may be NaN.
         d = g.mul(d, g.tensor_scalar(1.0))
         return select(g, d, g.mul(d, emitter.full(g, slope)), g.tensor_scalar(0.0))
 

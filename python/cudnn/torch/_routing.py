@@ -104,7 +104,6 @@ def objections(
         return (f"the type is {f.dtype}, and cuDNN takes float16, bfloat16 and FP8",)
     if f.dropout >= 1:
         return ("the dropout probability is 1",)
-    paged = paged or f.paged
     if not (ragged or paged) and (f.packed or f.has_lengths):
         return ("sequence lengths need a ragged batch",)
     asked = attention_support(

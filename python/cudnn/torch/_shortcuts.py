@@ -64,7 +64,7 @@ def _decode(plan: _plans.Plan, model: Tensor, a: Decode) -> Shortcut:
         if count * step > rows or not (by_head or strides[1] == head_stride):
             return None
         constants = Constants(device)
-        table, keys = constants.row_table(count, step, shape[2], width), constants.full(count, shape[2])
+        table, keys = constants.row_table(count, step, shape[2], width)
         out = _plans.empty_strided(size, stride, dtype)
         plan.run((q, k, table, v, table, out, constants.full(count, 1), keys))
         return out

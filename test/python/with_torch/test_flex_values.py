@@ -167,9 +167,8 @@ def test_compiled_code_sees_new_lengths_and_closures():
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("name", NAMES)
-def test_values_and_gradients_in_16_bits(name, device, monkeypatch):
-    """Every other case has an exact plan, and the rest a bucket's."""
-    exact_plan = NAMES.index(name) % 2
+@pytest.mark.parametrize("exact_plan", [0, 1])
+def test_values_and_gradients_in_16_bits(name, device, exact_plan, monkeypatch):
     monkeypatch.setattr(_lengths, "_exact", {})
     monkeypatch.setattr(_lengths, "FIRST_EXACT", exact_plan)
     score_mod, mask_mod, learned = flex_cases.cases(device, 270, 300)[name]

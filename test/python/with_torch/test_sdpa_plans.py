@@ -32,3 +32,13 @@ def test_ten_thousand_lengths_need_few_plans(planner, queries, layout):
             cudnn.torch.scaled_dot_product_attention(tensor(queries or length), tensor(length), tensor(length))
     assert len(planner) == 10000 and len(set(planner)) <= (7 if queries else 32)
     assert len(_lengths._tensors) <= 24 and len(_lengths._uses) <= 64
+
+
+@pytest.mark.parametrize("capacity", [None, 400])
+def test_row_tables_that_were_made_ahead_stay_inside_each_sequence(planner, capacity):
+    for length in (*range(100, 200), 150, 7, 8, 9):
+        step = capacity or length
+        table, lengths = _lengths.Constants(torch.device("cpu")).row_table(3, step, length, 256)
+        assert table.tolist() == [[b * step + min(row, length - 1) for row in range(256)] for b in range(3)]
+        assert lengths.tolist() == [length] * 3
+        assert table.is_contiguous() and table.data_ptr() % 16 == lengths.data_ptr() % 16 == 0

@@ -146,8 +146,8 @@ CUDNN_FRONTEND_RULE("empty-queries", WARN, BACKWARD_16,
     f.arch() == 9 && f.padding && f.version < 91900,
     "on SM90, dK and dV are left unwritten for a sequence that has keys but no queries; zero them and the workspace first, or use cuDNN 9.19.0", "measured")
 CUDNN_FRONTEND_RULE("paged-tail", WARN, FORWARD_16,
-    f.arch() == 9 && f.paged && (f.score_mod || f.left),
-    "on SM90, a NaN in a page of V beyond the length can reach O with a window or score_mod; clear new pages", "measured")
+    f.arch() == 9 && f.paged && f.sq != 1,
+    "on SM90, whole tiles of V are read, so a NaN beyond the length reaches O; clear new pages, and fill the table with pages that are clear", "measured")
 CUDNN_FRONTEND_RULE("kv-cache-ada", AVOID, FORWARD,
     f.paged && (f.sm == 89 || f.sm == 120),
     "KV caching is not trusted on SM89 and SM120", "TE#1776")
