@@ -120,4 +120,5 @@ def emit(
         d = g.mul(d, g.tensor_scalar(1.0))
         return select(g, d, g.mul(d, emitter.full(g, slope)), g.tensor_scalar(0.0))
 
-    return result, gradient
+    # The slope may read the result, and what the padding mask selects from must have no other reader.
+    return graph.mul(result, graph.tensor_scalar(1.0)), gradient
