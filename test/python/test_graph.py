@@ -1,5 +1,6 @@
 """The life of a pygraph, with no GPU: tensors, steps, plans, knobs and storage."""
 
+import inspect
 import json
 import pickle
 
@@ -258,3 +259,8 @@ def test_a_bad_profile_is_named():
         cudnn.create_device_properties("{}")
     with pytest.raises(RuntimeError, match="device properties"):
         cudnn.create_device_properties(cudnn.device_profile("h100")[:-20])
+
+
+def test_execute_is_an_ordinary_method_to_clients_that_cache_its_signature():
+    assert {cudnn.pygraph.execute: 1}[cudnn.pygraph.execute] == 1
+    assert {"workspace", "handle"} <= set(inspect.signature(cudnn.pygraph.execute).parameters)

@@ -128,6 +128,27 @@ def test_autotune_keeps_the_input_too_and_so_does_a_loaded_plan():
 
 
 @pytest.mark.gpu
+def test_the_cache_keeps_a_winner_for_the_same_filters_only():
+    def candidates(barred):
+        work = Accumulation()
+        plan(cudnn, work.graph, compile_kernels=False).deselect_engines(barred)
+        return work
+
+    def selected(barred):
+        graph = candidates(barred).graph
+        graph.build_plans()
+        return graph.get_plan_name()
+
+    cudnn.plan_cache.clear()
+    default = selected([])
+    work = candidates([default])
+    winner = work.graph.tune(work.pointers, search_knobs=True)[0].name
+    assert selected([default]) == winner != default
+    assert selected([]) == default
+    assert selected([default, winner]) not in (default, winner)
+
+
+@pytest.mark.gpu
 def test_filters_and_the_budget_show_in_the_table():
     work = Accumulation()
     plan(cudnn, work.graph, compile_kernels=False)
