@@ -212,7 +212,7 @@ class Decode(Exact):
         """Whether every sequence starts at a whole number of rows, and the kernel's 32 bits reach all of them."""
         (b, h, s, _), (sb, sh, ss, sd) = shape, strides
         if (
-            s == 1
+            s <= 1
             or sd != 1
             or not ss
             or ss % 8

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import cudnn.torch
-from cudnn.torch import _lengths
+from cudnn.torch import _lengths, _shortcuts
 from support import torch_cases
 
 
@@ -42,3 +42,11 @@ def test_row_tables_that_were_made_ahead_stay_inside_each_sequence(planner, capa
         assert table.tolist() == [[b * step + min(row, length - 1) for row in range(256)] for b in range(3)]
         assert lengths.tolist() == [length] * 3
         assert table.is_contiguous() and table.data_ptr() % 16 == lengths.data_ptr() % 16 == 0
+
+
+def test_an_empty_cache_does_not_take_the_shortcut_of_a_short_one(planner):
+    q, cache = (torch.ones(2, 4, n, 64, dtype=torch.bfloat16) for n in (1, 2))
+    with _shortcuts.watching() as launches:
+        out = cudnn.torch.scaled_dot_product_attention(q, cache, cache)
+    ((arrangement, plan),) = launches
+    assert _shortcuts._decode(plan, out, arrangement)(q, cache[:, :, :0], cache[:, :, :0]) is None
