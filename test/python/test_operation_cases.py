@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cudnn
@@ -83,7 +84,8 @@ def test_first_plans_and_inferred_shapes_equal_those_of_nvidias_frontend():
     folder = os.environ.get("CUDNN_FRONTEND_TEST_NVIDIA")
     if not folder:
         pytest.skip("CUDNN_FRONTEND_TEST_NVIDIA names no folder with NVIDIA's wheel")
-    printed = run_python("-m", "support.operations.first_plans", PYTHONPATH=os.pathsep.join([folder, str(HERE)]))
+    path = os.pathsep.join([folder, str(HERE), str(Path(np.__file__).parents[1])])
+    printed = run_python("-m", "support.operations.first_plans", PYTHONPATH=path)
     theirs = json.loads(printed.splitlines()[-1])
     assert theirs["file"].startswith(folder) and theirs["version"] == cudnn.backend_version()
     built = {name: found for name, found in theirs["plans"].items() if isinstance(found, dict) and not is_too_old(name)}

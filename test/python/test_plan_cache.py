@@ -47,7 +47,8 @@ def test_a_second_build_is_a_hit_that_answers_every_query_alike():
     second.build_plan_at_index(last)  # From the cached list, which has no configurations.
     plan_cache.clear()
     first.build_plan_at_index(last)
-    assert counts() == (0, 0, 1) and observed(first) == observed(second)
+    # These two were built apart, and cuDNN 9.14 leaves addresses of the host in a stored plan.
+    assert counts() == (0, 0, 1) and observed(first)[:-1] == observed(second)[:-1]
 
 
 FILTERS = {
