@@ -1,6 +1,7 @@
 """The manual's links lead somewhere, and its examples work."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -49,3 +50,8 @@ def test_the_json_example():
     graph.deserialize(examples("formats.md", "json")[0])
     graph.validate()
     assert graph.query_tensor_attributes_of_uid(2).get_dim() == [1, 8, 8]
+
+
+def test_the_plot_shows_the_table():
+    plot, page = runpy.run_path(str(ROOT / "benchmark" / "plot.py")), ROOT / "docs" / "performance.md"
+    assert page.with_suffix(".svg").read_text() == plot["picture"](page.read_text()), "run benchmark/plot.py"
