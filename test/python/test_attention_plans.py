@@ -20,12 +20,14 @@ THOROUGH = bool(os.environ.get("CUDNN_FRONTEND_TEST_THOROUGH"))
 COMPILED_ON = {"sm80": range(91900), "sm120": range(91900, 92000), "sm100": range(92000, 100000)}
 
 
-def compiles(profile):
+def compiles(profile, name):
     """Every profile goes up to the heuristics on every version. Compiling takes far longer, so it is shared out."""
+    version = cudnn.backend_version()
+    turn = (list(FEATURES).index(name) + (version >= 91900) + (version >= 92000)) % 3 == 0
     if profile == "h100":
-        return True
+        return THOROUGH or turn
     # With a GPU present cuDNN also loads the kernel, which fails for another architecture.
-    return not gpu.available() and (THOROUGH or cudnn.backend_version() in COMPILED_ON[profile])
+    return not gpu.available() and (THOROUGH or (turn and version in COMPILED_ON[profile]))
 
 
 @pytest.mark.parametrize("name", FEATURES)
@@ -35,7 +37,7 @@ def test_a_feature_builds_unless_the_query_says_why_not(profile, name):
     support = ask(cudnn, case, sm=PROFILES[profile])
     for backward in (False, True)[: 1 + case.training]:
         try:
-            graph = plan_attention(cudnn, case, profile, backward, compiles(profile)).graph
+            graph = plan_attention(cudnn, case, profile, backward, compiles(profile, name)).graph
         except cudnn.cudnnGraphNotSupportedError as error:
             assert not support, error
             assert any(reason.split(": ", 2)[-1] in str(error) for reason in support.reasons) or "no engine" in str(

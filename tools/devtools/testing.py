@@ -24,6 +24,9 @@ SAMPLES = ("sample_attention", "sample_matmul_bias_gelu")
 
 def _pytest(name: str, variables: dict[str, str], *arguments: str) -> Step:
     command = [sys.executable, "-m", "pytest", "-q", "-n", str(CORES), *arguments]
+    # Each worker has one core. Without bytecode, every new process would compile torch and NumPy again.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(FOLDER / "bytecode")}
+    variables = variables | bytecode | {"OMP_NUM_THREADS": "1"}
     return Step(name, command, variables, shows_output=True)
 
 
