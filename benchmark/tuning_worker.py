@@ -10,23 +10,13 @@ import time
 from typing import Any, Callable
 
 import torch
+from attention_worker import seconds as gpu_seconds
 from tuning_shapes import SHAPES
 
 import cudnn
 
 MODES = [cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK]
 ROUND_SECONDS = 0.005
-
-
-def gpu_seconds(run: Callable[[], object], calls: int) -> float:
-    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    run()
-    start.record()
-    for _ in range(calls):
-        run()
-    stop.record()
-    stop.synchronize()
-    return float(start.elapsed_time(stop)) / 1e3 / calls
 
 
 class Layer:

@@ -35,7 +35,7 @@ def _arrange(call: Call, bias_grad: bool = False) -> Exact:
     if f.paged:  # The other kernels multiply what pages hold beyond a length by 0, and a NaN there spreads.
         return _arrange(without_pages(call))
     no_bucket = _routing.objections(f, True, False, batch, bucket(queries), bucket(keys))
-    if not (f.packed or f.paged or f.has_lengths):
+    if not (f.packed or f.has_lengths):
         # Dropout's mask depends on the plan's dims, so both passes must choose alike.
         adaptive = not (call.dropout or call.deterministic)
         wanted = is_exact((f._replace(bias_grad=False), batch), queries, keys, adaptive)

@@ -77,8 +77,7 @@ class Constants:
     def multiples(self, count: int, step: int) -> Tensor:
         return self._get((count, step), lambda: torch.arange(0, count * step, step, device=self.device))
 
-    def _row_tables(self, count: int, step: int, length: int, width: int, ahead: int) -> Tensor:
-        lengths = torch.arange(length, length + ahead, dtype=torch.int32, device=self.device).view(-1, 1, 1)
+    def _row_tables(self, count: int, step: int, length: int, width: int, lengths: Tensor) -> Tensor:
         places = self._get(("places", width), lambda: torch.arange(width, dtype=torch.int32, device=self.device))
         firsts = self._get(("firsts", count), lambda: torch.arange(count, dtype=torch.int32, device=self.device))
         return torch.minimum(places, lengths - 1) + firsts[:, None] * (lengths if step == length else step)
@@ -93,7 +92,10 @@ class Constants:
             ahead = min(max(_TABLE_ENTRIES // (count * width), 1), 64) if length == first + len(made) else 1
             lengths = torch.arange(length, length + ahead, dtype=torch.int32, device=self.device)
             aligned = lengths[:, None].repeat(1, -(-count // 4) * 4)[:, :count]
-            first, made = length, list(zip(self._row_tables(count, step, length, width, ahead), aligned))
+            first, made = (
+                length,
+                list(zip(self._row_tables(count, step, length, width, lengths.view(-1, 1, 1)), aligned)),
+            )
             self._keep(key, (first, made))
         pair: tuple[Tensor, Tensor] = made[length - first]
         return pair
