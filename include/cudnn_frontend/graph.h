@@ -1,6 +1,7 @@
 // Graph: the facade that users see.
 #pragma once
 
+#include "explain.h"
 #include "graph_operations.h"
 
 namespace cudnn_frontend::graph {
@@ -91,6 +92,13 @@ public:
     error_t build(std::vector<HeurMode_t> const& modes, BuildPlanPolicy_t policy = BuildPlanPolicy_t::HEURISTICS_CHOICE,
                   bool multithreaded = false) {
         return build(nullptr, modes, policy, multithreaded);
+    }
+
+    /// In any state, and without changing the graph: whether it has a plan, why not, and up to `most` changes under
+    /// which it was built. With no handle it uses the device properties, or else the current GPU. It may take seconds.
+    template <class Entry = Suggestion>
+    detail::ExplanationOf<Entry> explain(cudnnHandle_t handle = nullptr, size_t most = 3) const {
+        return detail::Explainer<Entry>(handle, trace, most).run(_state, settings());
     }
 
     /// After `validate()`: whether every output is empty, so that all later steps do nothing.

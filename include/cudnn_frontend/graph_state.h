@@ -183,7 +183,7 @@ struct GraphState {
         return with_arguments({}, given, [&](Launch const& launch, void* const* arguments) {
             if (!launch.plan()) return error_t{};
             CHECK_CUDNN_FRONTEND_ERROR(launch.check(arguments, workspace));
-            return detail::autotune(plans, structure.nodes, handle, arguments, workspace);
+            return detail::autotune(plans, handle, arguments, workspace);
         });
     }
 
@@ -195,7 +195,7 @@ struct GraphState {
             });
         };
         Table unwanted;
-        return Tuner<Options, Table>(plans, options).run(structure.nodes, handle, bind, table ? *table : unwanted);
+        return Tuner<Options, Table>(plans, options).run(handle, bind, table ? *table : unwanted);
     }
 
     CUDNN_FRONTEND_OUTLINED error_t workspace_size(std::optional<int64_t> index, int64_t& bytes) const {

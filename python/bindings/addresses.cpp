@@ -2,68 +2,12 @@
 #include "addresses.h"
 
 #include "fast_call.h"
-#include "torch_reader.h"
 
 namespace bindings {
 namespace {
 
 using fe::detail::Argument;
 using fe::detail::Launch;
-
-[[noreturn]] void refuse(Argument const* argument, char const* fault) {
-    std::string const what =
-        argument ? fe::detail::concat({"the buffer for tensor ", argument->tensor}) : "the workspace";
-    throw py::value_error(what + fault);
-}
-
-TorchReader torch_reader;
-
-/// The address in any buffer, by Python calls.
-CUDNN_FRONTEND_OUTLINED void* ask_address(py::handle object, Argument const* argument) {
-    if (object.is_none()) return nullptr;
-    static PyObject* const data_ptr = PyUnicode_InternFromString("data_ptr");
-    static PyObject* const is_cuda = PyUnicode_InternFromString("is_cuda");
-
-    bool const by_value = argument && argument->by_value;
-    Buffer buffer;
-    // A torch tensor is asked directly: that is faster than __dlpack__, and works with gradients and every dtype.
-    py::object const on_gpu = py::getattr(object, is_cuda, py::none());
-    if (!on_gpu.is_none()) {
-        torch_reader.learn_from(object);
-        auto const address = py::reinterpret_steal<py::object>(PyObject_CallMethodNoArgs(object.ptr(), data_ptr));
-        if (!address) throw py::error_already_set();
-        buffer.address = to_address(address);
-        buffer.on_device = on_gpu.ptr() == Py_True;
-        buffer.on_host = !buffer.on_device && !by_value && !py::bool_(object.attr("is_pinned")());
-    } else if (py::hasattr(object, "__dlpack__")) {
-        buffer = read_dlpack(object);
-        if (fe::detail::volume(buffer.dims) == 0) return nullptr;
-    } else if (py::hasattr(object, data_ptr)) {
-        return to_address(object.attr(data_ptr)());
-    } else if (PyIndex_Check(object.ptr())) {
-        return to_address(object);
-    } else {
-        refuse(argument, (" must be an address, a torch tensor or have __dlpack__, not " + type_name(object)).c_str());
-    }
-    if (by_value && buffer.on_device)
-        refuse(argument, " is on the GPU, but the tensor is passed by value, from the host");
-    if (!by_value && buffer.on_host && buffer.address) refuse(argument, " is in host memory; it must be on the GPU");
-    return buffer.address;
-}
-
-/// The address in an int, a torch tensor or a DLPack producer. `argument` is null for the workspace.
-void* address_of(py::handle object, Argument const* argument) {
-    if (PyLong_Check(object.ptr())) return to_address(object);
-    DLTensor view;
-    // A tensor that is not where it should be is either pinned or refused.
-    if (CUDNN_FRONTEND_RARELY(!torch_reader.read(object, view) ||
-                              view.device_type != (argument && argument->by_value ? CPU : CUDA)))
-        return ask_address(object, argument);
-    // With no elements there is no address, whatever the offset.
-    if (CUDNN_FRONTEND_RARELY(view.byte_offset != 0) && std::count(view.shape, view.shape + view.rank, 0) > 0)
-        return nullptr;
-    return view.data + view.byte_offset;
-}
 
 /// Layout::find, but with no search where uids count up one by one, as assigned ones do.
 int64_t position_of(int64_t uid, fe::detail::Layout const& layout) {
@@ -130,8 +74,12 @@ void check_pairs(py::handle buffers) {
 
 }  // namespace
 
-Addresses::Addresses(PyGraph const& graph, Index index, py::handle buffers, py::handle uids)
-    : launch_(launch_of(graph, index)), count_(launch_.layout().arguments.size()), addresses_(count_) {
+Addresses::Addresses(PyGraph const& graph, Index index, py::handle buffers, py::handle uids,
+                     fe::detail::Overrides const* overrides)
+    : launch_(launch_of(graph, index)),
+      reader_(graph, overrides),
+      count_(launch_.layout().arguments.size()),
+      addresses_(count_) {
     Pointers objects(count_);
     std::fill_n(objects.data(), count_, nullptr);
     py::object const owner = uids.is_none() ? place_mapping(buffers, objects) : place_list(buffers, uids, objects);
@@ -141,12 +89,33 @@ Addresses::Addresses(PyGraph const& graph, Index index, py::handle buffers, py::
             objects[i] = bound_array(graph, argument);
             if (!objects[i]) raise(launch_.missing(i));
         }
-        addresses_[i] = address_of(static_cast<PyObject*>(objects[i]), &argument);
+        addresses_[i] = reader_.address_of(static_cast<PyObject*>(objects[i]), argument);
+    }
+    if (launch_.layout().written.size() > 1 && graph.check_buffers) check_outputs(objects, overrides == nullptr);
+}
+
+/// Outputs with gaps may interleave, so of those only the first elements are compared. Addresses are not compared.
+void Addresses::check_outputs(Pointers& objects, bool sizes_hold) {
+    fe::detail::Layout const& layout = launch_.layout();
+    for (int64_t uid : layout.written) {
+        auto const a = static_cast<size_t>(position_of(uid, layout));
+        if (a >= count_ || !addresses_[a] || PyLong_Check(static_cast<PyObject*>(objects[a]))) continue;
+        for (int64_t other : layout.written) {
+            auto const b = static_cast<size_t>(position_of(other, layout));
+            if (b >= count_ || a == b) continue;
+            uintptr_t const distance =
+                reinterpret_cast<uintptr_t>(addresses_[b]) - reinterpret_cast<uintptr_t>(addresses_[a]);
+            if (CUDNN_FRONTEND_RARELY(distance == 0 || (sizes_hold && distance < layout.arguments[a].dense_bytes))) {
+                throw py::value_error(
+                    fe::detail::concat({"the buffers for the outputs ", layout.arguments[a].tensor, " and ",
+                                        layout.arguments[b].tensor, " overlap; give each memory of its own"}));
+            }
+        }
     }
 }
 
-void* Addresses::workspace(py::handle object, int64_t needed) const {
-    return needed > 0 ? address_of(object, nullptr) : nullptr;
+void* Addresses::workspace(py::handle object, int64_t needed) {
+    return needed > 0 ? reader_.workspace_in(object, needed) : nullptr;
 }
 
 inline void Addresses::place(py::handle key, py::handle buffer, Pointers& objects) const {

@@ -15,11 +15,16 @@ using fe::detail::Dims;
 using fe::detail::Tensor;
 using fe::graph::Tensor_attributes;
 
+/// True unless CUDNN_FRONTEND_CHECK_BUFFERS is 0.
+bool checks_buffers_by_default();
+
 /// A graph with the handle that it was made with, which may be None.
 struct PyGraph {
     std::shared_ptr<fe::graph::Graph> graph = std::make_shared<fe::graph::Graph>();
     py::object handle = py::none();
     bool build_begun = false;  ///< By `build()` with no modes, which asking for the workspace size then completes.
+    bool check_buffers = checks_buffers_by_default();
+    int device = -1;  ///< The GPU that it was built on, or -1.
 
     fe::graph::Graph* operator->() const { return graph.get(); }
 
@@ -58,6 +63,9 @@ struct Buffer {
     bool on_device = false;  ///< Device memory, which the host cannot read.
     fe::DataType_t type = fe::DataType_t::NOT_SET;
     Dims dims, strides;
+    int64_t bits = 0;    ///< Of an element; 0 if the buffer does not describe itself.
+    bool plain = false;  ///< Integers or bare bits.
+    int device = -1;     ///< Its GPU, or -1 for memory that every GPU reads.
 };
 Buffer read_dlpack(py::handle object);
 
@@ -72,5 +80,6 @@ void bind_introspection(GraphClass& graph);
 void bind_plans(py::module_& module, GraphClass& graph);
 void bind_execution(GraphClass& graph);
 void bind_tuning(GraphClass& graph);
+void bind_explain(py::module_& module, GraphClass& graph);
 
 }  // namespace bindings

@@ -54,7 +54,8 @@ void execute(PyGraph const& self, Call const& call, Index index) {
         throw py::type_error("execute takes its buffers once: as the first argument, tensor_dict");
 
     if (!index && !self->_state.plans.launch({})) self.in_python().attr("_finish_build")();
-    Addresses addresses(self, index, call[call[BUFFERS].is_none() ? OLD_BUFFERS : BUFFERS], call[TENSOR_UIDS]);
+    Addresses addresses(self, index, call[call[BUFFERS].is_none() ? OLD_BUFFERS : BUFFERS], call[TENSOR_UIDS],
+                        overrides.empty() ? nullptr : &overrides);
     int64_t bytes = addresses.workspace_bytes();
     void* scratch = addresses.workspace(call[WORKSPACE], overrides.empty() ? bytes : 1);
     cudnnHandle_t chosen = self.choose_handle(call[HANDLE]);
@@ -119,7 +120,8 @@ constexpr char EXECUTE_DOC[] =
     "override_strides=None, tensor_uids=None, *, tensor_to_device_buffer=None)\n--\n\n"
     "Enqueues the selected plan on the handle's stream, and builds one first if there is none.\n\n"
     "Keys are tensors, uids or names; values are torch tensors, DLPack producers or addresses. With tensor_uids,\n"
-    "tensor_dict is a list of the values. An omitted workspace is allocated for this call.";
+    "tensor_dict is a list of the values. An omitted workspace is allocated for this call.\n"
+    "An array of another device, type, shape or layout than the graph was built for is a ValueError.";
 constexpr char EXECUTE_AT_DOC[] =
     "execute_plan_at_index($self, tensor_dict=None, workspace=None, index=0, handle=None, override_uids=None, "
     "override_shapes=None, override_strides=None, *, tensor_uids=None, tensor_to_device_buffer=None)\n--\n\n"
@@ -136,6 +138,8 @@ void bind_execution(GraphClass& graph) {
     auto const shapes_arg = "override_shapes"_a = none;
     auto const strides_arg = "override_strides"_a = none;
     graph
+        .def_readwrite("check_buffers", &PyGraph::check_buffers,
+                       "Whether arrays are compared with the tensors that the graph was built for.")
         .def("populate_cuda_graph", cuda_graph_writer(false), "handle"_a, "var_pack"_a, "workspace"_a, "cuda_graph"_a,
              "Fills an empty CUDA graph, given as an int, with the selected plan.")
         .def("populate_cuda_graph", cuda_graph_writer(false), "handle"_a, "variant_pack"_a, "workspace"_a,

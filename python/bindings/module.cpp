@@ -89,4 +89,5 @@ PYBIND11_MODULE(_compiled_module, module) {
     bind_plans(module, graph);
     bind_execution(graph);
     bind_tuning(graph);
+    bind_explain(module, graph);
 }

@@ -8,9 +8,15 @@ using fe::graph::Graph;
 using Modes = std::vector<fe::HeurMode_t>;
 using Knobs = std::map<fe::KnobType_t, int64_t>;
 
+/// cuDNN's description of the graph keeps the handle that it was made with, and reads it in the later steps.
+void require_live_handle(PyGraph const& self) {
+    if (!self->context._settings.device) to_handle(self.handle);
+}
+
 /// For steps that take long and run no Python code.
 template <class Step>
-void without_gil(Step step) {
+void without_gil(PyGraph const& self, Step step) {
+    require_live_handle(self);
     fe::error_t result;
     {
         py::gil_scoped_release const released;
@@ -23,6 +29,7 @@ void without_gil(Step step) {
 template <class Result, class... Arguments, class Method>
 auto query(Method method) {
     return [method](PyGraph const& self, Arguments... arguments) {
+        require_live_handle(self);
         Result result{};
         check(((*self.graph).*method)(arguments..., result));
         return result;
@@ -36,20 +43,27 @@ auto filter(Graph& (Graph::*method)(Argument)) {
     };
 }
 
+/// The GPU of the handle that `choose_handle` gives.
+int device_of(PyGraph const& self, py::handle given) {
+    py::object const ordinal = py::getattr(given.is_none() ? py::handle(self.handle) : given, "_ordinal", py::none());
+    return ordinal.is_none() ? fe::detail::current_device() : ordinal.cast<int>();
+}
+
 void build_operation_graph(PyGraph& self) {
     // Validation comes first, so that a faulty or empty graph never needs a handle.
     check(self->validate());
     check(self->build_operation_graph(self->context._settings.device ? nullptr : self.choose_handle()));
+    self.device = self->context._settings.device || self->is_zero_element_graph() ? -1 : device_of(self, py::none());
 }
 
 void create_execution_plans(PyGraph& self, Modes const& modes) {
     auto const& state = self->_state;
     if (state.validated && !state.plans.lowered && !state.plans.no_op) build_operation_graph(self);
-    without_gil([&] { return self->create_execution_plans(modes); });
+    without_gil(self, [&] { return self->create_execution_plans(modes); });
 }
 
 void build_plans(PyGraph& self, fe::BuildPlanPolicy_t policy) {
-    without_gil([&] { return self->build_plans(policy); });
+    without_gil(self, [&] { return self->build_plans(policy); });
 }
 
 void build(PyGraph& self, std::optional<Modes> const& modes) {
@@ -61,7 +75,7 @@ void build(PyGraph& self, std::optional<Modes> const& modes) {
 }
 
 py::object build_plan_at_index(PyGraph& self, int64_t index) {
-    without_gil([&] { return self->build_plan_at_index(index); });
+    without_gil(self, [&] { return self->build_plan_at_index(index); });
     return self.in_python();
 }
 
@@ -131,6 +145,7 @@ void bind_plans(py::module_& module, GraphClass& graph) {
         .def(
             "create_execution_plan",
             [](PyGraph& self, int64_t engine, std::optional<Knobs> const& knobs) {
+                require_live_handle(self);
                 check(self->create_execution_plan(engine, knobs.value_or(Knobs{})));
                 return self.in_python();
             },
@@ -158,6 +173,7 @@ void bind_plans(py::module_& module, GraphClass& graph) {
             bool const deviceless = handle.is_none() && self->context._settings.device;
             check(self->deserialize(deviceless ? nullptr : self.choose_handle(handle), {blob.begin(), blob.end()},
                                     false, warm_up));
+            self.device = deviceless ? -1 : device_of(self, handle);
             if (!handle.is_none()) self.handle = handle;
         });
 }

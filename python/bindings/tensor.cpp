@@ -12,23 +12,6 @@ struct DLVersionedTensor {
     DLTensor tensor;
 };
 
-fe::DataType_t type_of(DLTensor const& t) {
-    using Type = fe::DataType_t;
-    constexpr struct {
-        uint8_t code, bits;
-        Type type;
-    } known[] = {{0, 4, Type::INT4},      {0, 8, Type::INT8},          {0, 32, Type::INT32},
-                 {0, 64, Type::INT64},    {1, 8, Type::UINT8},         {1, 32, Type::UINT32},
-                 {2, 16, Type::HALF},     {2, 32, Type::FLOAT},        {2, 64, Type::DOUBLE},
-                 {4, 16, Type::BFLOAT16}, {5, 64, Type::COMPLEX_FP32}, {5, 128, Type::COMPLEX_FP64},
-                 {6, 8, Type::BOOLEAN},   {10, 8, Type::FP8_E4M3},     {12, 8, Type::FP8_E5M2},
-                 {14, 8, Type::FP8_E8M0}, {17, 4, Type::FP4_E2M1}};
-    for (auto const& entry : known) {
-        if (entry.code == t.code && entry.bits == t.bits && (t.lanes == 1 || t.bits < 8)) return entry.type;
-    }
-    return Type::NOT_SET;
-}
-
 // Stream -1 asks the producer not to synchronize, and only the versioned protocol exports read-only arrays.
 // Producers that know neither get the plain call.
 py::object export_capsule(py::handle object) {
@@ -61,6 +44,23 @@ Tensor set_alignment_value(Tensor const& self, int64_t value) {
 
 }  // namespace
 
+fe::DataType_t type_of(DLTensor const& t) {
+    using Type = fe::DataType_t;
+    constexpr struct {
+        uint8_t code, bits;
+        Type type;
+    } known[] = {{0, 4, Type::INT4},      {0, 8, Type::INT8},          {0, 32, Type::INT32},
+                 {0, 64, Type::INT64},    {1, 8, Type::UINT8},         {1, 32, Type::UINT32},
+                 {2, 16, Type::HALF},     {2, 32, Type::FLOAT},        {2, 64, Type::DOUBLE},
+                 {4, 16, Type::BFLOAT16}, {5, 64, Type::COMPLEX_FP32}, {5, 128, Type::COMPLEX_FP64},
+                 {6, 8, Type::BOOLEAN},   {10, 8, Type::FP8_E4M3},     {12, 8, Type::FP8_E5M2},
+                 {14, 8, Type::FP8_E8M0}, {17, 4, Type::FP4_E2M1}};
+    for (auto const& entry : known) {
+        if (entry.code == t.code && entry.bits == t.bits && (t.lanes == 1 || t.bits < 8)) return entry.type;
+    }
+    return Type::NOT_SET;
+}
+
 Buffer read_dlpack(py::handle object) {
     if (!py::hasattr(object, "__dlpack__")) throw py::value_error(type_name(object) + " has no __dlpack__");
     // The capsule is only looked at, so it still owns the tensor and frees it.
@@ -82,6 +82,9 @@ Buffer read_dlpack(py::handle object) {
     Buffer buffer{t->data + t->byte_offset, t->device_type == CPU, t->device_type == CUDA, type_of(*t), {}, {}};
     buffer.dims.assign(t->shape, t->shape + t->rank);
     buffer.strides = t->strides ? Dims(t->strides, t->strides + t->rank) : fe::detail::row_major(buffer.dims);
+    buffer.bits = int64_t{t->bits} * t->lanes;
+    buffer.plain = is_plain(*t);
+    buffer.device = buffer.on_device ? t->device_id : -1;
     return buffer;
 }
 

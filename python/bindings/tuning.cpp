@@ -38,7 +38,7 @@ py::list tune(PyGraph& self, py::handle buffers, py::handle handle,
     {
         py::gil_scoped_release const released;
         fe::detail::Tuner<fe::TuneOptions, Table> tuner(state.plans, options);
-        result = tuner.run(state.structure.nodes, chosen, bind, table);
+        result = tuner.run(chosen, bind, table);
     }
     check(result);
     py::list rows;

@@ -6,6 +6,8 @@ Importing it needs no torch, no GPU and no cuDNN. Start with `cudnn.pygraph`.
 from . import _loader, datatypes, plan_cache, wrapper
 from ._compiled_module import (
     FRONTEND_KNOB_TYPE_BASE,
+    Explanation,
+    Suggestion,
     __version__,
     attention_implementation,
     backend_version,
@@ -50,8 +52,10 @@ __all__ = [
     "FRONTEND_KNOB_TYPE_BASE",
     "AttentionSupport",
     "DeviceInfo",
+    "Explanation",
     "Graph",
     "Handle",
+    "Suggestion",
     "TunedPlan",
     "TuningResult",
     "__version__",

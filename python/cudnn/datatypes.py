@@ -58,3 +58,13 @@ def _to_data_type(dtype: object) -> data_type:
     if found is None:
         raise TypeError(f"cuDNN has no data type for {dtype!r}; pass a cudnn.data_type or one of {', '.join(_BY_NAME)}")
     return found
+
+
+def _describe_torch_tensor(value: Any) -> tuple[data_type, int, bool, Any, Any, int] | None:
+    """The type, its bits, whether it is an integer, the dims, the strides and the GPU. C++ calls this in `execute`."""
+    if not _is_torch_tensor(value) or type(value).data_ptr is not sys.modules["torch"].Tensor.data_ptr:
+        return None
+    dtype = value.dtype
+    plain = not dtype.is_floating_point and not dtype.is_complex
+    known = _torch_to_cudnn_data_type(dtype) or data_type.NOT_SET
+    return known, 8 * value.element_size(), plain, value.shape, value.stride(), value.get_device()

@@ -36,6 +36,7 @@ struct SavedPlan {
         f.field("zeroed", layout.zeroed);
         f.field("constants", layout.constants);
         f.field_unless("batch_only_uids", layout.batch_only, {});
+        f.field_unless("written_uids", layout.written, {});
         f.field("plan", plan);
     }
 

@@ -25,15 +25,15 @@ public:
         return {};
     }
 
-    CUDNN_FRONTEND_OUTLINED error_t suggest(Dims const& modes, std::vector<Candidate>& out) const {
-        if (key_.empty()) return OperationGraph::suggest(modes, out);
+    CUDNN_FRONTEND_OUTLINED error_t suggest(Dims const& modes, std::vector<Candidate>& out, size_t most) const {
+        if (key_.empty()) return OperationGraph::suggest(modes, out, most);
         PlanCache& cache = PlanCache::instance();
         auto const entry = cache.entry(concat({"candidates ", modes, "\n", key_}), 0);
         std::lock_guard<std::mutex> const lock(entry->mutex);
         if (entry->text.empty()) entry->text = cache.read(entry->key);
         if (decode(entry->text, out)) return {};
         size_t const first = out.size();
-        CHECK_CUDNN_FRONTEND_ERROR(OperationGraph::suggest(modes, out));
+        CHECK_CUDNN_FRONTEND_ERROR(OperationGraph::suggest(modes, out, most));
         entry->text.clear();
         for (size_t i = first; i < out.size(); ++i) encode(out[i], entry->text);
         cache.write(entry->key, entry->text);

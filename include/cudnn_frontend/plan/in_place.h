@@ -6,19 +6,6 @@
 
 namespace cudnn_frontend::detail {
 
-/// The uids of the tensors that operations write.
-inline void add_written_uids(Nodes const& nodes, Dims& uids) {
-    for (auto const& node : nodes) {
-        PortList const ports(*node);
-        for (auto const& use : ports.uses) {
-            if (!use.port.is_input() && is_real(*use.tensor)) uids.push_back(data(*use.tensor).uid);
-        }
-        for (Subgraph const* body : ports.subgraphs) {
-            if (body) add_written_uids(body->nodes, uids);
-        }
-    }
-}
-
 /// The bytes from a tensor's first element to the end of its last. A ragged tensor may have less memory than its dims
 /// say, so `last_offset` is then the last of its offsets.
 inline int64_t extent_in_bytes(TensorData const& t, int64_t last_offset) {
@@ -34,7 +21,7 @@ inline int64_t extent_in_bytes(TensorData const& t, int64_t last_offset) {
 }
 
 /// The ranges in which an input and an output overlap, as pairs of an address and a size. With no `written` uids, as in
-/// a deserialized plan, any argument may be either.
+/// a blob that does not list them, any argument may be either.
 inline Dims shared_ranges(Layout const& layout, Dims const& written, void* const* arguments, Dims const& extents) {
     Dims ranges;
     for (size_t out = 0; out < extents.size(); ++out) {
@@ -63,16 +50,15 @@ public:
         if (saved_ && restore().is_good()) (void)synchronize(stream_);
     }
 
-    error_t save(Layout const& layout, Nodes const& nodes, void* const* arguments) {
-        Dims written, extents;
-        add_written_uids(nodes, written);
+    error_t save(Layout const& layout, void* const* arguments) {
+        Dims extents;
         for (size_t i = 0; i < layout.arguments.size(); ++i) {
-            TensorData const& t = data(layout.arguments[i].tensor);
+            TensorData const& t = data(layout.arguments[i].built);
             int64_t offset = -1;
             if (t.ragged_offset) CHECK_CUDNN_FRONTEND_ERROR(last_offset(layout, arguments, t, offset));
             extents.push_back(t.by_value || !arguments[i] ? 0 : extent_in_bytes(t, offset));
         }
-        ranges_ = shared_ranges(layout, written, arguments, extents);
+        ranges_ = shared_ranges(layout, layout.written, arguments, extents);
         int64_t bytes = 0;
         for (size_t i = 1; i < ranges_.size(); i += 2) bytes = saturating_sum(bytes, ranges_[i]);
         error_t result = copy_.reserve(bytes);

@@ -12,10 +12,13 @@ constexpr int64_t WORKSPACE_ALIGNMENT = 16;
 /// One tensor that the user supplies.
 struct Argument {
     Tensor tensor;
+    Tensor built;  ///< A copy from the time of the build, since the user may change the tensor.
     int64_t uid;
-    int64_t alignment;  ///< What its pointer is checked against.
+    int64_t alignment;     ///< What its pointer is checked against.
+    uint64_t dense_bytes;  ///< Its size, or 0 if it is ragged or has gaps.
     bool by_value;
     bool may_be_null;
+    mutable uint64_t last_array = 0;  ///< For the Python module: a hash of the description that it last found fitting.
 };
 
 /// One entry of the variant pack.
@@ -37,6 +40,7 @@ struct Layout {
     Dims zeroed;            ///< Pairs of offset and size that are cleared before each launch.
     std::string constants;  ///< Copied to the end of the library's part before each launch.
     Dims batch_only;        ///< The uids whose overrides may change only dim 0.
+    Dims written;           ///< The uids of the outputs.
 
     size_t constants_offset() const { return static_cast<size_t>(scratch_bytes) - constants.size(); }
 
@@ -66,12 +70,17 @@ struct Layout {
         for (int64_t uid : order) {
             Tensor const& tensor = tensors[positions.find(uid)];
             // A packed batch with no tokens has no memory.
-            arguments.push_back(
-                {tensor, uid, checked_alignment(data(tensor)), data(tensor).by_value, is_ragged(tensor)});
+            arguments.push_back({tensor, make_tensor(*tensor), uid, checked_alignment(data(tensor)),
+                                 dense_bytes(data(tensor)), data(tensor).by_value, is_ragged(tensor)});
         }
     }
 
 private:
+    static uint64_t dense_bytes(TensorData const& t) {
+        if (t.ragged_offset || span(t.dim, t.stride) != volume(t.dim)) return 0;
+        return static_cast<uint64_t>(
+            saturating_product(volume(t.dim), static_cast<int64_t>(get_element_size_in_bits(t.type))) / 8);
+    }
     // Programs pass scales, lengths and offsets from inside larger buffers and leave the alignment at 16. Kernels
     // read those one element at a time, so only tensors with a contiguous run of 16 bytes are held to their promise.
     static int64_t checked_alignment(TensorData const& t) {
@@ -83,6 +92,19 @@ private:
         return t.by_value ? 1 : alignment & -alignment;
     }
 };
+
+/// The uids of the tensors that operations write.
+CUDNN_FRONTEND_OUTLINED inline void add_written_uids(Nodes const& nodes, Dims& uids) {
+    for (auto const& node : nodes) {
+        PortList const ports(*node);
+        for (auto const& use : ports.uses) {
+            if (!use.port.is_input() && is_real(*use.tensor)) uids.push_back(data(*use.tensor).uid);
+        }
+        for (Subgraph const* body : ports.subgraphs) {
+            if (body) add_written_uids(body->nodes, uids);
+        }
+    }
+}
 
 /// `lowered` are the tensors that cuDNN was told of.
 CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expansion const& expansion, Layout& layout) {

@@ -4,6 +4,7 @@
 #include "../model/lowering.h"
 #include "candidate.h"
 #include "knob.h"
+#include "refusals.h"
 
 namespace cudnn_frontend::detail {
 
@@ -36,6 +37,7 @@ public:
         auto* layout = new Layout;
         layout_.reset(layout);
         CHECK_CUDNN_FRONTEND_ERROR(make_layout(lowering.tensors(), expansion, *layout));
+        add_written_uids(nodes, layout->written);
         device_ = settings.device ? settings.device->_descriptor() : Descriptor();
         sm_count_ = static_cast<int32_t>(settings.sm_count);
         kernel_cache_ = expansion.reuses_kernels ? settings.kernel_cache : nullptr;
@@ -46,8 +48,10 @@ public:
         return {};
     }
 
-    /// Appends what each mode offers, best first. It fails only if there is nothing at all, with cuDNN's reasons.
-    CUDNN_FRONTEND_OUTLINED error_t suggest(Dims const& modes, std::vector<Candidate>& out) const {
+    /// Appends what each mode offers, best first. It fails only if there is nothing at all, with `most` of cuDNN's
+    /// reasons.
+    CUDNN_FRONTEND_OUTLINED error_t suggest(Dims const& modes, std::vector<Candidate>& out,
+                                            size_t most = Refusals::SHORT) const {
         if (required_.engine >= 0) {
             error_t const result = configure(required_, out);
             CUDNN_FRONTEND_REQUIRE(result.is_good(), HEURISTIC_QUERY_FAILED,
@@ -55,29 +59,36 @@ public:
             return {};
         }
         size_t const before = out.size();
-        std::string reasons;
+        Refusals refusals;
+        bool asked = false;
         for (int64_t number : modes) {
             auto const mode = static_cast<HeurMode_t>(number);
             if (mode == HeurMode_t::OPENSOURCE) continue;
+            asked = true;
             forget_last_error();
             std::vector<Descriptor> configs;
             error_t const result = heuristic(mode).get(
                 CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "engine configuration", configs);
             if (configs.empty() || result.is_bad()) {
-                append(reasons, {"\nmode ", mode, ": ", result.is_bad() ? result.err_msg : get_last_error_string_()});
+                refusals.add_report(result.is_bad() ? result.err_msg : get_last_error_string_());
                 continue;
             }
             for (auto const& config : configs) {
                 CHECK_CUDNN_FRONTEND_ERROR(inspect(config, out));
                 out.back().mode = number;
                 if (is_sound(out.back())) continue;
-                append(reasons, {"\n", out.back().name(), " ", cublaslt_fault_});
+                refusals.add(concat({"eng", out.back().choice.engine}), concat({"it ", cublaslt_fault_}));
                 out.pop_back();
             }
         }
-        CUDNN_FRONTEND_REQUIRE(out.size() > before, HEURISTIC_QUERY_FAILED, "cuDNN has no engine for this graph.",
-                               reasons.empty() ? " No mode that asks it was given; pass HeurMode_t::A" : "", reasons);
-        return {};
+        if (out.size() > before) return {};
+        CUDNN_FRONTEND_REQUIRE(
+            asked, HEURISTIC_QUERY_FAILED,
+            "cuDNN has no engine for this graph. No mode that asks it was given; pass HeurMode_t::A");
+        if (refusals.empty() || most > Refusals::SHORT) ask_each_engine(refusals);
+        return fail(error_code_t::HEURISTIC_QUERY_FAILED,
+                    {"cuDNN has no engine for this graph",
+                     most > Refusals::SHORT ? "." : "; its explain() tells what would work.", refusals.text(most)});
     }
 
     /// Appends the candidate with this engine and these knobs.
@@ -185,6 +196,20 @@ private:
         // Before 9.15 no note marks those engines, so only kernels that are compiled for the graph are trusted.
         return versions().running < 91500 ? has(BehaviorNote_t::RUNTIME_COMPILATION)
                                           : !has(BehaviorNote_t::CUBLASLT_DEPENDENCY);
+    }
+
+    /// The heuristics report only on the engines that they would have proposed.
+    CUDNN_FRONTEND_COLD void ask_each_engine(Refusals& refusals) const {
+        int64_t count = 0;
+        Descriptor chosen;
+        (void)engine_count(count);
+        for (int64_t index = 0; index < count; ++index) {
+            std::string const refusal = engine(index, chosen).err_msg;
+            if (refusal.find("Reason: ") != std::string::npos)
+                refusals.add(concat({"eng", index}), Refusals::cause_in(refusal));
+        }
+        if (refusals.empty())
+            refusals.add("cuDNN", "it offers none for this pattern of operations, and gives no reason");
     }
 
     Descriptor heuristic(HeurMode_t mode) const {

@@ -12,6 +12,8 @@ struct Plans {
     int64_t selected = -1;
     std::shared_ptr<const Launch> no_op;  ///< Set for a zero-element graph, and then stands for every plan.
 
+    size_t most_reasons = Refusals::SHORT;  ///< That an error lists.
+
     /// Forgets all but the filters.
     CUDNN_FRONTEND_OUTLINED void reset() {
         lowered = {};
@@ -23,6 +25,15 @@ struct Plans {
 
     int64_t count() const { return static_cast<int64_t>(candidates.size()); }
     Candidate const& at(int64_t index) const { return candidates[static_cast<size_t>(index)]; }
+
+    /// The heuristic modes that were asked.
+    Dims modes() const {
+        Dims asked;
+        for (int64_t mode : modes_) {
+            if (mode != HAND_PICKED && !contains(asked, mode)) asked.push_back(mode);
+        }
+        return asked;
+    }
 
     CUDNN_FRONTEND_OUTLINED error_t check_index(int64_t index) const {
         CUDNN_FRONTEND_REQUIRE(index >= 0 && index < count(), GRAPH_EXECUTION_FAILED, "plan index ", index,
@@ -64,7 +75,7 @@ struct Plans {
         Dims numbers;
         for (HeurMode_t mode : modes) numbers.push_back(static_cast<int64_t>(mode));
         for (int64_t number : numbers) modes_.push_back(number);
-        refusal_ = lowered.suggest(numbers, candidates);
+        refusal_ = lowered.suggest(numbers, candidates, most_reasons);
         limit_shared_memory(filters.max_shared_memory);
         log_line({"the graph has ", count(), " candidate plans"});
         return refusal_;
@@ -95,13 +106,14 @@ struct Plans {
         CUDNN_FRONTEND_REQUIRE(
             count() > 0, GRAPH_EXECUTION_PLAN_CREATION_FAILED, "the graph has no candidate plans: ",
             lowered && refusal_.is_bad() ? refusal_.err_msg.c_str() : "call create_execution_plans first");
-        std::string objections;
+        Refusals refusals;
         for (auto const& candidate : candidates) {
             std::string const objection = filters.objection(candidate);
             if (objection.empty()) return {};
-            append(objections, {"\n", candidate.name(), ": ", objection});
+            refusals.add(concat({"eng", candidate.choice.engine}), objection);
         }
-        return fail(error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED, {"the filters bar every plan:", objections});
+        return fail(error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED,
+                    {"the filters bar every plan:", refusals.text(most_reasons)});
     }
 
     /// Builds and selects one candidate.
@@ -129,14 +141,15 @@ struct Plans {
         if (policy == BuildPlanPolicy_t::ALL && (multithreaded || ParallelBuild::is_default())) {
             CHECK_CUDNN_FRONTEND_ERROR(build_in_parallel(lowered, filters, candidates));
         }
-        std::string failures;
+        Refusals failures;
         for (int64_t index = 0; index < count() && (choice < 0 || policy == BuildPlanPolicy_t::ALL); ++index) {
             error_t const result = build_at(index);
-            if (result.is_bad()) append(failures, {"\n", result.err_msg});
+            if (result.is_bad()) failures.add(at(index).name(), result.err_msg.substr(result.err_msg.find("): ") + 3));
             if (result.is_good() && choice < 0) choice = index;
         }
         selected = choice;
-        CUDNN_FRONTEND_REQUIRE(choice >= 0, GRAPH_EXECUTION_PLAN_CREATION_FAILED, "no plan could be built:", failures);
+        CUDNN_FRONTEND_REQUIRE(choice >= 0, GRAPH_EXECUTION_PLAN_CREATION_FAILED,
+                               "no plan could be built:", failures.text(most_reasons));
         // The first plan is built all the same, since programs count on running it by its index.
         if (may_be_tuned) select_tuned();
         return {};

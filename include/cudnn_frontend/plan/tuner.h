@@ -17,7 +17,7 @@ public:
 
     /// The graph is lowered or loaded. `bind(index, arguments)` gives the pointers for the built plan at that index.
     template <class Bind>
-    error_t run(Nodes const& nodes, cudnnHandle_t handle, Bind bind, Table& table) {
+    error_t run(cudnnHandle_t handle, Bind bind, Table& table) {
         CHECK_CUDNN_FRONTEND_ERROR(check_tune_options(options_.seconds, options_.rounds, options_.threads));
         if (plans_.no_op) return table.clear(), error_t{};
         cudaStream_t stream = nullptr;
@@ -29,7 +29,7 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(bind(row_of(built[0]).origin, arguments));
         GpuTrack<Tuner> track(*this, handle, stream, arguments.data(), nullptr);
         track.entrants.swap(built);
-        CHECK_CUDNN_FRONTEND_ERROR(track.begin(nodes));
+        CHECK_CUDNN_FRONTEND_ERROR(track.begin());
         CHECK_CUDNN_FRONTEND_ERROR(race(track, 1));
         while (options_.search_knobs && plans_.lowered && may_build()) {
             size_t const timed = track.entrants.size();

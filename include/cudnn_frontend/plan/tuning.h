@@ -48,12 +48,12 @@ public:
 
     std::vector<Candidate> entrants;  ///< All built.
 
-    error_t begin(Nodes const& nodes) {
+    error_t begin() {
         Launch const& launch = *entrants[0].launch;
         // Any aligned address lets the check of the pointers pass, where the workspace is still to be allocated.
         alignas(WORKSPACE_ALIGNMENT) char stand_in = 0;
         CHECK_CUDNN_FRONTEND_ERROR(launch.check(arguments_, given_workspace_ ? given_workspace_ : &stand_in));
-        return inputs_.save(launch.layout(), nodes, arguments_);
+        return inputs_.save(launch.layout(), arguments_);
     }
 
     /// Ranks the entrants, and leaves only those that were timed. `note(candidate, lane)` is told of all, in that
@@ -127,7 +127,7 @@ private:
 
 /// Keeps the built plans that run, fastest first, and selects the first. A failure leaves the plans as they were.
 template <class HostClock = std::chrono::steady_clock>
-error_t autotune(Plans& plans, Nodes const& nodes, cudnnHandle_t handle, void* const* arguments, void* workspace) {
+error_t autotune(Plans& plans, cudnnHandle_t handle, void* const* arguments, void* workspace) {
     struct OneSecond {
         using Clock = HostClock;
         double deadline = host_seconds<Clock>() + 1;
@@ -143,7 +143,7 @@ error_t autotune(Plans& plans, Nodes const& nodes, cudnnHandle_t handle, void* c
     }
     CUDNN_FRONTEND_REQUIRE(!track.entrants.empty(), GRAPH_EXECUTION_PLAN_CREATION_FAILED,
                            "the filters bar every built plan");
-    CHECK_CUDNN_FRONTEND_ERROR(track.begin(nodes));
+    CHECK_CUDNN_FRONTEND_ERROR(track.begin());
     CHECK_CUDNN_FRONTEND_ERROR(track.race(DEFAULT_ROUNDS, track.entrants.size(), [](auto const&, auto const&) {}));
     CHECK_CUDNN_FRONTEND_ERROR(track.finish());
     adopt_ranking(plans, track.entrants);

@@ -63,6 +63,7 @@ _handles = _Handles()
 
 def build(form: Form, layouts: Sequence[Layout], device: int) -> pygraph:
     graph = describe(form, layouts, handle=_handles.on(device, current_stream(device)))
+    graph.check_buffers = False  # The plan was chosen for the buffers, and may be for a larger bucket of lengths.
     graph.build([heur_mode.A, heur_mode.FALLBACK])
     return graph
 

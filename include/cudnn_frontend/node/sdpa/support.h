@@ -18,7 +18,8 @@ CUDNN_FRONTEND_OUTLINED inline bool applies(Effect effect, AttentionFacts const&
 CUDNN_FRONTEND_COLD inline std::string reasons(Effect effect, AttentionFacts const& facts) {
     std::string text;
     for (auto const& rule : attention_rules()) {
-        if (rule.effect == effect && rule.matches(facts)) append(text, {text.empty() ? "" : "; and ", rule.reason});
+        if (rule.effect == effect && rule.matches(facts))
+            append(text, {text.empty() ? "" : "; and ", rule.reason, " [", rule.id, "]"});
     }
     return text;
 }

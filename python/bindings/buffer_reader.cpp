@@ -1,0 +1,155 @@
+// The address in one of the buffers that Python passes to a launch, and the checks on it.
+#include "buffer_reader.h"
+
+#include "torch_reader.h"
+
+namespace bindings {
+namespace {
+
+using fe::detail::Argument;
+using fe::detail::concat;
+
+[[noreturn]] CUDNN_FRONTEND_COLD void refuse(Argument const* argument, std::string const& fault) {
+    throw py::value_error((argument ? concat({"the buffer for tensor ", argument->tensor}) : "the workspace") + fault);
+}
+
+TorchReader torch_reader;
+
+/// Never 0. Calls nearly always repeat the last description, and comparing this touches no memory of the graph's.
+uint64_t hash_of(DLTensor const& view) {
+    uint64_t hash = view.code | uint64_t{view.bits} << 8 | uint64_t{view.lanes} << 16;
+    auto const mix = [&](int64_t number) {
+        hash = (hash ^ static_cast<uint64_t>(number)) * 0x9e3779b97f4a7c15;
+        hash ^= hash >> 32;
+    };
+    for (int32_t i = 0; i < view.rank; ++i) mix(view.shape[i]), mix(view.strides[i]);
+    return hash | 1;
+}
+
+/// By Python calls. A subclass that gives `data_ptr` another meaning stays undescribed.
+void describe_torch_tensor(py::handle object, Buffer& buffer) {
+    py::object const found = py::module_::import("cudnn.datatypes").attr("_describe_torch_tensor")(object);
+    if (found.is_none()) return;
+    std::tie(buffer.type, buffer.bits, buffer.plain, buffer.dims, buffer.strides, buffer.device) =
+        found.cast<std::tuple<fe::DataType_t, int64_t, bool, Dims, Dims, int>>();
+}
+
+/// A batch norm across GPUs reads the memory of its peers.
+bool is_peer_memory(PyGraph const& graph, Argument const& argument) {
+    for (auto const& node : graph->_state.structure.nodes) {
+        fe::detail::PortList const ports(*node);
+        for (auto const& use : ports.uses) {
+            if (*use.tensor == argument.tensor && std::strcmp(use.port.name, "PEER_STATS") == 0) return true;
+        }
+    }
+    return false;
+}
+
+}  // namespace
+
+bool checks_buffers_by_default() {
+    char const* const setting = std::getenv("CUDNN_FRONTEND_CHECK_BUFFERS");
+    return !setting || std::strcmp(setting, "0") != 0;
+}
+
+void* BufferReader::read(py::handle object, Argument const* argument) {
+    if (PyLong_Check(object.ptr())) return to_address(object);
+    DLTensor view;
+    // A tensor that is not where it should be is either pinned or refused.
+    if (CUDNN_FRONTEND_RARELY(!torch_reader.read(object, view) ||
+                              view.device_type != (argument && argument->by_value ? CPU : CUDA) ||
+                              (view.rank > 0 && !view.strides)))
+        return ask(object, argument);
+    // With no elements there is no address, whatever the offset.
+    if (CUDNN_FRONTEND_RARELY(!view.data || view.byte_offset != 0) &&
+        (!view.data || std::count(view.shape, view.shape + view.rank, 0) > 0))
+        return nullptr;
+    if (CUDNN_FRONTEND_RARELY(!graph_.check_buffers)) return view.data + view.byte_offset;
+
+    if (CUDNN_FRONTEND_RARELY(view.device_id != device_ && view.device_type == CUDA))
+        check_device(view.device_id, argument);
+    uint64_t const hash = argument && !overrides_ ? hash_of(view) : 0;
+    bool const known = argument ? hash && hash == argument->last_array
+                                : view.rank == 1 && view.strides[0] == 1 && view.shape[0] >= needed_ && view.bits >= 8;
+    if (CUDNN_FRONTEND_RARELY(!known)) {
+        check_array({type_of(view), int64_t{view.bits} * view.lanes, is_plain(view), static_cast<size_t>(view.rank),
+                     view.shape, view.strides},
+                    argument);
+        if (hash) argument->last_array = hash;
+    }
+    return view.data + view.byte_offset;
+}
+
+/// The address in any buffer, by Python calls.
+CUDNN_FRONTEND_OUTLINED void* BufferReader::ask(py::handle object, Argument const* argument) {
+    if (object.is_none()) return nullptr;
+    static PyObject* const data_ptr = PyUnicode_InternFromString("data_ptr");
+    static PyObject* const is_cuda = PyUnicode_InternFromString("is_cuda");
+
+    bool const by_value = argument && argument->by_value;
+    Buffer buffer;
+    // A torch tensor is asked directly: that is faster than __dlpack__, and works with gradients and every dtype.
+    py::object const on_gpu = py::getattr(object, is_cuda, py::none());
+    if (!on_gpu.is_none()) {
+        torch_reader.learn_from(object);
+        auto const address = py::reinterpret_steal<py::object>(PyObject_CallMethodNoArgs(object.ptr(), data_ptr));
+        if (!address) throw py::error_already_set();
+        buffer.address = to_address(address);
+        buffer.on_device = on_gpu.ptr() == Py_True;
+        buffer.on_host = !buffer.on_device && !by_value && !py::bool_(object.attr("is_pinned")());
+        if (graph_.check_buffers) describe_torch_tensor(object, buffer);
+    } else if (py::hasattr(object, "__dlpack__")) {
+        buffer = read_dlpack(object);
+        if (fe::detail::volume(buffer.dims) == 0) return nullptr;
+    } else if (py::hasattr(object, data_ptr)) {
+        return to_address(object.attr(data_ptr)());
+    } else if (PyIndex_Check(object.ptr())) {
+        return to_address(object);
+    } else {
+        refuse(argument, " must be an address, a torch tensor or have __dlpack__, not " + type_name(object));
+    }
+    if (by_value && buffer.on_device)
+        refuse(argument, " is on the GPU, but the tensor is passed by value, from the host");
+    if (!by_value && buffer.on_host && buffer.address) refuse(argument, " is in host memory; it must be on the GPU");
+    if (graph_.check_buffers && buffer.address && buffer.bits) {
+        if (buffer.device >= 0) check_device(buffer.device, argument);
+        check_array(
+            {buffer.type, buffer.bits, buffer.plain, buffer.dims.size(), buffer.dims.data(), buffer.strides.data()},
+            argument);
+    }
+    return buffer.address;
+}
+
+/// Programs also run a graph on another GPU than that of its build, and then make that one current.
+void BufferReader::check_device(int device, Argument const* argument) {
+    int expected = device_;
+    if (expected < 0) expected = device == graph_.device ? device : fe::detail::current_device();
+    if (CUDNN_FRONTEND_RARELY(expected >= 0 && device != expected)) {
+        if (argument && is_peer_memory(graph_, *argument)) return;
+        refuse(argument, concat({" is on GPU ", device, ", but ", device_ < 0 ? "the graph runs" : "other buffers are",
+                                 " on GPU ", expected}));
+    }
+    device_ = device;
+}
+
+CUDNN_FRONTEND_OUTLINED void BufferReader::check_array(Array const& array, Argument const* argument) const {
+    if (!argument) {
+        if (array.bytes() < needed_)
+            refuse(nullptr, concat({" has ", array.bytes(), " bytes, but the plan needs ", needed_}));
+        return;
+    }
+    fe::detail::TensorData const& tensor = fe::detail::data(argument->built);
+    Dims const *dims = &tensor.dim, *strides = &tensor.stride;
+    for (size_t i = 0; overrides_ && i < overrides_->uids.size(); ++i) {
+        if (overrides_->uids[i] != argument->uid) continue;
+        // The launch says what is wrong with a faulty override.
+        if (i >= overrides_->shapes.size() || i >= overrides_->strides.size()) return;
+        dims = &overrides_->shapes[i];
+        strides = &overrides_->strides[i];
+        if (dims->size() != tensor.rank() || strides->size() != tensor.rank()) return;
+    }
+    std::string const fault = misfit(array, tensor, *dims, *strides);
+    if (!fault.empty()) refuse(argument, fault);
+}
+
+}  // namespace bindings

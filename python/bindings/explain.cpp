@@ -1,0 +1,52 @@
+// Why a graph has no plan.
+#include "bindings.h"
+
+namespace bindings {
+namespace {
+
+using fe::graph::Explanation;
+using fe::graph::Suggestion;
+
+/// cuDNN's words and users' names need not be valid UTF-8.
+template <class Owner>
+auto text_of(std::string Owner::*member) {
+    return [member](Owner const& self) { return to_str(self.*member); };
+}
+
+py::list reasons_of(Explanation const& self) {
+    py::list reasons;
+    for (auto const& reason : self.reasons) reasons.append(to_str(reason));
+    return reasons;
+}
+
+py::str whole_text(Explanation const& self) { return to_str(self.text()); }
+
+}  // namespace
+
+void bind_explain(py::module_& module, GraphClass& graph) {
+    py::class_<Suggestion>(module, "Suggestion", py::module_local(), "A change under which a graph was built.")
+        .def_property_readonly("change", text_of(&Suggestion::change), "In words.")
+        .def_property_readonly("plan", text_of(&Suggestion::plan), "The name of its plan; for two graphs, both names.")
+        .def_property_readonly("json", text_of(&Suggestion::json), "The changed graph, for deserialize.")
+        .def_property_readonly("second_json", text_of(&Suggestion::second_json),
+                               "If the change makes two graphs: the one that runs second. Otherwise empty.")
+        .def("__repr__", text_of(&Suggestion::change));
+    py::class_<Explanation>(module, "Explanation", py::module_local(), "What explain found. True if there is a plan.")
+        .def_readonly("supported", &Explanation::supported)
+        .def_property_readonly("plan", text_of(&Explanation::plan), "If it is supported: the name of its plan.")
+        .def_property_readonly("step", text_of(&Explanation::step), "If not: the build step that refused.")
+        .def_property_readonly("reasons", reasons_of, "The refusal, then each distinct reason of an engine or a plan.")
+        .def_readonly("suggestions", &Explanation::suggestions)
+        .def("__bool__", [](Explanation const& self) { return self.supported; })
+        .def("__repr__", whole_text);
+    graph.def(
+        "explain",
+        [](PyGraph const& self, size_t most) {
+            return self->explain(self->context._settings.device ? nullptr : self.choose_handle(), most);
+        },
+        "most"_a = 3,
+        "Whether the graph has a plan, why not, and up to `most` changes under which it was built.\n\n"
+        "It works in any state, leaves the graph as it is, and may take seconds.");
+}
+
+}  // namespace bindings
