@@ -77,6 +77,11 @@ _destroyed: set[int] = set()  # Addresses, which a later handle may get again.
 _lock = threading.RLock()  # A finalizer may destroy one handle in the middle of destroying another.
 
 
+def _tracked(handle: int | None) -> int | None:
+    """The Handle whose address a plain int is, if there is one, since that knows when it is destroyed."""
+    return _live.get(handle, handle) if type(handle) is int else handle
+
+
 def create_handle() -> Handle:
     """A cuDNN handle for the current device."""
     with _lock:

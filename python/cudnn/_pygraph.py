@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _compiled_module as native
 from ._attention import AttentionOperations
+from ._handles import _tracked
 from ._introspection import Introspection
 from ._nodes import NOT_SET, DataType
 from ._operands import extend, operations
@@ -66,7 +67,7 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
             io,
             io if intermediate == NOT_SET else intermediate,
             io if compute == NOT_SET else compute,
-            handle,
+            _tracked(handle),
             -1 if sm_count is None else sm_count,
             -1 if sm_version is None else sm_version,
             device_property,

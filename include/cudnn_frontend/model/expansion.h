@@ -17,6 +17,13 @@ struct EngineChoice {
     }
 };
 
+/// What a family of engines would get wrong in a graph. One with a fault is barred.
+struct EngineFaults {
+    std::string cublaslt;
+    std::string compiled;     ///< Those that compile a kernel for the graph.
+    std::string precompiled;  ///< All others.
+};
+
 /// Where the memory of a real tensor that the user never sees comes from.
 struct Placement {
     Tensor source;         ///< A tensor of the user's, or null for the workspace.
@@ -117,10 +124,12 @@ public:
     }
 
     Settings const& settings;
-    EngineChoice required;                 ///< Replaces the heuristics, where only one configuration is right.
-    char const* cublaslt_fault = nullptr;  ///< What the engines that call cuBLASLt get wrong in this graph.
-    bool reuses_kernels = true;            ///< False where a kernel from the kernel cache would keep its first shape.
-    Dims batch_only;  ///< The uids of tensors whose kernel follows an override of dim 0 and of nothing else.
+    EngineChoice required;  ///< Replaces the heuristics, where only one configuration is right.
+    EngineFaults faults;
+    bool reuses_kernels = true;  ///< False where a kernel from the kernel cache would keep its first shape.
+    Dims batch_only;             ///< The uids of tensors whose kernel follows an override of dim 0 and of nothing else.
+    Dims queries;                ///< The uids of attention's Q, whose kernel is either for one query or for several.
+    Dims aligned;  ///< The uids of tensors that kernels access in wide words, whatever alignment is declared.
 
 private:
     enum Use : size_t { READ_ONCE, READ_OFTEN, WRITTEN };

@@ -126,7 +126,7 @@ public:
     bool expand(Expansion& expansion, Nodes& out) const override {
         if (a.lower_clip_.value_or(0) != 0 || a.lower_clip_slope_.value_or(0) != 0 ||
             a.upper_clip_.value_or(FLT_MAX) < FLT_MAX) {
-            expansion.cublaslt_fault = "would ignore the clips and the slope of a ReLU";
+            expansion.faults.cublaslt = "would ignore the clips and the slope of a ReLU";
         }
         // cuDNN wants equal ranks, so an input of lower rank is described again with leading ones.
         size_t const rank = data(port(Out::OUT_0)).rank();

@@ -161,7 +161,8 @@ private:
             int64_t const excess = misalignment(arguments[i], argument.alignment);
             CUDNN_FRONTEND_REQUIRE(excess == 0, INVALID_VARIANT_PACK, "the pointer for tensor ", argument.tensor,
                                    " (uid ", argument.uid, ") is ", excess, " bytes past a multiple of its alignment ",
-                                   argument.alignment, "; copy the data, or build with set_alignment");
+                                   argument.alignment, "; copy the data",
+                                   contains(layout_->aligned, argument.uid) ? "" : ", or build with set_alignment");
         }
         CUDNN_FRONTEND_REQUIRE(workspace, INVALID_VARIANT_PACK, "the workspace is null, but the plan needs ",
                                workspace_bytes(), " bytes");
@@ -217,12 +218,17 @@ public:
             int64_t const argument = layout.find(given.uids[i]);
             // Like extra pointers, overrides of tensors that the plan does not use are ignored.
             if (argument < 0) continue;
-            Tensor const& tensor = layout.arguments[static_cast<size_t>(argument)].tensor;
+            Tensor const& tensor = layout.arguments[static_cast<size_t>(argument)].built;
             size_t const rank = data(tensor).rank();
             CUDNN_FRONTEND_REQUIRE(
                 given.shapes[i].size() == rank && given.strides[i].size() == rank && volume(given.shapes[i]) > 0,
                 INVALID_VALUE, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i], " and strides ",
                 given.strides[i], "; both need rank ", rank, " and dims above 0");
+            CUDNN_FRONTEND_REQUIRE(!contains(layout.queries, given.uids[i]) || rank < 3 ||
+                                       (given.shapes[i][2] == 1) == (data(tensor).dim[2] == 1),
+                                   GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ",
+                                   given.shapes[i],
+                                   ": a plan of attention is for one query or for several; build one for each");
             Dims batched = data(tensor).dim;
             batched[0] = given.shapes[i][0];
             CUDNN_FRONTEND_REQUIRE(

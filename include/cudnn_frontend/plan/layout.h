@@ -40,6 +40,8 @@ struct Layout {
     Dims zeroed;            ///< Pairs of offset and size that are cleared before each launch.
     std::string constants;  ///< Copied to the end of the library's part before each launch.
     Dims batch_only;        ///< The uids whose overrides may change only dim 0.
+    Dims queries;           ///< The uids whose overrides may not change whether dim 2 is 1.
+    Dims aligned;           ///< The uids that kernels access in wide words, whatever alignment is declared.
     Dims written;           ///< The uids of the outputs.
 
     size_t constants_offset() const { return static_cast<size_t>(scratch_bytes) - constants.size(); }
@@ -70,8 +72,9 @@ struct Layout {
         for (int64_t uid : order) {
             Tensor const& tensor = tensors[positions.find(uid)];
             // A packed batch with no tokens has no memory.
-            arguments.push_back({tensor, make_tensor(*tensor), uid, checked_alignment(data(tensor)),
-                                 dense_bytes(data(tensor)), data(tensor).by_value, is_ragged(tensor)});
+            arguments.push_back({tensor, make_tensor(*tensor), uid,
+                                 checked_alignment(data(tensor), contains(aligned, uid)), dense_bytes(data(tensor)),
+                                 data(tensor).by_value, is_ragged(tensor)});
         }
     }
 
@@ -83,12 +86,19 @@ private:
     }
     // Programs pass scales, lengths and offsets from inside larger buffers and leave the alignment at 16. Kernels
     // read those one element at a time, so only tensors with a contiguous run of 16 bytes are held to their promise.
-    static int64_t checked_alignment(TensorData const& t) {
+    static int64_t checked_alignment(TensorData const& t, bool in_words) {
         auto const element = static_cast<int64_t>(get_element_size_in_bits(t.type) + 7) / 8;
         bool vectorized = false;
         for (size_t i = 0; i < t.rank(); ++i) vectorized = vectorized || (t.stride[i] == 1 && t.dim[i] >= 16 / element);
         int64_t const needed = vectorized && !is_index_type(t.type) && t.dim.back() > 1 ? t.alignment : element;
-        int64_t const alignment = needed < t.alignment ? needed : t.alignment;
+        int64_t alignment = needed < t.alignment ? needed : t.alignment;
+        if (in_words) {
+            // A word is as wide as the rows allow.
+            int64_t word = std::gcd(volume(t.dim), 16 / element);
+            for (size_t i = 0; i < t.rank(); ++i)
+                word = t.dim[i] > 1 && t.stride[i] > 1 ? std::gcd(word, t.stride[i]) : word;
+            alignment = word * element > alignment ? word * element : alignment;
+        }
         return t.by_value ? 1 : alignment & -alignment;
     }
 };
@@ -117,6 +127,8 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
         supplied.set(source, 0);
         arguments.push_back(source);
     }
+    layout.queries = expansion.queries;
+    layout.aligned = expansion.aligned;
     layout.set_arguments(arguments);
     layout.batch_only = expansion.batch_only;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../model/lowering.h"
+#include "../node/pitfalls.h"
 #include "candidate.h"
 #include "knob.h"
 #include "refusals.h"
@@ -17,6 +18,7 @@ public:
                                           cudnnHandle_t handle) {
         Expansion expansion(settings, nodes);
         Nodes primitives;
+        CHECK_CUDNN_FRONTEND_ERROR(Pitfalls(nodes, settings, &expansion).run(nodes));
         expansion.flatten(nodes, primitives);
 
         forget_last_error();
@@ -42,7 +44,7 @@ public:
         sm_count_ = static_cast<int32_t>(settings.sm_count);
         kernel_cache_ = expansion.reuses_kernels ? settings.kernel_cache : nullptr;
         required_ = expansion.required;
-        cublaslt_fault_ = expansion.cublaslt_fault;
+        faults_ = expansion.faults;
         graph_ = graph;
         log_line({"lowered ", nodes.size(), " nodes to ", primitives.size(), " cuDNN operations"});
         return {};
@@ -76,8 +78,9 @@ public:
             for (auto const& config : configs) {
                 CHECK_CUDNN_FRONTEND_ERROR(inspect(config, out));
                 out.back().mode = number;
-                if (is_sound(out.back())) continue;
-                refusals.add(concat({"eng", out.back().choice.engine}), concat({"it ", cublaslt_fault_}));
+                char const* const fault = fault_of(out.back());
+                if (!*fault) continue;
+                refusals.add(concat({"eng", out.back().choice.engine}), concat({"it ", fault}));
                 out.pop_back();
             }
         }
@@ -107,9 +110,9 @@ public:
         if (!knobs.empty()) config.set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs);
         if (!config.finalize().ok()) return within({"engine ", choice.engine}, config.error());
         CHECK_CUDNN_FRONTEND_ERROR(inspect(config, out));
-        if (!is_sound(out.back())) {
+        if (char const* const fault = fault_of(out.back()); *fault) {
             out.pop_back();
-            return fail(error_code_t::GRAPH_NOT_SUPPORTED, {"engine ", choice.engine, " ", cublaslt_fault_});
+            return fail(error_code_t::GRAPH_NOT_SUPPORTED, {"engine ", choice.engine, " ", fault});
         }
         // cuDNN also lists the knobs that were left alone, as -1.
         EngineChoice& stored = out.back().choice;
@@ -181,21 +184,24 @@ protected:
     std::shared_ptr<KernelCache> kernel_cache_;
     int32_t sm_count_ = -1;
     EngineChoice required_;
-    char const* cublaslt_fault_ = nullptr;
+    EngineFaults faults_;
     std::shared_ptr<const Layout> layout_;
 
 private:
     // cuDNN answers 0 when it is asked for the number of knob choices. No engine has a quarter of this.
     static constexpr int64_t MAX_KNOBS = 64;
 
-    bool is_sound(Candidate const& candidate) const {
-        if (!cublaslt_fault_) return true;
+    /// Empty for a candidate that can be trusted.
+    CUDNN_FRONTEND_OUTLINED char const* fault_of(Candidate const& candidate) const {
         auto const has = [&](BehaviorNote_t note) {
             return contains(candidate.behavior_notes, static_cast<int64_t>(note));
         };
-        // Before 9.15 no note marks those engines, so only kernels that are compiled for the graph are trusted.
-        return versions().running < 91500 ? has(BehaviorNote_t::RUNTIME_COMPILATION)
-                                          : !has(BehaviorNote_t::CUBLASLT_DEPENDENCY);
+        bool const compiled = has(BehaviorNote_t::RUNTIME_COMPILATION);
+        // Before 9.15 no note marks cuBLASLt's engines, so only kernels that are compiled for the graph are trusted.
+        if (!faults_.cublaslt.empty() &&
+            (versions().running < 91500 ? !compiled : has(BehaviorNote_t::CUBLASLT_DEPENDENCY)))
+            return faults_.cublaslt.c_str();
+        return (compiled ? faults_.compiled : faults_.precompiled).c_str();
     }
 
     /// The heuristics report only on the engines that they would have proposed.

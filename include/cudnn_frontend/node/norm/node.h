@@ -8,6 +8,10 @@ namespace cudnn_frontend::detail {
 class NormNode : public NodeOf<NormData> {
 public:
     void prepare(Inference const& inference) override {
+        // Kernels read these as floats, so they do not take the graph's type.
+        for (In key : {In::EPSILON, In::MOMENTUM}) {
+            if (port(key) && data(port(key)).type == DataType_t::NOT_SET) port(key)->set_data_type(DataType_t::FLOAT);
+        }
         Tensor const& x = port(In::X) ? port(In::X) : port(In::SUM);
         if (!x) return;
         Tensor const& dy = port(In::DY);

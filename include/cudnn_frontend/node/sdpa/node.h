@@ -72,6 +72,7 @@ protected:
     /// Attention kernels are compiled for their shapes. Those of SM90 take others only through ragged offsets.
     void limit_shapes(Expansion& expansion) const {
         expansion.reuses_kernels = false;
+        if (expansion.settings.override_shapes) expansion.queries.push_back(port(In::Q)->get_uid());
         if (!expansion.settings.override_shapes || expansion.settings.sm() / 10 != 9) return;
         for (In key : {In::Q, In::K, In::V}) {
             if (!is_ragged(port(key))) expansion.batch_only.push_back(port(key)->get_uid());
