@@ -52,6 +52,21 @@ def _find_cudnn() -> ctypes.CDLL | None:
     return next(filter(None, map(_open, _NAMES)), None)
 
 
+def _path_of(library: ctypes.CDLL) -> Path:
+    """The path by which the library was opened, with links left as they are."""
+    record = ctypes.POINTER(ctypes.c_char_p)()  # A link_map, whose second word is the name.
+    ctypes.CDLL("libdl.so.2").dlinfo(ctypes.c_void_p(library._handle), 2, ctypes.byref(record))  # RTLD_DI_LINKMAP
+    return Path(os.fsdecode(record[1]))
+
+
+def _has_graph_library(library: ctypes.CDLL) -> bool:
+    """libcudnn.so.9 only forwards calls, and the first one ends the process if libcudnn_graph cannot be loaded."""
+    name = "libcudnn_graph.so.9"
+    if _WINDOWS or not hasattr(library, "cudnnGraphVersionCheck") or _open(name, only_if_loaded=True):
+        return True
+    return any(map(_open, (*sorted(_path_of(library).parent.glob(f"{name}*")), name)))
+
+
 def _preload(name: str, packages: tuple[str, ...], companions: str = "") -> None:
     """Opens a library that lies outside the loader's path, so that a later look-up by name finds it."""
     if _open(name, only_if_loaded=True) or any(os.path.isfile(folder / name) for folder in _library_path()):
@@ -65,9 +80,9 @@ def _preload(name: str, packages: tuple[str, ...], companions: str = "") -> None
 
 
 def load() -> None:
-    """With no cuDNN this does nothing, and the first call that needs it raises RuntimeError."""
+    """With no cuDNN that can be called this does nothing, and the first call that needs it raises RuntimeError."""
     library = _find_cudnn()
-    if library is None:
+    if library is None or not _has_graph_library(library):
         return
     _compiled_module._set_dlhandle_cudnn(library._handle)
     if not _WINDOWS and hasattr(library, "cudnnGetCudartVersion"):
