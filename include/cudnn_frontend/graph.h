@@ -2,6 +2,7 @@
 #pragma once
 
 #include "explain.h"
+#include "graph_dot.h"
 #include "graph_operations.h"
 
 namespace cudnn_frontend::graph {
@@ -330,6 +331,18 @@ public:
     /// The structure as JSON text, in any state.
     std::string print() const { return _state.print(settings(), trace); }
 
+    /// A picture for Graphviz, in any state. `expand` shows the primitives that cuDNN is given. The graph ends as it
+    /// was, but is validated meanwhile, so no other thread may use it.
+    template <class Text = std::string>  // So that only its users compile it.
+    Text to_dot(bool expand = false) const {
+        return detail::write_dot(_picture<Text>(expand));
+    }
+
+    template <class Text = std::string>
+    detail::Picture<Text> _picture(bool expand) const {
+        return {_state.structure, settings(), trace, expand};
+    }
+
     error_t query_tensor_attributes_of_uid(int64_t uid, Tensor_attributes& attributes) const {
         detail::TensorIndex const tensors = _state.structure.all_tensors();
         for (auto const& candidate : tensors.all()) {
@@ -382,6 +395,7 @@ private:
     }
 
     CUDNN_FRONTEND_OUTLINED error_t logged(char const* step, error_t result) const {
+        if (result.is_bad()) annotate(step, result);
         if (detail::logging()) {
             detail::log_line({result.is_bad() ? "ERROR: " : "", step, " of graph '", settings().name,
                               "': ", result.code, result.is_bad() ? ": " : "", result.err_msg});
@@ -389,14 +403,26 @@ private:
         return result;
     }
 
-    static void trace(detail::Subgraph& body, detail::Settings const& settings) {
-        std::shared_ptr<Graph> const inner(new Graph);
-        inner->context._settings = settings;
-        body.output = body.callback(inner, body.input);
-        body.nodes = inner->_state.structure.nodes;
+    CUDNN_FRONTEND_COLD void annotate(char const* step, error_t& error) const {
+        // cuDNN reports a library that it cannot load as one more reason why no engine takes the graph.
+        if (std::strstr(error.err_msg.c_str(), "RUNTIME_PREREQUISITE_MISSING") ||
+            std::strstr(error.err_msg.c_str(), "SUBLIBRARY_")) {
+            error.err_msg +=
+                "\nThe installation may be at fault, and not the graph: cuDNN lacks a library, such as NVRTC or the "
+                "driver. `python -m cudnn doctor` checks them";
+        }
+        // What `deserialize` refuses is its data, and not the graph that it would have replaced.
+        if (std::strcmp(step, "deserialize") != 0) detail::dump_failure(step, _state.structure, settings(), error);
     }
 };
 
 inline std::ostream& operator<<(std::ostream& out, Graph const& graph) { return out << graph.print(); }
 
 }  // namespace cudnn_frontend::graph
+
+inline void cudnn_frontend::detail::GraphBase::trace(Subgraph& body, Settings const& settings) {
+    std::shared_ptr<graph::Graph> const inner(new graph::Graph);
+    inner->context._settings = settings;
+    body.output = body.callback(inner, body.input);
+    body.nodes = inner->_state.structure.nodes;
+}

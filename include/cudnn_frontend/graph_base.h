@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "graph_dump.h"
 #include "graph_state.h"
 
 namespace cudnn_frontend::detail {
@@ -34,8 +35,13 @@ public:
     /// Adds a node that may be refused at once. A refusal leaves the graph as it was.
     CUDNN_FRONTEND_THROW_ABI Tensors _add(NodePtr const& node) {
 #if CUDNN_FRONTEND_EXCEPTIONS
-        error_t const refusal = node->admit(context._settings);
-        if (refusal.is_bad()) raise(node->blame(refusal));
+        error_t refusal = node->admit(context._settings);
+        if (refusal.is_bad()) {
+            if (node->name.empty()) node->name = concat({_state.structure.nodes.size()});
+            refusal = node->blame(refusal);
+            dump_refusal(node, _state.structure, context._settings, trace, refusal);
+            raise(refusal);
+        }
 #endif
         return append(node);
     }
@@ -44,6 +50,9 @@ public:
     GraphState _state;
 
 protected:
+    /// Runs a subgraph's callback on a new Graph, and so is defined after that class.
+    static inline void trace(Subgraph& body, Settings const& settings);
+
     CUDNN_FRONTEND_THROW_ABI Tensors _add(Node* node) { return _add(own(node)); }
 
     CUDNN_FRONTEND_OUTLINED Tensors append(NodePtr const& node) {

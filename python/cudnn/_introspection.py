@@ -1,8 +1,10 @@
-"""Finding the tensors of a pygraph."""
+"""Finding the tensors of a pygraph, and showing it."""
 
 from __future__ import annotations
 
 from ._compiled_module import _Graph, tensor
+
+_MOST_INLINE_BOXES = 300
 
 
 class Introspection(_Graph):
@@ -32,3 +34,13 @@ class Introspection(_Graph):
         if len(found) > 1:
             raise ValueError(f"{len(found)} tensors are known as {name_or_uid!r}; give each a name or uid of its own")
         return found[0] if found else None
+
+    def to_svg(self, expand: bool = False) -> str:
+        """The picture of `to_dot`, laid out by Graphviz if `dot` is on the PATH, and else by the library."""
+        from . import _svg  # It imports subprocess, which `import cudnn` need not pay for.
+
+        return _svg.by_graphviz(self.to_dot(expand)) or _svg.draw(*self._picture(expand))
+
+    def _repr_svg_(self) -> str | None:
+        """For notebooks, which show the JSON in place of a picture that is empty or too large to read."""
+        return self.to_svg() if 0 < len(self._picture(False)[2]) <= _MOST_INLINE_BOXES else None

@@ -23,7 +23,7 @@ _OPERATIONS = {name: Operands(method) for name, method in operations(pygraph)}
 _PASSED_ON = {
     *("tensor", "tensor_scalar", "tensors", "find_tensor", "get_inputs", "get_outputs"),
     *("query_tensor_attributes_of_uid", "key", "is_zero_element_graph", "serialize", "deserialize"),
-    *("get_workspace_size", "get_workspace_size_plan_at_index"),
+    *("get_workspace_size", "get_workspace_size_plan_at_index", "to_dot", "to_svg"),
 }
 _thread = threading.local()
 
@@ -115,6 +115,9 @@ class Graph:
 
     def __repr__(self) -> str:
         return repr(self._graph)
+
+    def _repr_svg_(self) -> str | None:
+        return self._graph._repr_svg_()
 
     def tensor_like(self, *args: Any, **kwargs: Any) -> tensor:
         """As in pygraph. From then on the array stands for the first tensor that was made from it."""

@@ -7,6 +7,7 @@ import pytest
 
 import cudnn
 from support.graphs import run_python
+from support.installations import first_on_path, linked_cudnn, stub, without
 
 PACKAGE = str(Path(cudnn.__file__).parents[1])
 WHERE = """
@@ -88,6 +89,55 @@ except RuntimeError as error:
     first, second = found(code).splitlines()
     assert first == "False True"
     assert "cuDNN 9 is not loaded" in second and "pip install" in second
+
+
+def test_a_cudnn_that_lacks_its_graph_library_does_not_abort_the_import(tmp_path):
+    linked_cudnn(tmp_path)
+    code = "import cudnn\ntry: cudnn.backend_version()\nexcept RuntimeError as error: print(error)"
+    assert "cuDNN 9 is not loaded" in found(code, **without(tmp_path, "cudnn_graph"))
+
+
+def test_the_choice_between_two_cuda_runtimes(tmp_path):
+    """Each stand-in gives its own version as the current device."""
+    for major in (12, 13):
+        source = f"int cudaGetDevice(int* device) {{ *device = {major}; return 0; }}"
+        stub(tmp_path / f"libcudart.so.{major}", source)
+
+    def chosen(first="", name=None):
+        code = f"import ctypes\n{first}\nimport cudnn\nprint(cudnn._compiled_module._current_device())"
+        return int(found(code, CUDNN_FRONTEND_CUDART_LIB_NAME=name, **first_on_path(tmp_path)))
+
+    assert chosen() == 13
+    assert chosen("ctypes.CDLL('libcudart.so.12')") == 12
+    assert chosen(name="libcudart.so.12") == 12
+    assert chosen("ctypes.CDLL('libcudart.so.13')", name=str(tmp_path / "libcudart.so.12")) == 12
+
+
+def test_without_nvrtc_the_error_has_cudnns_reason_and_blames_the_installation(tmp_path):
+    code = """
+import cudnn
+from support.graphs import qkv
+from support.planning import new_graph, plan
+graph = new_graph(cudnn)
+graph.sdpa(*qkv(graph, s=8, d=16), generate_stats=False)[0].set_output(True)
+try:
+    print(plan(cudnn, graph).get_plan_name())
+except cudnn.cudnnGraphNotSupportedError as error:
+    print(error)
+"""
+    printed = run_python("-c", code, CUDNN_FRONTEND_LOG_INFO=None, **without(tmp_path, "nvrtc"))
+    if cudnn.backend_version() >= 92100:  # These need no libnvrtc.
+        assert printed.startswith("eng")
+    else:
+        assert "PREREQUISITE_MISSING" in printed and "libnvrtc" in printed
+        assert "The installation may be at fault" in printed and "python -m cudnn doctor" in printed
+
+
+def test_an_unsupported_graph_does_not_blame_the_installation(graph):
+    graph.matmul(graph.tensor([1, 8, 8], data_type=cudnn.data_type.INT64), graph.tensor([1, 8, 8])).set_output(True)
+    with pytest.raises(cudnn.cudnnGraphNotSupportedError, match="no engine") as caught:
+        graph.build([cudnn.heur_mode.A])
+    assert "installation" not in str(caught.value)
 
 
 def test_the_version_is_that_of_the_headers():
