@@ -1,0 +1,8 @@
+"""python -m cudnn"""
+
+import sys
+
+from ._cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())
