@@ -105,9 +105,10 @@ def _arrange(cells: list[Cell]) -> float:
 def _route(source: Cell, target: Cell, label: Cell) -> list[Cell]:
     """The cells of an arrow, from its upper end to its lower one."""
     upper, lower = sorted((source, target), key=lambda cell: cell.row)
-    label.cluster = upper.cluster if upper.cluster == lower.cluster else -1
+    label.cluster = lower.cluster
+    lane = lower.cluster if upper.cluster >= 0 else -1
     label.row = lower.row - 1 if upper is not lower else lower.row + 1
-    path = [upper, *(Cell(0, 0, 0, label.cluster, row) for row in range(upper.row + 1, label.row)), label, lower]
+    path = [upper, *(Cell(0, 0, 0, lane, row) for row in range(upper.row + 1, label.row)), label, lower]
     for first, second in zip(path, path[1:]):
         first.below.append(second)
         second.above.append(first)
