@@ -4,6 +4,7 @@ Importing it needs no torch, no GPU and no cuDNN. Start with `cudnn.pygraph`.
 """
 
 from . import _loader, datatypes, plan_cache, wrapper
+from ._checking import reference, verify
 from ._compiled_module import (
     FRONTEND_KNOB_TYPE_BASE,
     Explanation,
@@ -43,6 +44,7 @@ from ._handles import DeviceInfo, Handle, create_handle, destroy_handle
 from ._pygraph import pygraph
 from ._support import AttentionSupport, attention_support
 from ._tuning import TunedPlan, TuningResult
+from ._verification import OutputCheck, Verification
 from ._wrappers import graph, graph_cache, jit
 from .wrapper import Graph
 
@@ -55,9 +57,11 @@ __all__ = [
     "Explanation",
     "Graph",
     "Handle",
+    "OutputCheck",
     "Suggestion",
     "TunedPlan",
     "TuningResult",
+    "Verification",
     "__version__",
     "attention_implementation",
     "attention_support",
@@ -92,12 +96,14 @@ __all__ = [
     "plan_cache",
     "pygraph",
     "reduction_mode",
+    "reference",
     "resample_mode",
     "reshape_mode",
     "scalar_type",
     "set_stream",
     "tensor",
     "tensor_reordering",
+    "verify",
     "wrapper",
 ]
 

@@ -1,0 +1,196 @@
+"""Attention and its gradients, in 16 bits, FP8 and MXFP8."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .block_scales import dequantized
+from .estimate import DEVIATIONS, Estimate
+from .formats import FLOAT, Array
+from .matrices import FP8_ACCUMULATOR, product
+from .step import Definition, Results, Step
+from .structure import Node
+
+_ALL = range(4)
+_MX_BLOCK, _MASK_TILE = 32, 128
+
+
+def score_dims(node: Node) -> tuple[int, int, int, int]:
+    inputs = node.inputs
+    batch, heads, queries, _ = inputs["Q"].dims
+    dense = [inputs[x].dims[2] for x in "KV" if f"Page_table_{x}" not in inputs]
+    wide = [x.dims[3] for x in (inputs.get("Bias"), node.outputs.get("RNG_DUMP")) if x and x.dims[3] > 1]
+    paged = [inputs[f"Page_table_{x}"].dims[2] * inputs[x].dims[2] for x in "KV" if f"Page_table_{x}" in inputs]
+    return batch, heads, queries, node.fields.get("max_seq_len_kv") or [*dense, *wide, min(paged, default=0)][0]
+
+
+def draws_mask(node: Node) -> bool:
+    return bool(node.fields.get("dropout_probability"))
+
+
+def _alibi_slopes(heads: int) -> Array:
+    """A geometric series for a power of two of heads. Further heads take every other slope of the next series."""
+    power = 1 << heads.bit_length() - 1
+    return np.exp2(-8 / power * np.concatenate([np.arange(1, power + 1), np.arange(heads - power) + 0.5]))
+
+
+class Attention:
+    """What both passes share. Operands are the real numbers that they stand for, and zero beyond their lengths."""
+
+    def __init__(self, step: Step) -> None:
+        step.work_in(FLOAT)
+        self.step, self.dims, self.format = step, score_dims(step.node), step.tensor("Q").format
+        self.mx = "MXFP8" in step.node.tag
+        self.accumulator = FP8_ACCUMULATOR if self.format.bits == 8 else FLOAT.unit
+        self.row, self.column = np.indices(self.dims[2:], sparse=True)
+        self.queries, self.keys = self._lengths("Q", self.dims[2]), self._lengths("KV", self.dims[3])
+        self.real_rows, self.real_keys = self.row < self.queries, self.keys > self.column.T
+        self.scale = step.scalar("Attn_scale", step.number("attn_scale", 1))
+        self.visible = self._visible()
+
+    def _lengths(self, side: str, full: int) -> Array:
+        step, batch, port = self.step, self.dims[0], f"SEQ_LEN_{side}"
+        if f"CU_{port}" in step:
+            port = f"CU_{port}"
+            lengths = np.diff(step.integers(port).ravel())
+        else:
+            lengths = step.integers(port).ravel() if port in step else np.full(batch, full)
+        return step.require_within(port, lengths[:batch], full, "length").reshape(-1, 1, 1, 1)
+
+    def _visible(self) -> Array:
+        step, column = self.step, self.column
+        visible = self.real_rows & (column < self.keys)
+        diagonal = self.row + (self.keys - self.queries) * (step.field("diagonal_alignment") == "BOTTOM_RIGHT")
+        if step.field("right_bound") is not None:
+            visible = visible & (column - diagonal <= step.field("right_bound"))
+        if step.field("left_bound") is not None:
+            visible = visible & (diagonal - column < step.field("left_bound"))
+        if "Block_mask" in step:
+            tiles = np.unpackbits(step.integers("Block_mask").astype(np.uint8), axis=3, bitorder="little")
+            visible = visible & (tiles[:, :, self.row // _MASK_TILE, column // _MASK_TILE] == 1)
+        return visible
+
+    def _from_pages(self, port: str) -> Estimate:
+        step, table = self.step, f"Page_table_{port}"
+        blocks, _, size, _ = step.tensor(port).dims
+        position, pages = np.arange(self.dims[3]), step.integers(table)[:, 0, :, 0]
+        step.require_within(table, (self.keys - 1).clip(0) // size, pages.shape[1] - 1, "count of pages, less one,")
+        pages = np.where(self.real_keys[:, 0, :, 0], pages.take(position // size, 1, mode="clip"), 0)
+        step.require_within(table, pages, blocks - 1, "page")
+        return step[port].moved(lambda x: x[pages, :, position % size].swapaxes(1, 2))
+
+    def operand(self, port: str, scaled_along_sequence: bool = False) -> Estimate:
+        step, scales = self.step, f"Descale_{port}"
+        if self.mx and scales in step:
+            x = dequantized(step, port, scales, (1, 1, _MX_BLOCK, 1) if scaled_along_sequence else (1, 1, 1, _MX_BLOCK))
+        else:
+            x = self._from_pages(port) if f"Page_table_{port}" in step else step[port]
+            x = x * step.scalar(scales) if scales in step else x
+        return x.where(self.real_keys if port[0] in "KV" else self.real_rows)
+
+    def product(self, a: Estimate, b: Estimate) -> Estimate:
+        return product(a, b, self.accumulator)
+
+    def scores(self) -> Estimate:
+        step = self.step
+        s = step.callback("score_mod", self.product(self.operand("Q"), self.operand("K").transposed()) * self.scale)
+        if "Bias" in step:
+            s = s + step["Bias"]
+        if step.field("alibi_mask"):
+            s = s + step.constant(_alibi_slopes(self.dims[1])[:, None, None]) * (self.column - self.row)
+        return s.where(self.visible, -math.inf)
+
+    def dropped(self, x: Estimate) -> Estimate:
+        step = self.step
+        if "Dropout_mask" in step:
+            return x * step["Dropout_mask"] * step.scalar("Dropout_scale")
+        if not draws_mask(step.node):
+            return x
+        return x.where(self.mask() != 0) / (1 - step.number("dropout_probability", 0))
+
+    def mask(self) -> Array:
+        return np.where(self.visible, self.step.random_mask(), 0.0)
+
+    def narrowed(self, x: Estimate, name: str, like: str = "Q") -> Estimate:
+        """A matrix of the scores' dims on its way into a product, which takes it in the operands' type."""
+        step, format = self.step, self.step.tensor(like).format
+        if f"Scale_{name}" not in step:
+            return x.through(format)
+        return (x * step.scalar(f"Scale_{name}")).saturated(format).through(format) * step.scalar(f"Descale_{name}")
+
+    def results(self, port: str, x: Estimate, real: Array) -> dict[str, Estimate]:
+        self.step.leave_undefined(port, ~real)
+        scaled = x * self.step.scalar(f"Scale_{port}") if f"Scale_{port}" in self.step else x
+        # With block scales, the largest value is read from the stored result.
+        largest = abs(x.through(self.step.tensor(port).format) if self.mx else x).max(_ALL)
+        return {port: scaled, f"Amax_{port}": largest}
+
+    def dump(self) -> dict[str, Estimate]:
+        if "RNG_DUMP" not in self.step.node.outputs:
+            return {}
+        self.step.leave_undefined("RNG_DUMP", ~self.visible)
+        return {"RNG_DUMP": self.step.constant(self.mask())}
+
+    def softmax(self) -> tuple[Estimate, dict[str, Estimate]]:
+        """The probabilities after dropout, and the statistics of each row."""
+        s, sink = self.scores(), self.step.get("SINK_TOKEN", -math.inf)
+        top = s.max([3])
+        top = Estimate(np.maximum(top.value, sink.value), top.variance, top.unit)
+        blind = np.isneginf(top.value)
+        shift = np.where(blind, 0, top.value)  # Any shift gives the same softmax, so its own error does not count.
+        weights = (s - shift).exp()
+        total = weights.sum([3]) + (sink - shift).exp()
+        for port in ("Stats", "Max", "Sum_exp"):
+            self.step.leave_undefined(port, blind | ~self.real_rows)
+        rows = {
+            "Stats": total.log() + shift,
+            "Max": top,
+            "Sum_exp": total.noisy(1 / DEVIATIONS, top.bound * total.value),
+        }
+        return self.dropped(weights / total.where(~blind, 1)), rows
+
+
+def forward(step: Step) -> Results:
+    a = Attention(step)
+    p, rows = a.softmax()
+    if step.field("stats_use_log2"):
+        rows["Stats"] = rows["Stats"] / math.log(2)
+    o = a.product(a.narrowed(p, "S"), a.operand("V", True))
+    return {**rows, **a.results("O", o, a.real_rows), "Amax_S": p.max(_ALL), **a.dump()}
+
+
+def backward(step: Step) -> Results:
+    """The probabilities follow from the given Stats, and each row's mean gradient from the given O."""
+    a = Attention(step)
+    s, stats, d_out = a.scores(), step["Stats"].where(a.real_rows), a.operand("dO")
+    seen = ~np.isneginf(s.value)
+    p = (s - stats).exp().where(seen)
+    mean = ((a.operand("dO_f16") if a.mx else d_out) * a.operand("O")).sum([3])
+    ds = p * (a.dropped(a.product(d_out, a.operand("V").transposed())) - mean)
+    results = a.dump()
+    if "dBias" in step.node.outputs:
+        dbias = step.tensor("dBias")
+        results["dBias"] = (ds if dbias.dims == ds.shape else ds.through(a.format)).sum_to(dbias.dims)
+    if "DSINK_TOKEN" in step.node.outputs:
+        results["DSINK_TOKEN"] = -((step["SINK_TOKEN"] - stats).exp() * mean).sum([0, 2])
+    ds = step.callback("score_mod_bprop", ds).where(seen) * a.scale
+    results["Amax_dP"] = abs(ds).max(_ALL)
+    ds, p = a.narrowed(ds, "dP", "dO"), a.narrowed(a.dropped(p), "S")
+
+    def times(weights: Estimate, port: str) -> Estimate:
+        return a.product(weights, a.operand(f"{port}_T", True) if a.mx else a.operand(port))
+
+    results.update(a.results("dQ", times(ds, "K"), a.real_rows))
+    for port, heads in (("dK", times(ds.transposed(), "Q")), ("dV", times(p.transposed(), "dO"))):
+        target = step.tensor(port)
+        # In 16 bits, each head's share is stored before the heads of a group are summed.
+        if target.dims != heads.shape and a.format.bits == 16:
+            heads = heads.through(a.format)
+        results.update(a.results(port, heads.sum_to(target.dims), a.real_keys))
+    return results
+
+
+_KINDS = ("SDPA", "SDPA_FP8", "SDPA_MXFP8")
+DEFINITIONS: dict[str, Definition] = {**dict.fromkeys(_KINDS, forward), **{f"{x}_BACKWARD": backward for x in _KINDS}}

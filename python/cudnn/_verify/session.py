@@ -1,0 +1,106 @@
+"""What `cudnn.verify` does."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import _cuda_runtime as cuda
+from .._compiled_module import build_plan_policy, cudnnGraphNotSupportedError
+from .._pygraph import pygraph
+from .._reference.evaluation import evaluate
+from .._reference.given import random_nodes, read_inputs, read_masks
+from .._reference.structure import Structure
+from .._verification import Verification
+from .comparison import Expectation
+from .launch import Launcher
+from .philox import dumped_mask, mask_faults
+from .samples import Sampler
+from .saved import make_consistent
+
+
+def _indices(plans: Any) -> list[int] | None:
+    """None stands for the selected plan or for all."""
+    if plans is None or (isinstance(plans, str) and plans == "all"):
+        return None
+    listed = [plans] if isinstance(plans, str) or not hasattr(plans, "__iter__") else list(plans)
+    if not listed or not all(hasattr(x, "__index__") and not isinstance(x, bool) for x in listed):
+        raise ValueError(f'plans must be None, "all", an index or a list of indices, not {plans!r}')
+    return [operator.index(x) for x in listed]
+
+
+def _build(graph: pygraph, plans: Any, notes: list[str]) -> dict[int | None, str]:
+    """The names of the plans to run, by index. Building selects, so the selection is put back."""
+    graph._finish_build()
+    if graph.is_zero_element_graph():
+        return {None: "no plan"}
+    selected, indices = graph.get_plan_name(), _indices(plans)
+    if plans is None:
+        return {None: selected}
+    if indices is None:
+        graph.build_plans(build_plan_policy.ALL)
+    names = [graph.get_plan_name_at_index(i) for i in range(graph.get_execution_plan_count())]
+    built: dict[int | None, str] = {}
+    try:
+        for index in indices or [names.index(name) for name in dict.fromkeys(names)]:
+            try:
+                built[index] = graph.build_plan_at_index(index).get_plan_name()
+            except (cudnnGraphNotSupportedError, RuntimeError) as error:
+                if indices:
+                    raise
+                notes.append(f"not run: {error}")
+    finally:
+        graph.build_plan_at_index(names.index(selected))
+    if not built:
+        raise cudnnGraphNotSupportedError("\n".join(notes))
+    return built
+
+
+def _remarks(expectation: Expectation) -> list[str]:
+    counts = {
+        "are NaN by the reference, and so cannot be told from unwritten ones": expectation.defined
+        & np.isnan(expectation.expected),
+        "have no bound on their error, and were not compared": expectation.unbounded,
+    }
+    return [f"{where.sum()} elements of {expectation.tensor} {text}" for text, where in counts.items() if where.any()]
+
+
+@np.errstate(all="ignore")
+def verify(
+    graph: object, inputs: Mapping[Any, Any] | None, plans: Any, seed: int, handle: int | None, random_mask: Any
+) -> Verification:
+    structure = Structure(graph)
+    _indices(plans)
+    if not hasattr(seed, "__index__") or seed < 0:
+        raise ValueError(f"seed must be an int, 0 or more, not {seed!r}")
+    given, masks = read_inputs(structure, inputs), read_masks(structure, random_mask)
+    cuda.require_gpu()
+    notes: list[str] = []
+    faults: list[str] = []
+    names = _build(structure.graph, plans, notes)
+
+    values = Sampler(structure, given, seed).fill()
+    for node in random_nodes(structure):
+        if node not in masks and node.tag != "RNG" and not structure.graph.is_zero_element_graph():
+            masks[node] = dumped_mask(node, values, handle)
+            faults += mask_faults(node, masks[node])
+            notes.append(f"the dropout mask of {node} is the GPU's own; only its share of zeros was checked")
+    make_consistent(structure, values, given, masks)
+    # The reference goes first: it refuses lengths and indices that would take a kernel out of its memory.
+    evaluation = evaluate(structure, values, masks, follow_errors=True)
+    expectations = {x: Expectation(evaluation, x) for x in structure.outputs}
+    notes += [remark for expectation in expectations.values() for remark in _remarks(expectation)]
+
+    launcher, checks = Launcher(structure, values, handle), []
+    for index, name in names.items():
+        try:
+            outcome = launcher.run(index)
+        except RuntimeError as error:
+            raise RuntimeError(f"running plan {name}: {error}") from error
+        faults += [f"{name} {fault}" for fault in outcome.faults]
+        for x, expectation in expectations.items():
+            checks.append(expectation.check(outcome.outputs[x], launcher.layouts[x].present, name, index))
+    return Verification(tuple(checks), tuple(faults), tuple(notes))

@@ -1,0 +1,127 @@
+"""cudnn.verify on a GPU: it passes for all that runs there, and fails for one wrong element."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+
+import cudnn
+from cudnn._verify.launch import Launcher
+from support import gpu
+from support.attention_case import AttentionGraph
+from support.attention_features import FEATURES
+from support.attention_sampler import ask, sample
+from support.graphs import matmul_bias_gelu
+from support.operations import CASES, Case
+from support.planning import new_graph
+from support.small_graphs import GRAPHS
+
+pytestmark = [pytest.mark.gpu, pytest.mark.per_version]
+OPERATIONS = [x for x, case in CASES.items() if case["profile"] == "h100" and x != "moe_grouped_matmul_bwd"]
+RANDOM_CASES = 60
+
+
+def passes(graph, **options):
+    result = cudnn.verify(graph, **options)
+    assert result, result
+    assert all(check.compared for check in result.checks), result
+    return result
+
+
+def attention_passes(case):
+    for backward in (False, True)[: 1 + case.training]:
+        passes(AttentionGraph(cudnn, new_graph(cudnn, None), case, backward).graph, seed=case.seed)
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_operation(name):
+    graph = Case(cudnn, name, on_gpu=True).graph
+    if cudnn.backend_version() < CASES[name]["since"]:
+        with pytest.raises(cudnn.cudnnGraphNotSupportedError):
+            cudnn.verify(graph)
+    else:
+        passes(graph)
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_small_graph(gpu_graph, name):
+    GRAPHS[name](gpu_graph)
+    passes(gpu_graph)
+
+
+@pytest.mark.parametrize("name", [name for name, case in FEATURES.items() if not (case.mx or case.block_mask)])
+def test_attention_feature(name):
+    case = dataclasses.replace(FEATURES[name], seed=1)
+    try:
+        attention_passes(case)
+    except cudnn.cudnnGraphNotSupportedError as error:
+        assert not ask(cudnn, case), error
+
+
+@pytest.mark.parametrize("position", range(RANDOM_CASES))
+def test_random_attention(position):
+    attention_passes(next(case for case in map(sample, itertools.count(position, RANDOM_CASES)) if ask(cudnn, case)))
+
+
+@pytest.mark.parametrize("name", ["conv_fprop-2d", "conv_wgrad-2d", "norm-layernorm", "norm_backward-batchnorm"])
+def test_all_plans(name):
+    graph = Case(cudnn, name, on_gpu=True).graph
+    graph.build([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
+    selected = graph.get_plan_name()
+    assert len({check.plan for check in passes(graph, plans="all").checks}) > 1
+    assert graph.get_plan_name() == selected
+
+
+def described(name):
+    if name in CASES:
+        return Case(cudnn, name, on_gpu=True).graph
+    feature, _, backward = name.partition("/")
+    return AttentionGraph(cudnn, new_graph(cudnn, None), FEATURES[feature], bool(backward)).graph
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["conv_bias_relu", "norm-layernorm", "norm_backward-batchnorm", "slice_into_matmul", "ragged", "causal-gqa/back"],
+)
+def test_one_element_that_is_a_tenth_off_fails(name, monkeypatch):
+    graph, run, planted = described(name), Launcher.run, {}
+
+    def faulty(self, index):
+        outcome = run(self, index)
+        for tensor, values in outcome.outputs.items():
+            sizes = np.abs(np.nan_to_num(values)).ravel()
+            typical = np.argsort(sizes)[-np.count_nonzero(sizes) // 4]
+            planted[tensor.handle] = tuple(map(int, np.unravel_index(typical, values.shape)))
+            values[planted[tensor.handle]] *= 1.1
+        return outcome
+
+    monkeypatch.setattr(Launcher, "run", faulty)
+    result = cudnn.verify(graph)
+    assert not result
+    assert {check.output: (check.wrong, check.index) for check in result.checks} == {
+        tensor: (1, index) for tensor, index in planted.items()
+    }
+
+
+@pytest.mark.parametrize(("offset", "wrong", "faults"), [(2 * 57, 1, 0), (2 * 2 * 72 * 56, 0, 1)])
+def test_a_stray_write_on_the_gpu_fails(gpu_graph, monkeypatch, offset, wrong, faults):
+    y, execute = matmul_bias_gelu(gpu_graph).y, gpu_graph.execute
+
+    def faulty(addresses, *rest):
+        execute(addresses, *rest)
+        gpu.call("cudaDeviceSynchronize")
+        gpu.call("cudaMemset", addresses[y] + offset, 0x5A, 2)
+
+    monkeypatch.setattr(gpu_graph, "execute", faulty)
+    result = cudnn.verify(gpu_graph)
+    assert (bool(result), result.checks[0].wrong, len(result.faults)) == (False, wrong, faults)
+    assert not wrong or (result.checks[0].index, result.checks[0].value) == ((0, 1, 1), 203.25)
+
+
+def test_given_inputs_and_a_handle_on_another_stream():
+    case, handle = Case(cudnn, "conv_bias_relu", on_gpu=True), cudnn.create_handle()
+    cudnn.set_stream(handle, gpu.create("cudaStreamCreateWithFlags", 1))
+    (check,) = passes(case.graph, inputs=dict(case.inputs), handle=handle, plans=0).checks
+    assert check.expected == pytest.approx(case.outputs[0][1][check.index])
+    cudnn.destroy_handle(handle)
