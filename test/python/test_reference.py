@@ -215,6 +215,8 @@ def test_hidden_rows_give_zeros_and_padding_is_not_read():
 def test_stats_in_base_2(graph):
     q, k, v = qkv(graph, s=4)
     stats = [output(graph.sdpa(q, k, v, generate_stats=True, stats_use_log2=x)[1]) for x in (False, True)]
+    for o in graph._results()[::2]:
+        output(o, TYPES.HALF)
     found = cudnn.reference(graph, Sampled(graph).inputs, rounded=False)
     np.testing.assert_allclose(2 ** found[stats[1]], np.exp(found[stats[0]]))
 

@@ -15,7 +15,7 @@ from support.attention_sampler import ask, sample
 from support.graphs import matmul_bias_gelu
 from support.operations import CASES, Case
 from support.planning import new_graph
-from support.small_graphs import GRAPHS
+from support.small_graphs import GRAPHS, row_index
 
 pytestmark = [pytest.mark.gpu, pytest.mark.per_version]
 OPERATIONS = [x for x, case in CASES.items() if case["profile"] == "h100" and x != "moe_grouped_matmul_bwd"]
@@ -64,13 +64,32 @@ def test_random_attention(position):
     attention_passes(next(case for case in map(sample, itertools.count(position, RANDOM_CASES)) if ask(cudnn, case)))
 
 
-@pytest.mark.parametrize("name", ["conv_fprop-2d", "conv_wgrad-2d", "norm-layernorm", "norm_backward-batchnorm"])
+@pytest.mark.parametrize("name", ["conv_fprop-2d", "conv_wgrad-2d", "conv_dgrad-2d"])
 def test_all_plans(name):
     graph = Case(cudnn, name, on_gpu=True).graph
+    graph.deselect_numeric_notes([cudnn.numerical_note.REDUCED_PRECISION_REDUCTION])
     graph.build([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
     selected = graph.get_plan_name()
     assert len({check.plan for check in passes(graph, plans="all").checks}) > 1
     assert graph.get_plan_name() == selected
+
+
+def test_it_finds_the_plans_that_sum_in_half_precision():
+    graph = Case(cudnn, "conv_wgrad-2d", on_gpu=True).graph
+    failed = [check.plan_index for check in cudnn.verify(graph, plans="all").checks if not check]
+    assert failed
+    graph.deselect_numeric_notes([cudnn.numerical_note.REDUCED_PRECISION_REDUCTION])
+    for index in failed:
+        with pytest.raises(cudnn.cudnnGraphNotSupportedError, match="REDUCED_PRECISION_REDUCTION"):
+            graph.build_plan_at_index(index)
+
+
+def test_it_finds_the_row_index_that_cudnn_gets_wrong_after_a_batched_matmul(gpu_graph):
+    if cudnn.backend_version() > 91900 or cudnn.DeviceInfo(0).sm_version != 90:
+        pytest.skip("this fault was measured on SM90 with cuDNN 9.14 and 9.19")
+    row_index(gpu_graph, 2)
+    (check,) = cudnn.verify(gpu_graph).checks
+    assert (check.wrong, check.index[:2]) == (32 * 64, (1, 31))
 
 
 def described(name):

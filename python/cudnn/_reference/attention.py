@@ -7,9 +7,10 @@ import math
 import numpy as np
 
 from .block_scales import dequantized
-from .estimate import DEVIATIONS, Estimate
+from .estimate import DEVIATIONS, Accumulator, Estimate
 from .formats import FLOAT, Array
-from .matrices import FP8_ACCUMULATOR, product
+from .layout import ragged_ports
+from .matrices import product
 from .step import Definition, Results, Step
 from .structure import Node
 
@@ -43,7 +44,7 @@ class Attention:
         step.work_in(FLOAT)
         self.step, self.dims, self.format = step, score_dims(step.node), step.tensor("Q").format
         self.mx = "MXFP8" in step.node.tag
-        self.accumulator = FP8_ACCUMULATOR if self.format.bits == 8 else FLOAT.unit
+        self.accumulator = Accumulator(FLOAT.unit, math.inf if self.format.bits == 8 else 0)
         self.row, self.column = np.indices(self.dims[2:], sparse=True)
         self.queries, self.keys = self._lengths("Q", self.dims[2]), self._lengths("KV", self.dims[3])
         self.real_rows, self.real_keys = self.row < self.queries, self.keys > self.column.T
@@ -57,7 +58,11 @@ class Attention:
             lengths = np.diff(step.integers(port).ravel())
         else:
             lengths = step.integers(port).ravel() if port in step else np.full(batch, full)
-        return step.require_within(port, lengths[:batch], full, "length").reshape(-1, 1, 1, 1)
+        lengths = step.require_within(port, lengths[:batch], full, "length")
+        total = step.field(f"max_total_seq_len_{side.lower()}")
+        if total and ragged_ports(step.node, side):
+            step.require_within(port, lengths.sum(keepdims=True), total, "total length")
+        return lengths.reshape(-1, 1, 1, 1)
 
     def _visible(self) -> Array:
         step, column = self.step, self.column
@@ -76,7 +81,7 @@ class Attention:
         step, table = self.step, f"Page_table_{port}"
         blocks, _, size, _ = step.tensor(port).dims
         position, pages = np.arange(self.dims[3]), step.integers(table)[:, 0, :, 0]
-        step.require_within(table, (self.keys - 1).clip(0) // size, pages.shape[1] - 1, "count of pages, less one,")
+        step.require_within(table, -(-self.keys // size), pages.shape[1], "page count")
         pages = np.where(self.real_keys[:, 0, :, 0], pages.take(position // size, 1, mode="clip"), 0)
         step.require_within(table, pages, blocks - 1, "page")
         return step[port].moved(lambda x: x[pages, :, position % size].swapaxes(1, 2))

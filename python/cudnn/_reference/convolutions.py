@@ -59,18 +59,18 @@ class _Convolution:
 
 
 def conv_fprop(step: Step) -> Results:
-    c, (x, w, unit) = _Convolution(step, "X", "W", "Y"), factors(step, "X", "W")
-    return {"Y": contract(c.forward, x, w, math.prod(c.w[1:]), unit)}
+    c, (x, w, accumulator) = _Convolution(step, "X", "W", "Y"), factors(step, "X", "W")
+    return {"Y": contract(c.forward, x, w, math.prod(c.w[1:]), accumulator)}
 
 
 def conv_dgrad(step: Step) -> Results:
-    c, (dy, w, unit) = _Convolution(step, "DX", "W", "DY"), factors(step, "DY", "W")
-    return {"DX": contract(c.to_image, dy, w, c.w[0] // c.groups * math.prod(c.w[2:]), unit)}
+    c, (dy, w, accumulator) = _Convolution(step, "DX", "W", "DY"), factors(step, "DY", "W")
+    return {"DX": contract(c.to_image, dy, w, c.w[0] // c.groups * math.prod(c.w[2:]), accumulator)}
 
 
 def conv_wgrad(step: Step) -> Results:
-    c, (dy, x, unit) = _Convolution(step, "X", "DW", "DY"), factors(step, "DY", "X")
-    return {"DW": contract(c.to_filter, dy, x, c.y[0] * math.prod(c.y[2:]), unit)}
+    c, (dy, x, accumulator) = _Convolution(step, "X", "DW", "DY"), factors(step, "DY", "X")
+    return {"DW": contract(c.to_filter, dy, x, c.y[0] * math.prod(c.y[2:]), accumulator)}
 
 
 DEFINITIONS: dict[str, Definition] = {"CONV_FPROP": conv_fprop, "CONV_DGRAD": conv_dgrad, "CONV_WGRAD": conv_wgrad}

@@ -192,8 +192,23 @@ def join(parts: Sequence[Estimate], axis: int) -> Estimate:
     return Estimate(value, None if exact else np.concatenate(variances, axis), parts[0].unit)
 
 
-def contract(product: Callable[[Array, Array], Array], a: Estimate, b: Estimate, terms: int, unit: float) -> Estimate:
-    """A sum of `terms` products for each element, as in a matmul. The accumulator rounds by `unit`."""
+@dataclasses.dataclass(frozen=True)
+class Accumulator:
+    """It rounds by `unit`. Hopper's tensor cores first sum runs of `fp8_terms` products, and keep 14 bits of those."""
+
+    unit: float
+    fp8_terms: float = 0
+
+    def deviation(self, terms: int) -> float:
+        """Relative to the partial sums. Tensor cores truncate, so a part of it grows in step with the terms."""
+        stages = ((self.unit, terms), (2.0**-14, min(terms, self.fp8_terms)))
+        return sum(unit * (UNIFORM * math.sqrt(count) + count / 64) for unit, count in stages)
+
+
+def contract(
+    product: Callable[[Array, Array], Array], a: Estimate, b: Estimate, terms: int, accumulator: Accumulator
+) -> Estimate:
+    """A sum of `terms` products for each element, as in a matmul."""
     value = product(a.value, b.value)
     if not a.unit:
         return Estimate(value)
@@ -202,6 +217,4 @@ def contract(product: Callable[[Array, Array], Array], a: Estimate, b: Estimate,
         passed.append(np.maximum(product(a.variance, b2), product(a._lean(), b.value) ** 2))
     if b.variance is not None:
         passed.append(np.maximum(product(a2, b.variance), product(a.value, b._lean()) ** 2))
-    # Tensor cores truncate after each run of terms, so a part of the error grows with their number.
-    roundings = UNIFORM * math.sqrt(terms) + terms / 64
-    return a._with(value, *passed).noisy(unit * roundings, np.abs(value) + np.sqrt(product(a2, b2)))
+    return a._with(value, *passed).noisy(accumulator.deviation(terms), np.abs(value) + np.sqrt(product(a2, b2)))

@@ -2,40 +2,43 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from .estimate import Estimate, contract, join
+from .estimate import Accumulator, Estimate, contract, join
 from .formats import FLOAT, TF32, Array
 from .step import Definition, Results, Step
 
-FP8_ACCUMULATOR = 2.0**-14  # Hopper's tensor cores keep 14 bits of a sum of FP8 products.
+_FP8_RUN = 128  # The FP8 products that are summed before FLOAT takes over. FAST_FLOAT_FOR_FP8 sets no limit.
 
 
-def factors(step: Step, left: str, right: str) -> tuple[Estimate, Estimate, float]:
-    """The operands as tensor cores read them, which is in one type, and the unit of their accumulator."""
+def factors(step: Step, left: str, right: str) -> tuple[Estimate, Estimate, Accumulator]:
+    """The operands as tensor cores read them, which is in one type, and what sums their products."""
     tensors, io = [step.tensor(port) for port in (left, right)], step.evaluation.structure.io
     formats = [x.format for x in tensors if x.format.is_float]
     if io and io.bits == 16 and all(x.handle.is_virtual for x in tensors):
         formats.append(io)
     if not formats:
-        return step[left], step[right], step.unit * step.compute.is_float
+        return step[left], step[right], Accumulator(step.unit * step.compute.is_float)
     common = min(formats, key=lambda x: x.bits)
     common = TF32 if common == FLOAT else common
     a, b = (
         step[port].through(common) if x.format.bits > common.bits or common == TF32 else step[port]
         for port, x in zip((left, right), tensors)
     )
-    return a, b, max(step.unit, FP8_ACCUMULATOR * (common.bits <= 8))
+    run = math.inf if step.compute.name == "FAST_FLOAT_FOR_FP8" else _FP8_RUN
+    return a, b, Accumulator(step.unit, run if common.bits <= 8 else 0)
 
 
-def product(a: Estimate, b: Estimate, unit: float) -> Estimate:
+def product(a: Estimate, b: Estimate, accumulator: Accumulator) -> Estimate:
     """Batch dims may differ by a whole factor: each entry of the smaller then serves a run of the larger."""
     batch = [max(pair) for pair in zip(a.shape[:-2], b.shape[:-2])]
-    return contract(np.matmul, a.repeat_to(batch), b.repeat_to(batch), a.shape[-1], unit)
+    return contract(np.matmul, a.repeat_to(batch), b.repeat_to(batch), a.shape[-1], accumulator)
 
 
 def matmul(step: Step) -> Results:
-    a, b, unit = factors(step, "A", "B")
+    a, b, accumulator = factors(step, "A", "B")
 
     def inside(port: str, size: int) -> Array:
         """Which positions of an axis count, along the last axis."""
@@ -48,7 +51,7 @@ def matmul(step: Step) -> Results:
         inner = inside("K_override", a.shape[-1])
         a, b = a.where(inner), b.where(inner.swapaxes(-1, -2))
     keep = inside("M_override", a.shape[-2]).swapaxes(-1, -2) & inside("N_override", b.shape[-1])
-    return {"C": product(a, b, unit).where(keep, step.number("padding", 0))}
+    return {"C": product(a, b, accumulator).where(keep, step.number("padding", 0))}
 
 
 def matmul_fp8(step: Step) -> Results:
@@ -57,14 +60,14 @@ def matmul_fp8(step: Step) -> Results:
 
 
 def moe_grouped_matmul(step: Step) -> Results:
-    tokens, weights, unit = factors(step, "Token", "Weight")
+    tokens, weights, accumulator = factors(step, "Token", "Weight")
     mode, count = step.field("mode"), step.tensor("Output").dims[1]
     if mode == "GATHER":
         index = step.require_within("TokenIndex", step.integers("TokenIndex").ravel(), tokens.shape[1] - 1, "token")
         tokens = tokens[:, index]
     runs = step.runs("FirstTokenOffset", count)
     # With a batch, the groups go through the experts once for each of its entries.
-    parts = [product(tokens[0, run], weights[i % weights.shape[0]], unit) for i, run in enumerate(runs)]
+    parts = [product(tokens[0, run], weights[i % weights.shape[0]], accumulator) for i, run in enumerate(runs)]
     rows = join([step.constant(np.zeros((runs[0].start, weights.shape[2]))), *parts], 0)
     unused = np.arange(count) < runs[0].start
     if mode == "SCATTER":
@@ -79,9 +82,9 @@ def moe_grouped_matmul(step: Step) -> Results:
 
 
 def moe_grouped_matmul_bwd(step: Step) -> Results:
-    tokens, gradient, unit = factors(step, "Token", "DOutput")
+    tokens, gradient, accumulator = factors(step, "Token", "DOutput")
     runs = step.runs("FirstTokenOffset", tokens.shape[1])
-    return {"DWeight": join([product(tokens[:, run].transposed(), gradient[:, run], unit) for run in runs], 0)}
+    return {"DWeight": join([product(tokens[:, run].transposed(), gradient[:, run], accumulator) for run in runs], 0)}
 
 
 DEFINITIONS: dict[str, Definition] = {

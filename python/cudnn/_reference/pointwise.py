@@ -8,13 +8,14 @@ from typing import Callable
 
 import numpy as np
 
-from .estimate import Estimate, apply
+from .estimate import DEVIATIONS, Estimate, apply
 from .formats import Array
 from .step import Definition, Results, Step
 
 Function = Callable[..., Array]
 _erf, _erfc = (np.vectorize(function, otypes=[np.float64]) for function in (math.erf, math.erfc))
 _GELU_SLOPE, _GELU_CUBE = math.sqrt(2 / math.pi), 0.044715
+_TANH_ERROR = 2.0**-11  # Kernels use the tanh.approx instruction, for which PTX states this relative error.
 
 
 def _sigmoid(x: Array) -> Array:
@@ -23,15 +24,6 @@ def _sigmoid(x: Array) -> Array:
 
 def _normal_share(x: Array) -> Array:
     return _erfc(-x / math.sqrt(2)) / 2
-
-
-def _tanh_share(x: Array) -> Array:
-    return _sigmoid(2 * _GELU_SLOPE * (x + _GELU_CUBE * x**3))
-
-
-def _tanh_gelu_slope(x: Array) -> Array:
-    share = _tanh_share(x)
-    return share + x * share * (1 - share) * 2 * _GELU_SLOPE * (1 + 3 * _GELU_CUBE * x**2)
 
 
 def _activations(step: Step) -> dict[str, tuple[Function, Function]]:
@@ -44,14 +36,12 @@ def _activations(step: Step) -> dict[str, tuple[Function, Function]]:
             lambda x: np.where(x < low, low + leak * (x - low) if leak else low, np.minimum(x, high)),
             lambda x: np.where(x <= low, leak, x < high),
         ),
-        "TANH": (np.tanh, lambda x: np.cosh(x) ** -2.0),
         "SIGMOID": (_sigmoid, lambda x: _sigmoid(x) * _sigmoid(-x)),
         "ELU": (lambda x: np.where(x > 0, x, alpha * np.expm1(x)), lambda x: np.where(x > 0, 1, alpha * np.exp(x))),
         "GELU": (
             lambda x: x * _normal_share(x),
             lambda x: _normal_share(x) + x * np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi),
         ),
-        "GELU_APPROX_TANH": (lambda x: x * _tanh_share(x), _tanh_gelu_slope),
         "SOFTPLUS": (lambda x: np.logaddexp(0, soft * x) / soft, lambda x: _sigmoid(soft * x)),
         "SWISH": (
             lambda x: x * _sigmoid(beta * x),
@@ -117,16 +107,25 @@ def _integer_arithmetic(step: Step, mode: str) -> Estimate:
     return apply(compute, *map(step.exactly, step.node.inputs))
 
 
-def _activation(step: Step, mode: str) -> Estimate:
-    name, direction = mode.rsplit("_", 1)
-    function, derivative = _activations(step)[name]
-    x = step["IN_0" if direction == "FWD" else "IN_1"]
-    y = apply(function if direction == "FWD" else derivative, x)
+def _tanh(step: Step, x: Estimate) -> Estimate:
+    y = apply(np.tanh, x)
+    return y.noisy(2 * step.unit if step.compute.bits == 64 else max(2 * step.unit, _TANH_ERROR / DEVIATIONS), y.value)
+
+
+def _activation(step: Step, name: str, x: Estimate, derivative: bool) -> Estimate:
+    if name == "TANH":
+        return -_tanh(step, x).power(2) + 1 if derivative else _tanh(step, x)
+    if name == "GELU_APPROX_TANH":
+        t = _tanh(step, (x + x.power(3) * _GELU_CUBE) * _GELU_SLOPE)
+        if not derivative:
+            return x * (t + 1) / 2
+        return (t + 1 + x * (-t.power(2) + 1) * (x.power(2) * (3 * _GELU_CUBE) + 1) * _GELU_SLOPE) / 2
+    y = apply(_activations(step)[name][derivative], x)
     if name != "RELU":
-        y = y.noisy(2 * step.unit, 1 + np.abs(y.value) + np.abs(x.value) * (name not in ("TANH", "SIGMOID")))
-    elif direction == "FWD" and step.number("relu_lower_clip_slope", 0):
-        y = y.noisy(step.unit, np.abs(y.value) + abs(step.number("relu_lower_clip", 0)))
-    return y if direction == "FWD" else step["IN_0"] * y
+        return y.noisy(2 * step.unit, 1 + np.abs(y.value) + np.abs(x.value) * (name != "SIGMOID"))
+    if derivative or not step.number("relu_lower_clip_slope", 0):
+        return y
+    return y.noisy(step.unit, np.abs(y.value) + abs(step.number("relu_lower_clip", 0)))
 
 
 def _element_wise(step: Step, mode: str) -> Estimate:
@@ -145,8 +144,10 @@ def _element_wise(step: Step, mode: str) -> Estimate:
         return y if not step.unit else y.noisy(step.unit, y.value * (step.compute.round(y.value) != y.value))
     if mode == "ADD_SQUARE":
         return operands[0] + operands[1].power(2)
-    if mode not in _RELATIVE and mode not in _ABSOLUTE:
-        return _activation(step, mode)
+    if mode.endswith("_FWD"):
+        return _activation(step, mode.removesuffix("_FWD"), operands[0], False)
+    if mode.endswith("_BWD"):
+        return operands[0] * _activation(step, mode.removesuffix("_BWD"), operands[1], True)
     # The approximations first scale their arguments, which rounds them.
     y = apply({**_RELATIVE, **_ABSOLUTE}[mode], *(x.noisy(step.unit, x.value) for x in operands))
     return y.noisy(2 * step.unit, np.abs(y.value) + (mode in _ABSOLUTE) * (1 + (mode == "TAN") * y.value**2))

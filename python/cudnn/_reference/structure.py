@@ -55,9 +55,9 @@ def label(x: native.tensor) -> str:
     return repr(x.name) if x.name else f"(uid {x.uid})" if x._has_uid() else "(unnamed)"
 
 
-def _passes_inference(graph: pygraph) -> bool:
+def _passes_inference(described: str) -> bool:
     """Inference ends before support is checked, so it passed if it reaches a node that is put last in a copy."""
-    text, copy = json.loads(repr(graph)), pygraph()
+    text, copy = json.loads(described), pygraph()
     first = len(text["tensors"])
     text["tensors"] += [{"data_type": "FLOAT", "dim": [1], "stride": [1]}, {"data_type": "FLOAT", "is_virtual": True}]
     ports = {"inputs": {"IN_0": first}, "outputs": {"OUT_0": first + 1}}
@@ -81,10 +81,11 @@ class Structure:
                 if graph._has_plan()
                 else "the graph has no operations"
             )
+        described = repr(graph)
         try:
             graph.validate()
         except native.cudnnGraphNotSupportedError:
-            if not _passes_inference(graph):
+            if not _passes_inference(described):
                 raise
         text = json.loads(repr(graph))
         self.graph, self.io = graph, FORMATS.get(text["context"].get("io_data_type"))

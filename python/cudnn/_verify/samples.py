@@ -71,6 +71,9 @@ class Sampler:
     def _positive(self, x: Tensor) -> Array:
         return self.random.uniform(0.5, 1.5, x.dims) if x.format.is_float else self.random.integers(1, 8, x.dims)
 
+    def _is_a_scale(self, tensor: Tensor | None) -> bool:
+        return any("SCALE" in node.inputs and node.inputs["SCALE"] is tensor for node in self.structure.nodes)
+
     def _parameters(self, node: Node) -> None:
         inputs, mode = node.inputs, node.fields.get("mode", "")
         for port, value in _CONSTANTS.items():
@@ -90,6 +93,8 @@ class Sampler:
             elif port.endswith("_override"):
                 full = node.inputs["A"].dims[-1] if port[0] == "K" else node.outputs["C"].dims[-1 - (port[0] == "M")]
                 self._put(x, self.random.integers(1, full + 1, x.dims))
+            elif mode == "ADD" and x.handle.is_pass_by_value and self._is_a_scale(node.outputs.get("OUT_0")):
+                self._put(x, 1)  # cuDNN takes no other shift of a norm's scale.
             elif port == "Dropout_mask":
                 self._put(x, 1.0 * (self.random.random(x.dims) < KEEP_RATE))
             elif port == "Block_mask":

@@ -20,7 +20,7 @@ OPTIONS = {
     "SWISH": {"swish_beta": 3.0},
 }
 # Each mode, and each activation once more with its options set.
-POINTWISE = {mode: (mode, {"axis": 1} if mode == "GEN_INDEX" else {}) for mode in POINTWISE_MODES}
+POINTWISE = {mode: (mode, {"axis": 2} if mode == "GEN_INDEX" else {}) for mode in POINTWISE_MODES}
 POINTWISE |= {f"{x}_{way}-options": (f"{x}_{way}", OPTIONS[x]) for x in OPTIONS for way in ("FWD", "BWD")}
 
 
@@ -82,6 +82,11 @@ def narrow_intermediate(graph):
     output(graph.sub(product(graph).set_data_type(TYPES.BFLOAT16), graph.tensor([2, 32, 64])))
 
 
+def row_index(graph, batch):
+    x = product(graph, batch=batch)
+    output(graph.add(x, graph.gen_index(x, 1)))
+
+
 def prologue(graph):
     a = graph.exp(graph.tensor([2, 32, 64])).set_data_type(TYPES.HALF)
     output(graph.matmul(a, graph.tensor([2, 64, 64])))
@@ -111,6 +116,7 @@ GRAPHS = {
     "matmul-bias-gelu": matmul_bias_gelu,
     "integer-division": integer_division,
     "narrow-intermediate": narrow_intermediate,
+    "row-index": _with(row_index, 1),
     "prologue": prologue,
     "gapped": gapped,
 }

@@ -1,5 +1,6 @@
 """cudnn.reference against PyTorch on the CPU, whose autograd gives the gradients. Attention has its own file."""
 
+import types
 from fractions import Fraction
 
 import numpy as np
@@ -65,7 +66,7 @@ FUNCTIONS = {
     "MIN": torch.minimum,
     "CMP_NEQ": torch.ne,
     "IDENTITY": torch.clone,
-    "GEN_INDEX": lambda x: torch.arange(x.shape[1])[:, None].expand(x.shape),
+    "GEN_INDEX": lambda x: torch.arange(x.shape[2]).expand(x.shape),
     "BINARY_SELECT": lambda a, b, keep: torch.where(keep != 0, a, b),
 }
 
@@ -340,3 +341,17 @@ def test_the_bound_admits_pytorch_in_the_graphs_types_and_little_more(dtype):
     y = F.gelu(F.conv2d(x, w, padding=1) + b).to(dtype).double()
     right, wrong = sampled.check(Y, y, y * 1.02)
     assert right and wrong.wrong >= (y > 5).sum() > 300
+
+
+@pytest.mark.gpu
+def test_inputs_on_the_gpu_are_read_and_left_alone():
+    a, b = torch.randn(2, 2, 64, 64, dtype=torch.bfloat16, device="cuda")
+    with cudnn.Graph(io_data_type=a.dtype, compute_data_type=torch.float32, handle="auto") as graph:
+        c = graph.matmul(a, b.mT, name="product").set_output(True)
+    kept, answer = a.clone(), (a.double() @ b.mT.double()).cpu()
+    capsule = types.SimpleNamespace(__dlpack__=b.mT.__dlpack__, __dlpack_device__=b.__dlpack_device__)
+    inputs = {"product::A": a, "product::B": capsule}
+    np.testing.assert_allclose(cudnn.reference(graph, inputs, rounded=False)[c], answer, atol=1e-12)
+    result = cudnn.verify(graph, inputs)
+    assert result and result.checks[0].expected == pytest.approx(answer[result.checks[0].index].item())
+    assert torch.equal(a, kept)

@@ -1,0 +1,182 @@
+"""cudnn.verify with no GPU: its inputs, its comparison, and its launches on host memory with a matmul in NumPy."""
+
+import ctypes
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import cudnn
+from cudnn import _cuda_runtime
+from support.attention_case import AttentionGraph
+from support.attention_case import Case as Attention
+from support.graphs import run_python
+from support.operations import Case
+from support.planning import new_graph
+from support.sampled import Sampled
+from support.small_graphs import GRAPHS, output
+
+TYPES = cudnn.data_type
+EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / "verify.md").read_text(), re.S)
+
+
+def test_the_first_example_and_no_gpu():
+    code = f"{EXAMPLES[0]}try:\n    cudnn.verify(graph)\nexcept RuntimeError as error:\n    print(error)"
+    assert "cudnn.verify needs a GPU" in run_python("-c", code, CUDA_VISIBLE_DEVICES="")
+
+
+@pytest.mark.gpu
+def test_the_examples():
+    names = {}
+    exec("".join(EXAMPLES), names)
+    assert len(names["result"].checks) > 1
+
+
+def view(address, dims, strides):
+    memory = np.ctypeslib.as_array((ctypes.c_uint16 * (dims[0] * strides[0])).from_address(address))
+    return np.lib.stride_tricks.as_strided(memory.view(np.float16), dims, [2 * x for x in strides])
+
+
+@pytest.fixture
+def host(graph, monkeypatch):
+    """The graph's plans are real, but `execute` is a NumPy matmul on host memory, followed by `host.fault`."""
+    blocks, a, b = {}, graph.tensor([2, 16, 32], name="a"), graph.tensor([2, 32, 8], [256, 1, 32], name="b")
+    c = output(graph.matmul(a, b), TYPES.HALF).set_name("c").set_dim([2, 16, 8]).set_stride([256, 16, 1])
+    state = SimpleNamespace(fault=lambda arrays, addresses: None, blocks=blocks, indices=[])
+
+    def allocate(nbytes):
+        block = np.zeros(nbytes, np.uint8)
+        blocks[block.ctypes.data] = block
+        return block.ctypes.data
+
+    def execute(addresses, workspace, *rest):
+        arrays = {x.name: view(addresses[x], x.dim, x.stride) for x in (a, b, c)}
+        assert np.isnan(arrays["c"]).all()
+        arrays["c"][...] = arrays["a"].astype(np.float32) @ arrays["b"].astype(np.float32)
+        state.indices += rest[:-1]
+        state.fault(arrays, {x.name: address for x, address in addresses.items()} | {"workspace": workspace})
+
+    calls = {"allocate": allocate, "free": blocks.pop, "fill": ctypes.memset, "copy": ctypes.memmove}
+    for name, function in (calls | {"synchronize": bool, "require_gpu": bool}).items():
+        monkeypatch.setattr(_cuda_runtime, name, function)
+    for name in ("execute", "execute_plan_at_index"):
+        monkeypatch.setattr(graph, name, execute)
+    return state
+
+
+def test_a_right_result_passes(graph, host):
+    result = cudnn.verify(graph)
+    assert result and [(x.output.name, x.compared, x.wrong) for x in result.checks] == [("c", 256, 0)]
+    assert not host.blocks and str(result).endswith("PASSED")
+    assert cudnn.verify(graph) == result != cudnn.verify(graph, seed=1)
+
+
+@pytest.mark.parametrize("value", [32.03125, np.nan, np.inf])
+def test_one_wrong_element_is_reported(graph, host, value):
+    """32.03125 is the next HALF."""
+    host.fault = lambda arrays, _: arrays["c"].__setitem__((1, 5, 3), value)
+    result = cudnn.verify(graph, {"a": np.ones([2, 16, 32], np.float16), "b": np.ones([2, 32, 8], np.float16)})
+    (check,) = result.checks
+    assert not result and (check.wrong, check.index, check.expected) == (1, (1, 5, 3), 32)
+    assert re.search(rf"\n{graph.get_plan_name()} +c +1 of 256 +\[1, 5, 3\] +{value} +32 +0.0157\nFAILED", str(result))
+
+
+@pytest.mark.parametrize(
+    ("name", "offset", "fault"),
+    [
+        ("c", -1, "wrote before tensor 'c'"),
+        ("c", 2 * 504, "wrote after tensor 'c'"),
+        ("c", 2 * 8, "wrote between the elements of tensor 'c'"),
+        ("b", 1, "changed its input, tensor 'b'"),
+        ("workspace", -1, "wrote before the workspace"),
+    ],
+)
+def test_a_stray_write_is_a_fault(graph, host, name, offset, fault):
+    host.fault = lambda _, addresses: ctypes.memset(addresses[name] + offset, 0x7B, 1)
+    result = cudnn.verify(graph)
+    assert not result and all(result.checks) and len(result.faults) == 1 and fault in str(result)
+
+
+def test_plans_by_index_leave_the_selection(graph, host):
+    graph.build([cudnn.heur_mode.A])
+    selected = graph.get_plan_name()
+    result = cudnn.verify(graph, plans=[1])
+    assert [(x.plan_index, x.plan) for x in result.checks] == [(1, graph.get_plan_name_at_index(1))]
+    assert host.indices == [1] and graph.get_plan_name() == selected != result.checks[0].plan
+    with pytest.raises(RuntimeError, match="plan index 999 is out of range"):
+        cudnn.verify(graph, plans=999)
+
+
+def test_all_plans_names_those_that_were_not_run(graph, host):
+    graph.build([cudnn.heur_mode.A])
+    names = {graph.get_plan_name_at_index(i) for i in range(graph.get_execution_plan_count())}
+    graph.deselect_engines([name for name in names if name not in graph.get_plan_name()])
+    result = cudnn.verify(graph, plans="all")
+    assert result and len(result.checks) == 1 and len(result.notes) == len(names) - 1 > 0
+
+
+@pytest.mark.parametrize("options", [{"plans": "every"}, {"plans": []}, {"plans": True}, {"seed": -1}], ids=str)
+def test_a_bad_argument_is_named(graph, host, options):
+    with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
+        cudnn.verify(graph, **options)
+
+
+@pytest.mark.parametrize("name", [name for name in GRAPHS if not name.endswith("4096")])
+def test_the_reference_passes_and_one_changed_element_does_not(graph, name):
+    GRAPHS[name](graph)
+    sampled = Sampled(graph)
+    ((y, right),) = cudnn.reference(graph, sampled.inputs).items()
+    wrong = right.astype(np.float64)
+    index = np.unravel_index(np.argsort(np.abs(wrong), None)[wrong.size * 3 // 4], wrong.shape)
+    wrong[index] *= 1.3 if name.startswith("output") else 1.02
+    passed, failed = sampled.check(y, right, wrong)
+    assert passed and passed.compared == right.size and (failed.wrong, failed.index) == (1, index)
+
+
+def attention(backward, **options):
+    return AttentionGraph(cudnn, new_graph(cudnn), Attention(b=3, sq=8, skv=16, d=8, **options), backward).graph
+
+
+def test_only_padding_is_left_out():
+    sampled = Sampled(attention(True, padding=True, training=True), {"seq_len_kv": [16, 5, 1]})
+    (check,) = sampled.check("layer::dK", np.full([3, 4, 16, 8], np.nan))
+    assert check.wrong == check.compared == 22 * 4 * 8
+
+
+def test_made_up_inputs_fit_each_other_and_those_given():
+    options = {"ragged": "i32", "training": True}
+    values = Sampled(attention(True, **options), {"k_offsets": [0, 96, 128, 640]}).values
+    assert values["seq_len_kv"].ravel().tolist() == [3, 1, 16]
+    assert values["v_offsets"].ravel().tolist() == [0, 96, 128, 640]
+    assert np.array_equal(np.diff(values["q_offsets"].ravel()), 32 * values["seq_len_q"].ravel())
+
+    backward, forward = Sampled(attention(True, **options)), attention(False, **options)
+    shared = {x.name: value for x, value in backward.inputs.items() if x.name in forward.tensors}
+    found = cudnn.reference(forward, shared)
+    for name, port in (("o", "layer::O"), ("stats", "layer::Stats")):
+        saved = backward.inputs[backward.structure.find(name)]
+        assert np.array_equal(np.nan_to_num(found[port], neginf=0), saved) and saved.any()
+
+
+def test_lengths_keep_to_the_stated_total():
+    text = repr(attention(True, ragged="i32", training=True, totals=True))
+    graph = new_graph(cudnn)
+    graph.deserialize(text.replace('"max_total_seq_len_kv": 64', '"max_total_seq_len_kv": 9'))
+    assert 3 <= Sampled(graph).values["seq_len_kv"].sum() <= 9
+    with pytest.raises(ValueError, match=r"'seq_len_kv'.* total length 10; it must be from 0 to 9"):
+        Sampled(graph, {"seq_len_kv": [3, 3, 4]})
+
+
+def test_a_zero_element_graph_passes(monkeypatch, host):
+    graph = AttentionGraph(cudnn, new_graph(cudnn), Attention(b=0, padding=True, training=True), True).graph
+    monkeypatch.setattr(graph, "execute", lambda *_: None)
+    result = cudnn.verify(graph, plans="all")
+    assert result and [check.compared for check in result.checks] == [0, 0, 0]
+
+
+def test_made_up_statistics_are_those_of_the_data():
+    values = Sampled(Case(cudnn, "norm_backward-batchnorm").graph).values
+    np.testing.assert_allclose(values["mean"].ravel(), values["x"].mean((0, 2, 3)), rtol=1e-6)
+    np.testing.assert_allclose(values["inverse"].ravel() ** -2, values["x"].var((0, 2, 3)) + 1e-3, rtol=1e-6)
