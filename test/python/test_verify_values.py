@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -10,12 +11,13 @@ import cudnn
 from cudnn._verify.launch import Launcher
 from support import gpu
 from support.attention_case import AttentionGraph
+from support.attention_case import Case as Attention
 from support.attention_features import FEATURES
 from support.attention_sampler import ask, sample
 from support.graphs import matmul_bias_gelu
 from support.operations import CASES, Case
 from support.planning import new_graph
-from support.small_graphs import GRAPHS, row_index
+from support.small_graphs import GRAPHS, TYPES, output, product, row_index
 
 pytestmark = [pytest.mark.gpu, pytest.mark.per_version]
 OPERATIONS = [x for x, case in CASES.items() if case["profile"] == "h100" and x != "moe_grouped_matmul_bwd"]
@@ -62,6 +64,52 @@ def test_attention_feature(name):
 @pytest.mark.parametrize("position", range(RANDOM_CASES))
 def test_random_attention(position):
     attention_passes(next(case for case in map(sample, itertools.count(position, RANDOM_CASES)) if ask(cudnn, case)))
+
+
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize("kind", ["flat", "peaked", "negative", "positive"])
+def test_attention_whose_roundings_do_not_average_out(gpu_graph, kind, backward):
+    case = Attention(b=1, hq=2, hk=1, sq=384, skv=384, right=None if kind == "flat" else 0, training=True)
+    q, k, v = (np.random.default_rng(i).standard_normal((1, heads, 384, 64)) for i, heads in enumerate((2, 1, 1)))
+    inputs = {
+        "flat": {"q": 0 * q, "v": v + 3},
+        "peaked": {"q": 8 * q, "k": 3 * k},
+        "negative": {"q": 1 + 0.05 * q, "k": -15 + 0.3 * k},
+        "positive": {"q": abs(q), "k": abs(k), "v": abs(v)},
+    }[kind]
+    AttentionGraph(cudnn, gpu_graph, case, backward)
+    passes(gpu_graph, inputs={name: x.astype(ml_dtypes.bfloat16) for name, x in inputs.items()})
+
+
+def test_a_long_sum_of_positive_products(gpu_graph):
+    output(product(gpu_graph, k=4096))
+    random = np.random.default_rng(0)
+    passes(gpu_graph, inputs={x: abs(random.standard_normal(x.dim)).astype(np.float16) for x in gpu_graph.get_inputs()})
+
+
+@pytest.mark.parametrize("name", ["norm-layernorm-float", "norm-instancenorm", "batchnorm-running"])
+def test_a_norm_of_data_far_from_zero(name):
+    case = Case(cudnn, name, on_gpu=True)
+    x, values = case.inputs[0]
+    passes(case.graph, inputs={x: values + 100})
+
+
+@pytest.mark.parametrize("role", ["input", "output"])
+def test_booleans_are_bits(gpu_graph, role):
+    x, y = product(gpu_graph), gpu_graph.tensor([2, 32, 64])
+    if role == "input":
+        output(gpu_graph.binary_select(x, y, gpu_graph.tensor([2, 32, 64], data_type=TYPES.BOOLEAN)))
+    else:
+        output(gpu_graph.cmp_gt(x, y), TYPES.BOOLEAN)
+    passes(gpu_graph)
+
+
+def test_a_concatenation_in_place(gpu_graph):
+    parts = [gpu_graph.tensor([4, 32, 8, 8], [2048, 1, 256, 32]) for _ in range(2)]
+    joined = gpu_graph.concatenate(parts, 1, in_place_index=0).set_dim([4, 64, 8, 8]).set_stride([4096, 1, 512, 64])
+    weights, ones = gpu_graph.tensor([32, 64, 3, 3], [576, 1, 192, 64]), [1, 1]
+    gpu_graph.conv_fprop(joined.set_output(True), weights, padding=ones, stride=ones, dilation=ones).set_output(True)
+    passes(gpu_graph)
 
 
 @pytest.mark.parametrize("name", ["conv_fprop-2d", "conv_wgrad-2d", "conv_dgrad-2d"])

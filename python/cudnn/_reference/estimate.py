@@ -202,7 +202,7 @@ class Accumulator:
     def deviation(self, terms: int) -> float:
         """Relative to the partial sums. Tensor cores truncate, so a part of it grows in step with the terms."""
         stages = ((self.unit, terms), (2.0**-14, min(terms, self.fp8_terms)))
-        return sum(unit * (UNIFORM * math.sqrt(count) + count / 64) for unit, count in stages)
+        return sum(unit * (UNIFORM * math.sqrt(count) + count / 32) for unit, count in stages)
 
 
 def contract(
