@@ -1,7 +1,7 @@
 // Types and strides that cuDNN accepts and its kernels then ignore. All were seen on an H100, with cudnn.verify.
 #pragma once
 
-#include "operation.h"
+#include "pointwise.h"
 
 namespace cudnn_frontend::detail {
 
@@ -71,6 +71,7 @@ public:
         for (auto const& node : nodes) {
             PortList const ports(*node);
             if (is(*node, " conv_") && !convolved_) convolved_ = *ports.uses.back().tensor;
+            if (is(*node, " matmul")) ++products_;
             if (is(*node, " batchnorm") || is(*node, " dbn_weight ")) normed_ = find(ports, "X");
             if (is(*node, "layernorm ") || is(*node, " rmsnorm ")) gamma_ = find(ports, "SCALE");
         }
@@ -104,6 +105,8 @@ private:
         PortList const ports(node);
         std::string const operation = concat({" ", node.operation, " "});
         bool const pointwise = operation == " pointwise ";
+        if (pointwise && !nested && products_ == 1)
+            CHECK_CUDNN_FRONTEND_ERROR(check_index(static_cast<PointwiseNode const&>(node)));
         for (auto const& use : ports.uses) {
             Tensor const& tensor = *use.tensor;
             if (!is_real(tensor)) continue;
@@ -122,6 +125,18 @@ private:
         for (Subgraph const* body : ports.subgraphs) {
             if (body) CHECK_CUDNN_FRONTEND_ERROR(run(body->nodes, true));
         }
+        return {};
+    }
+
+    CUDNN_FRONTEND_COLD error_t check_index(PointwiseNode const& node) const {
+        Tensor const& y = node.port(PointwiseNode::Out::OUT_0);
+        Dims const& dims = data(y).dim;
+        int64_t const axis = node.a.get_axis().value_or(-1);
+        CUDNN_FRONTEND_REQUIRE(node.a.get_mode() != PointwiseMode_t::GEN_INDEX || dims.size() != 3 || dims[0] == 1 ||
+                                   axis < 0 || axis == 2 || settings_.sm() / 10 != 9,
+                               GRAPH_NOT_SUPPORTED,
+                               "on SM90, beside a batched matmul, cuDNN counts wrongly along axis ", axis, " of ", y,
+                               "; pass the indices as a tensor");
         return {};
     }
 
@@ -210,6 +225,8 @@ private:
                 concat({"would write ", tensor, " as if one of its strides ", t.stride, " were 1"});
         if (t.alignment < 16 && !convolved_)
             expansion_->faults.cublaslt = concat({"would ignore the alignment of ", tensor});
+        if (tensor == convolved_ && t.type == DataType_t::INT32)
+            expansion_->faults.precompiled = concat({"would scale the INT32 result ", tensor, " wrongly"});
         bool const fused = convolved_ && (operation == " pointwise " || !is_real(convolved_));
         if (fused && (t.alignment < 16 || (operation == " pointwise " && use.port.is_input() && !is_packed(t))))
             expansion_->faults.precompiled = concat({"would ignore the strides or the alignment of ", tensor});
@@ -217,6 +234,7 @@ private:
 
     Settings const& settings_;
     Expansion* expansion_;
+    int products_ = 0;
     Tensor convolved_;  // The result of the graph's convolution,
     Tensor normed_;     // the data of its batch norm,
     Tensor gamma_;      // and the scale of its layer or RMS norm.

@@ -82,6 +82,11 @@ def _convolution(g):
     return y.set_dim([2, 32, 6, 5])
 
 
+def _integer_convolution(g):
+    x, w = (_nhwc(g, dims, data_type=cudnn.data_type.INT8) for dims in ([2, 16, 6, 5], [32, 16, 3, 3]))
+    return g.conv_fprop(x, w, [1, 1], [1, 1], [1, 1], compute_data_type=cudnn.data_type.INT32).set_data_type(FLOAT)
+
+
 def _modified_scores(g):
     extra = g.tensor([2, 2, 128, 128], data_type=FLOAT)
     operands = [g.tensor([2, 2, 128, 64]) for _ in range(3)]
@@ -101,6 +106,7 @@ FUSIONS = {
     ),
     "elementwise": lambda g: _epilogue(g, g.tensor([2, 32, 48]), g.tensor),
     "elementwise-image": lambda g: _epilogue(g, _nhwc(g, [2, 32, 6, 5]), lambda dims: _nhwc(g, dims)),
+    "integer-convolution": _integer_convolution,
     "modified-scores": _modified_scores,
 }
 
