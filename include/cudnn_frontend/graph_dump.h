@@ -29,7 +29,7 @@ CUDNN_FRONTEND_COLD inline std::string replayable_json(Structure const& structur
             }
         }
     }
-    return to_json_text(graph, 2);
+    return graph_to_json(graph);
 }
 
 #ifndef _WIN32

@@ -80,7 +80,7 @@ struct GraphState {
 
     CUDNN_FRONTEND_OUTLINED std::string print(Settings const& settings, Inference::Tracer tracer) const {
         if (structure.has_untraced_callback()) TrialInference(structure).run(settings, tracer);
-        return to_json_text(write_graph(structure, settings), 2);
+        return graph_to_json(write_graph(structure, settings));
     }
 
     /// Replaces the structure, or leaves all as it was.
@@ -88,7 +88,7 @@ struct GraphState {
         Structure fresh;
         Settings fresh_settings;
         error_t const result = read_graph(json, factory, fresh, fresh_settings);
-        if (result.is_bad()) return within({"the JSON is no graph that can be read"}, result);
+        if (result.is_bad()) return unreadable_json(result);
         fresh_settings.keep_resources_of(settings);
         settings = fresh_settings;
         structure = fresh;
@@ -116,8 +116,7 @@ struct GraphState {
         saved.sm = settings.sm();
         saved.key = static_cast<int64_t>(graph_key);
         saved.override_shapes = takes_overrides(settings);
-        bytes = saved.pack(structure.all_tensors());
-        return {};
+        return saved.pack(structure.all_tensors(), bytes);
     }
 
     /// Replaces the graph by a plan, or leaves all as it was.

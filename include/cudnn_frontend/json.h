@@ -14,30 +14,36 @@ using json = nlohmann::json;
 namespace cudnn_frontend {
 namespace detail {
 
-/// Copies the JSON without the library's own recursion, and stops at the limits on depth and size.
+/// Refuses what is too deep or too large to copy, and what JSON text cannot hold.
 template <class Json>
-error_t to_value(Json const& json, Value& value, int depth, int64_t& count) {
-    CUDNN_FRONTEND_REQUIRE(depth < MAX_VALUE_DEPTH, UNSUPPORTED_GRAPH_FORMAT, "the JSON is nested deeper than ",
-                           MAX_VALUE_DEPTH, " levels, which no graph is");
-    CUDNN_FRONTEND_REQUIRE(++count <= MAX_VALUES, UNSUPPORTED_GRAPH_FORMAT, "the JSON has more than ", MAX_VALUES,
-                           " values");
-    if (json.is_boolean()) {
-        value = Value(Value::BOOL, json.template get<bool>());
-    } else if (json.is_number_integer() && !(json.is_number_unsigned() && json.template get<uint64_t>() > INT64_MAX)) {
-        value = Value(Value::INTEGER, json.template get<int64_t>());
-    } else if (json.is_number()) {
-        value = Value(json.template get<double>());
-    } else if (json.is_string()) {
-        value = Value(json.template get<std::string>());
-    } else if (json.is_structured()) {
-        value = Value(json.is_object() ? Value::RECORD : Value::LIST);
-        for (auto member = json.begin(); member != json.end(); ++member) {
-            Value item;
-            CHECK_CUDNN_FRONTEND_ERROR(to_value(*member, item, depth + 1, count));
-            value.put(json.is_object() ? member.key() : std::string(), std::move(item));
-        }
+error_t measure(Json const& json, Tally& tally, int depth = 0) {
+    CUDNN_FRONTEND_REQUIRE(!json.is_discarded(), UNSUPPORTED_GRAPH_FORMAT, "its text could not be parsed");
+    CUDNN_FRONTEND_REQUIRE(!json.is_binary(), UNSUPPORTED_GRAPH_FORMAT, "it holds a binary value");
+    if (json.is_string()) tally.bytes += json.template get_ref<typename Json::string_t const&>().size();
+    if (json.is_structured()) tally.values += json.size();
+    CHECK_CUDNN_FRONTEND_ERROR(tally.check(depth));
+    if (!json.is_structured()) return {};
+    for (auto member = json.begin(); member != json.end(); ++member) {
+        if (json.is_object()) tally.bytes += member.key().size();
+        CHECK_CUDNN_FRONTEND_ERROR(measure(*member, tally, depth + 1));
     }
     return {};
+}
+
+/// For JSON that `measure` has passed.
+template <class Json>
+Value to_value(Json const& json) {
+    if (json.is_boolean()) return Value(Value::BOOL, json.template get<bool>());
+    if (json.is_number_integer() && !(json.is_number_unsigned() && json.template get<uint64_t>() > INT64_MAX))
+        return Value(Value::INTEGER, json.template get<int64_t>());
+    if (json.is_number()) return Value(json.template get<double>());
+    if (json.is_string()) return Value(json.template get<std::string>());
+    if (json.is_null()) return {};
+    Value value(json.is_object() ? Value::RECORD : Value::LIST);
+    value.items.reserve(json.size());
+    for (auto member = json.begin(); member != json.end(); ++member)
+        value.put(json.is_object() ? member.key() : std::string(), to_value(*member));
+    return value;
 }
 
 }  // namespace detail
@@ -46,10 +52,11 @@ namespace graph {
 
 template <class Json, class>
 error_t Graph::deserialize(Json const& json) {
-    detail::Value value;
-    int64_t count = 0;
-    CHECK_CUDNN_FRONTEND_ERROR(detail::to_value(json, value, 0, count));
-    return logged("deserialize", _state.read(value, detail::make_node<Json>, change()));
+    detail::Tally tally;
+    error_t const size = detail::measure(json, tally);
+    return logged("deserialize", size.is_bad()
+                                     ? detail::unreadable_json(size)
+                                     : _state.read(detail::to_value(json), detail::make_node<Json>, change()));
 }
 
 template <class Json>

@@ -7,6 +7,7 @@ namespace bindings {
 namespace {
 
 using fe::detail::RecordReader;
+using fe::detail::Tally;
 using fe::detail::Tensors;
 using fe::detail::Value;
 
@@ -20,24 +21,22 @@ std::string utf8_of(py::handle string) {
 }
 
 /// Copies plain Python data. An enum member becomes its name, and an unknown object its repr.
-Value to_value(py::handle object, int depth, int64_t& count) {
-    if (depth >= fe::detail::MAX_VALUE_DEPTH || ++count > fe::detail::MAX_VALUES) {
-        raise(fe::detail::fail(fe::error_code_t::UNSUPPORTED_GRAPH_FORMAT,
-                               {"the data is nested deeper than ", fe::detail::MAX_VALUE_DEPTH,
-                                " levels or has more than ", fe::detail::MAX_VALUES, " values"}));
-    }
+Value to_value(py::handle object, int depth, Tally& tally) {
+    tally.values += depth > 0;
+    if (tally.check(depth).is_bad()) raise(fe::detail::within({"the data cannot be used"}, tally.check(depth)));
     if (object.is_none()) return {};
     if (py::isinstance<py::bool_>(object)) return Value(Value::BOOL, object.cast<bool>());
     if (py::isinstance<py::str>(object)) return Value(utf8_of(object));
     if (py::isinstance<py::dict>(object)) {
         Value record(Value::RECORD);
         for (auto const& item : object.cast<py::dict>())
-            record.put(utf8_of(py::str(item.first)), to_value(item.second, depth + 1, count));
+            record.put(utf8_of(py::str(item.first)), to_value(item.second, depth + 1, tally));
         return record;
     }
     if (py::isinstance<py::list>(object) || py::isinstance<py::tuple>(object)) {
         Value list(Value::LIST);
-        for (py::handle item : object) list.push(to_value(item, depth + 1, count));
+        list.items.reserve(std::min(py::len(object), fe::detail::MAX_VALUES));
+        for (py::handle item : object) list.push(to_value(item, depth + 1, tally));
         return list;
     }
     if (!PyLong_Check(object.ptr()) && py::hasattr(py::type::handle_of(object), "__members__")) {
@@ -51,8 +50,39 @@ Value to_value(py::handle object, int depth, int64_t& count) {
 }
 
 Value to_value(py::handle object) {
-    int64_t count = 0;
-    return to_value(object, 0, count);
+    Tally tally;
+    return to_value(object, 0, tally);
+}
+
+/// Holds JSON text to the limits before a parser builds anything from it. Its syntax is left to that parser.
+fe::error_t measure(py::str const& text) {
+    constexpr size_t MAX_DIGITS = 100;  // Python takes quadratic time over an integer.
+    auto const length = static_cast<size_t>(PyUnicode_GetLength(text.ptr()));
+    Tally tally{length};
+    CHECK_CUDNN_FRONTEND_ERROR(tally.check());
+    int depth = 0;
+    size_t digits = 0;
+    bool quoted = false, opened = false;
+    for (size_t at = 0; at < length; ++at) {
+        Py_UCS4 const c = PyUnicode_ReadChar(text.ptr(), static_cast<py::ssize_t>(at));
+        if (quoted) {
+            at += c == '\\';
+            quoted = c != '"';
+            continue;
+        }
+        digits = c >= '0' && c <= '9' ? digits + 1 : 0;
+        if (digits > MAX_DIGITS) return fe::detail::past_limit(MAX_DIGITS, "digits in a number");
+        if (c <= ' ') continue;
+        bool const closes = c == ']' || c == '}';
+        if (c == ',' || (opened && !closes)) {
+            ++tally.values;
+            CHECK_CUDNN_FRONTEND_ERROR(tally.check(depth));
+        }
+        quoted = c == '"';
+        opened = c == '[' || c == '{';
+        depth += opened - closes;
+    }
+    return {};
 }
 
 /// A tensor, or a list of them, as positions in `tensors`.
@@ -157,6 +187,16 @@ void bind_structure(GraphClass& graph) {
             "uid"_a, "A copy of the tensor with this uid.")
         .def(
             "key", [](PyGraph const& self) { return self->key(); }, "A hash of all that reaches cuDNN.")
+        .def_static("_check_saved_size",
+                    [](size_t bytes) {
+                        fe::error_t const result = Tally{bytes}.check();
+                        if (result.is_bad()) raise(fe::detail::within({"the data cannot be read"}, result));
+                    })
+        .def_static("_check_json_size",
+                    [](py::str const& text) {
+                        fe::error_t const result = measure(text);
+                        if (result.is_bad()) raise(fe::detail::unreadable_json(result));
+                    })
         .def("_read_json",
              [](PyGraph& self, py::handle json) {
                  check(self->_state.read(to_value(json), fe::detail::make_node<>, self->context._settings));

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from ._nodes import NOT_SET, DataType
 from ._operands import extend, operations
 from ._operations import Operations
 from ._pointwise import PointwiseOperations
+from ._saved import read_saved
 from ._tuning import Tuning
 from .datatypes import _is_torch_tensor, _to_data_type
 
@@ -26,15 +26,6 @@ def _row_major(dim: Sequence[int]) -> list[int]:
     for axis in reversed(range(len(dim) - 1)):
         stride[axis] = stride[axis + 1] * max(dim[axis + 1], 1)
     return stride
-
-
-def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in record:
-            raise ValueError(f"the key {key!r} is repeated")
-        record[key] = value
-    return record
 
 
 class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspection, Tuning):
@@ -154,23 +145,15 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
 
         Replaces the graph. A failure leaves it as it was.
 
-        The bytes of `serialize()` give a plan that executes by uid at once. The text of `repr(graph)` gives the
-        structure, which must then be built.
+        The bytes of `serialize()` give a plan that executes by uid at once. The text of `repr(graph)`, or the
+        bytes of a file that holds it in UTF-8, UTF-16 or UTF-32, gives the structure, which must then be built.
         """
         given = [argument for argument in args if not isinstance(argument, bool)]
         flags = [argument for argument in args if isinstance(argument, bool)]  # enforce_precompiled, run_warmup
         data = given.pop() if pyobj is None and given else pyobj
         if len(given) > 1 or data is None or isinstance(data, int):
             raise TypeError("deserialize takes ([handle,] data), where data is bytes, a list of ints or JSON text")
-        if not isinstance(data, str):
-            self._read_plan(given[0] if given else handle_, bytes(data), flags[1] if len(flags) > 1 else run_warmup)
-            self._unbind()
-            return
-        try:
-            structure = json.loads(data.removeprefix("\ufeff"), object_pairs_hook=_no_repeats)
-        except (ValueError, RecursionError) as error:
-            raise native.cudnnGraphNotSupportedError(f"the text is no JSON graph: {error}") from None
-        self._read_json(structure)
+        read_saved(self, data, given[0] if given else handle_, flags[1] if len(flags) > 1 else run_warmup)
         self._unbind()
 
 

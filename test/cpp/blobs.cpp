@@ -73,6 +73,27 @@ TEST_CASE("a bad blob says what is wrong and leaves the graph as it was", "[blob
     CHECK_ERROR(Graph().deserialize(nullptr, bad), UNSUPPORTED_GRAPH_FORMAT, word);
 }
 
+TEST_CASE("a blob with a true checksum is refused if a field is missing or of the wrong kind", "[blobs]") {
+    using fe::detail::Value;
+    Value sound;
+    REQUIRE_OK(fe::detail::BlobParser(axpy().bytes).parse(sound));
+    auto const load = [](Value const& tree) { return new_graph().deserialize(fe::detail::pack_blob(tree)); };
+    REQUIRE_OK(load(sound));
+    for (size_t i = 0; i < sound.items.size(); ++i) {
+        std::string const& key = sound.items[i].key;
+        Value bad = sound;
+        bad.items[i] = Value(0.5);
+        bad.items[i].key = key;
+        CHECK_ERROR(load(bad), UNSUPPORTED_GRAPH_FORMAT, "\"" + key + "\" must be");
+        bad.items.erase(bad.items.begin() + static_cast<ptrdiff_t>(i));
+        CHECK_ERROR(load(bad), UNSUPPORTED_GRAPH_FORMAT, "\"" + key + "\" is missing");
+    }
+    for (auto& field : sound.items.back().items[0].items) {
+        if (field.key == "uid") field.kind = Value::TEXT, field.text = "thirty";
+    }
+    CHECK_ERROR(load(sound), UNSUPPORTED_GRAPH_FORMAT, "'x'", "\"uid\" must be an integer", "thirty");
+}
+
 TEST_CASE("a sound blob needs a handle or a device", "[blobs]") {
     CHECK_ERROR(Graph().deserialize(axpy().bytes), ATTRIBUTE_NOT_SET, "handle", "set_device_properties");
 }

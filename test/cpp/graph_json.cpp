@@ -43,6 +43,17 @@ TEST_CASE("JSON keeps tensors of one name apart, and holds any name", "[json]") 
     }
 }
 
+TEST_CASE("JSON reads the same with a byte-order mark, CRLF, escaped names and keys in another order", "[json]") {
+    Axpy a;
+    a.x->set_name("<b>\xE5\xB1\x82\xF0\x9F\x99\x82</b>");
+    std::string text = "\xEF\xBB\xBF";
+    for (char c : json(a.graph).dump(4, ' ', true)) text += c == '\n' ? "\r\n" : std::string(1, c);
+    REQUIRE(text.find("context") < text.find("json_version"));
+    Graph loaded;
+    REQUIRE_OK(loaded.deserialize(json::parse(text)));
+    CHECK(loaded.print() == a.graph.print());
+}
+
 TEST_CASE("bad JSON says what is wrong and leaves the graph as it was", "[json]") {
     json bad = Axpy().graph;
     Words words;
@@ -55,6 +66,10 @@ TEST_CASE("bad JSON says what is wrong and leaves the graph as it was", "[json]"
     SECTION("a wrong type") { bad["tensors"][0]["dim"] = "wide", words = {"'x'", "\"dim\"", "wide"}; }
     SECTION("a dangling tensor") { bad["nodes"][0]["inputs"]["IN_0"] = 777, words = {"IN_0", "777"}; }
     SECTION("a cycle of offsets") { bad["tensors"][0]["ragged_offset"] = 0, words = {"'x'", "ragged"}; }
+    SECTION("a value with no type") { bad["tensors"][1].erase("value_type"), words = {"tensor 1", "value_type"}; }
+    SECTION("a number too wide") { bad["context"]["sm_count"] = 1LL << 32, words = {"sm_count", "4294967296"}; }
+    SECTION("a binary value") { bad["tensors"][0]["dim"] = json::binary({1, 2}), words = {"binary"}; }
+    SECTION("a failed parse") { bad = json::parse("{", nullptr, false), words = {"could not be parsed"}; }
     SECTION("deep nesting") {
         bad = json::parse(std::string(100000, '[') + std::string(100000, ']'));
         words = {"nested deeper"};

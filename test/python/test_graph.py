@@ -149,7 +149,7 @@ def test_a_plan_survives_its_bytes_and_bad_bytes_change_nothing(built):
     loaded.deserialize(blob)
     for damaged, message in [
         (blob[:100], "truncated"),
-        (b"{}", "no plan blob"),
+        (b"CUDNN-something", "no plan blob"),
         ([*blob[:-1], blob[-1] ^ 1], "corrupt"),
     ]:
         with pytest.raises(NotSupported, match=message):
@@ -192,7 +192,7 @@ def test_names_stay_text(graph):
     [
         (lambda text: "[1,2,3]", "expected an object"),
         (lambda text: text[:200], "no JSON graph"),
-        (lambda text: "[" * 100000, "no JSON graph"),
+        (lambda text: "[" * 100000, "nested deeper"),
         (lambda text: "[" * 100 + "]" * 100, "nested deeper"),
         (lambda text: text.replace('"MATMUL"', '"MATMULL"'), 'unknown tag "MATMULL"'),
         (lambda text: text.replace('"padding"', '"pading"'), 'unknown or repeated key "pading"'),

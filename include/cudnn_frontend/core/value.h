@@ -9,12 +9,6 @@
 
 namespace cudnn_frontend::detail {
 
-/// Readers refuse deeper input, which bounds every recursion over a Value.
-constexpr int MAX_VALUE_DEPTH = 32;
-
-/// Readers refuse more values than this, which bounds their memory. A node takes about 40.
-constexpr int64_t MAX_VALUES = 8000000;
-
 struct Value {
     enum Kind : uint8_t { NOTHING, BOOL, INTEGER, REAL, TEXT, LIST, RECORD };
 

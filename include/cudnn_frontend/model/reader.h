@@ -30,7 +30,7 @@ public:
         for (Value const* group : {&record_, inputs_, outputs_}) {
             for (size_t i = 0; group && i < group->items.size() && error_.is_good(); ++i) {
                 Value const& item = group->items[i];
-                if (!taken_.has(address(item))) reject({"unknown or repeated key \"", item.key, "\""});
+                if (!taken_.has(address(item))) reject({"unknown or repeated key ", excerpt(Value(item.key))});
             }
         }
         return error_;
@@ -80,7 +80,11 @@ public:
             RecordReader reader(list.items[i], source);
             TensorData& t = data(tensors[i]);
             t.describe(reader);
-            t.dim_inferred = t.stride_inferred = t.is_held() && t.rank() == 1;
+            bool keeps_rank = false;
+            reader.field("keeps_rank", keeps_rank);
+            t.dim_inferred = t.stride_inferred = t.is_held() && t.rank() == 1 && !keeps_rank;
+            reader.check_scalar("value", t.value);
+            reader.check_scalar("constant", t.constant);
             if (reader.finish().is_bad()) result = within({"tensor ", i, " ", tensors[i]}, reader.error_);
         }
         for (size_t i = 0; i < tensors.size() && result.is_good(); ++i) {
@@ -189,6 +193,11 @@ private:
         return holds;
     }
 
+    void check_scalar(char const* name, Scalar const& scalar) {
+        if (present(name, false) && !scalar.is_valid())
+            reject({"\"", name, "\" needs a \"", name, "_type\" that can hold it, not ", scalar.type});
+    }
+
     Tensor resolve(char const* name, Value const& reference) {
         bool const listed = reference.kind == Value::INTEGER && reference.integer >= 0 &&
                             static_cast<size_t>(reference.integer) < source_.tensors.size();
@@ -205,8 +214,13 @@ private:
     error_t error_;
 };
 
+inline error_t unreadable_json(error_t const& cause) {
+    return within({"the JSON is no graph that can be read"}, cause);
+}
+
 /// Reads what `write_graph` wrote into an empty structure.
 inline error_t read_graph(Value const& graph, NodeFactory factory, Structure& structure, Settings& settings) {
+    CHECK_CUDNN_FRONTEND_ERROR(Tally().add(graph));
     RecordReader::Source source{structure.declared, {}, factory};
     RecordReader top(graph, source);
     Value const* version = top.take("json_version", Value::INTEGER, true);
@@ -221,6 +235,9 @@ inline error_t read_graph(Value const& graph, NodeFactory factory, Structure& st
 
     RecordReader reader(*context, source);
     settings.describe(reader);
+    for (int64_t number : {settings.sm_count, settings.sm_version}) {
+        if (number < INT32_MIN || number > INT32_MAX) reader.reject({"sm_count and sm_version cannot be ", number});
+    }
     if (reader.finish().is_bad()) return within({"context"}, reader.finish());
     source.types = settings.types;
     CHECK_CUDNN_FRONTEND_ERROR(RecordReader::read_tensors(*tensors, structure.declared));

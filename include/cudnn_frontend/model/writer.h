@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../../cudnn_frontend_version.h"
-#include "../core/value.h"
+#include "../core/limits.h"
 #include "structure.h"
 
 namespace cudnn_frontend::detail {
@@ -27,7 +27,7 @@ inline void describe_common(Fields& f, Node& node, DefaultTypes const& inherited
     f.field_unless("graph_intermediate_data_type", types.intermediate, inherited.intermediate);
     f.field_unless("graph_compute_data_type", types.compute, inherited.compute);
     if (!f.assigns()) return;
-    node.compute_type = compute;
+    if (compute != DataType_t::NOT_SET) node.compute_type = compute;
     node.types = types;
 }
 
@@ -58,7 +58,11 @@ public:
 
     CUDNN_FRONTEND_OUTLINED static Value of(Tensor const& tensor, Style const& style) {
         RecordWriter writer(style);
-        data(tensor).describe(writer, style.labels);
+        TensorData& t = data(tensor);
+        t.describe(writer, style.labels);
+        // A held scalar of rank 1 takes the rank of its operation, unless the user set its shape.
+        if (style.labels && t.is_held() && t.rank() == 1 && !(t.dim_inferred && t.stride_inferred))
+            writer.record_.put("keeps_rank", Value(Value::BOOL, 1));
         return writer.take();
     }
 
@@ -150,6 +154,16 @@ CUDNN_FRONTEND_OUTLINED inline Value write_graph(Structure const& structure, Set
     graph.put("tensors", RecordWriter::list(tensors.all(), style));
     graph.put("nodes", RecordWriter::list(structure.nodes, style));
     return graph;
+}
+
+/// The text of what `write_graph` gave. It is also how people look at a graph, so past a limit they still get it.
+CUDNN_FRONTEND_OUTLINED inline std::string graph_to_json(Value const& graph) {
+    std::string text = to_json_text(graph, 2);
+    error_t const size = Tally{text.size()}.add(graph);
+    if (size.is_bad())
+        std::fprintf(stderr, "[cudnn_frontend] WARNING: a graph's JSON cannot be read back: %s\n",
+                     size.err_msg.c_str());
+    return text;
 }
 
 /// Text that is equal for two graphs exactly when all that reaches cuDNN is. Names and assigned uids are not in it.

@@ -59,13 +59,17 @@ struct SavedPlan {
         return plan_to_json(built.launch->plan(), plan);
     }
 
-    Bytes pack(TensorIndex const& tensors) {
+    error_t pack(TensorIndex const& tensors, Bytes& bytes) {
         RecordWriter::Style const style{tensors, {}};
         RecordWriter writer(style);
         describe(writer);
         Value record = writer.take();
         record.put("tensors", RecordWriter::list(tensors.all(), style));
-        return pack_blob(record);
+        Bytes packed = pack_blob(record);
+        error_t const size = Tally{packed.size()}.add(record);
+        if (size.is_bad()) return within({"the plan blob could not be read back"}, size);
+        bytes.swap(packed);
+        return {};
     }
 
     /// Reads and checks all of a blob, with no call to cuDNN.

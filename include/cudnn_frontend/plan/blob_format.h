@@ -5,8 +5,7 @@
 //           LIST: count, values; RECORD: count, then for each its key (length, bytes) and its value
 #pragma once
 
-#include "../core/error.h"
-#include "../core/value.h"
+#include "../core/limits.h"
 
 namespace cudnn_frontend::detail {
 
@@ -68,6 +67,8 @@ public:
                                "\". Build the graph and serialize it again");
         CUDNN_FRONTEND_REQUIRE(total >= BLOB_HEADER_BYTES, UNSUPPORTED_GRAPH_FORMAT,
                                "the plan blob is truncated after ", total, " bytes");
+        Tally tally{total};
+        if (tally.check().is_bad()) return refuse(tally.check());
         number();
         uint64_t const version = number();
         uint64_t const length = number();
@@ -79,13 +80,20 @@ public:
                                " bytes long, not ", length + BLOB_HEADER_BYTES);
         CUDNN_FRONTEND_REQUIRE(checksum == hash_bytes(at_, left()), UNSUPPORTED_GRAPH_FORMAT,
                                "the plan blob is corrupt: its checksum does not match");
-        read(value, 0);
+        uint8_t const* const body = at_;
+        error_t size = skip(tally, 0);
+        if (size.is_bad()) return refuse(size);
         CUDNN_FRONTEND_REQUIRE(sound_ && left() == 0, UNSUPPORTED_GRAPH_FORMAT, "the plan blob is corrupt at byte ",
                                total - left());
-        return {};
+        at_ = body;
+        read(value);
+        size = Tally().add(value);
+        return size.is_bad() ? refuse(size) : size;
     }
 
 private:
+    static error_t refuse(error_t const& cause) { return within({"the plan blob cannot be read"}, cause); }
+
     size_t left() const { return static_cast<size_t>(end_ - at_); }
     bool have(uint64_t bytes) { return sound_ = sound_ && bytes <= left(); }
 
@@ -95,32 +103,46 @@ private:
         return value;
     }
 
-    void text(std::string& out) {
+    void text(std::string* out) {
         uint64_t const length = number();
         if (!have(length)) return;
-        out.assign(reinterpret_cast<char const*>(at_), length);
+        if (out) out->assign(reinterpret_cast<char const*>(at_), length);
         at_ += length;
     }
 
-    void read(Value& value, int depth) {
-        sound_ = have(1) && depth < MAX_VALUE_DEPTH && *at_ <= Value::RECORD && ++values_ <= MAX_VALUES;
-        if (!sound_) return;
+    /// Goes over one value and copies nothing. The error is that of a limit; any other fault clears `sound_`.
+    error_t skip(Tally& tally, int depth) {
+        sound_ = have(1) && *at_ <= Value::RECORD;
+        uint8_t const kind = sound_ ? *at_++ : uint8_t{Value::NOTHING};
+        if (kind == Value::TEXT) text(nullptr);
+        uint64_t const bits = kind == Value::NOTHING || kind == Value::TEXT ? 0 : number();
+        uint64_t const count = kind >= Value::LIST && have(bits) ? bits : 0;
+        tally.values += count;
+        CHECK_CUDNN_FRONTEND_ERROR(tally.check(depth));
+        for (uint64_t i = 0; i < count && sound_; ++i) {
+            if (kind == Value::RECORD) text(nullptr);
+            CHECK_CUDNN_FRONTEND_ERROR(skip(tally, depth + 1));
+        }
+        return {};
+    }
+
+    /// For bytes that `skip` has passed.
+    void read(Value& value) {
         value.kind = static_cast<Value::Kind>(*at_++);
         if (value.kind == Value::NOTHING) return;
-        if (value.kind == Value::TEXT) return text(value.text);
+        if (value.kind == Value::TEXT) return text(&value.text);
         uint64_t const bits = number();
         if (value.kind == Value::REAL) std::memcpy(&value.real, &bits, sizeof bits);
         if (value.kind < Value::REAL) value.integer = static_cast<int64_t>(bits);
-        for (uint64_t i = 0; value.kind >= Value::LIST && i < bits && sound_; ++i) {
-            value.push({});
-            if (value.kind == Value::RECORD) text(value.items.back().key);
-            read(value.items.back(), depth + 1);
+        if (value.kind >= Value::LIST) value.items = std::vector<Value>(bits);
+        for (auto& item : value.items) {
+            if (value.kind == Value::RECORD) text(&item.key);
+            read(item);
         }
     }
 
     uint8_t const* at_;
     uint8_t const* end_;
-    int64_t values_ = 0;
     bool sound_ = true;
 };
 

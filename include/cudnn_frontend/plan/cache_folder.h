@@ -61,7 +61,8 @@ public:
         if (file < 0) return errno == ENOENT ? error_t{} : failure("reading an entry");
         struct stat status = {};
         bool const trusted = ::fstat(file, &status) == 0 && S_ISREG(status.st_mode) && is_private(status);
-        std::string bytes(trusted && status.st_size <= limit ? static_cast<size_t>(status.st_size) : 0, '\0');
+        bool const fits = status.st_size <= limit && static_cast<size_t>(status.st_size) <= MAX_SAVED_BYTES;
+        std::string bytes(trusted && fits ? static_cast<size_t>(status.st_size) : 0, '\0');
         size_t done = 0;
         for (ssize_t step = 1; done < bytes.size() && (step > 0 || (step < 0 && errno == EINTR));) {
             step = ::read(file, &bytes[done], bytes.size() - done);
@@ -92,7 +93,7 @@ public:
         put_number(bytes, key.size());
         put_number(bytes, hash_bytes(body.data(), body.size()));
         bytes += body;
-        if (static_cast<int64_t>(bytes.size()) > limit) return {};
+        if (static_cast<int64_t>(bytes.size()) > limit || bytes.size() > MAX_SAVED_BYTES) return {};
 
         // Containers that share a folder can have equal process numbers, so the time is in the name too.
         static std::atomic<int64_t> count{0};

@@ -100,13 +100,6 @@ public:
         return decode(entry->text.empty() ? PlanCache::instance().read(entry->key) : entry->text, out);
     }
 
-private:
-    struct Offered {
-        std::mutex mutex;
-        Dims modes;
-        std::vector<Candidate> candidates;
-    };
-
     /// The mode, the engine and the workspace; then four lists, each after its length. Knobs and notes have our
     /// numbers.
     static void encode(Candidate const& c, std::string& out) {
@@ -127,7 +120,8 @@ private:
             Candidate c;
             for (int64_t* number : {&c.mode, &c.choice.engine, &c.workspace}) *number = next();
             for (Dims* list : {&c.choice.knobs, &c.choice.values, &c.numerical_notes, &c.behavior_notes}) {
-                for (int64_t left = next(); left > 0 && at <= text.size(); --left) list->push_back(next());
+                for (auto left = static_cast<uint64_t>(next()); left > 0 && at <= text.size(); --left)
+                    list->push_back(next());
             }
             sound = at <= text.size() && c.choice.knobs.size() == c.choice.values.size();
             out.push_back(c);
@@ -135,6 +129,13 @@ private:
         while (!sound && out.size() > first) out.pop_back();
         return sound;
     }
+
+private:
+    struct Offered {
+        std::mutex mutex;
+        Dims modes;
+        std::vector<Candidate> candidates;
+    };
 
     std::string key_;  // Empty if the cache is not used.
     cudnnHandle_t handle_ = nullptr;
