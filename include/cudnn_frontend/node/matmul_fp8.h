@@ -20,7 +20,10 @@ namespace detail {
 
 class MatmulFp8Node final : public NodeOf<graph::Matmul_fp8_attributes> {
 public:
-    explicit MatmulFp8Node(graph::Matmul_fp8_attributes const& attributes = {}) : NodeOf("matmul_fp8", attributes) {}
+    explicit MatmulFp8Node(graph::Matmul_fp8_attributes const& attributes = {}) : NodeOf("matmul_fp8", attributes) {
+        // It does not take the graph's, and the key and the JSON must say so.
+        if (compute_type == DataType_t::NOT_SET) compute_type = DataType_t::FLOAT;
+    }
 
     void describe(Fields& f) override {
         f.input("A", port(In::A));
