@@ -54,6 +54,21 @@ TEST_CASE("JSON reads the same with a byte-order mark, CRLF, escaped names and k
     CHECK(loaded.print() == a.graph.print());
 }
 
+TEST_CASE("a scalar keeps the rank of its first operation, so that validating again changes nothing", "[json]") {
+    Graph graph = new_graph(), loaded = new_graph();
+    Tensor const scale = graph.tensor(3.0F, ScalarType::RUNTIME_PARAM);
+    Tensor const square = graph.pointwise(scale, scale, op(Mode::MUL));
+    output(graph.pointwise(input(graph, "x", {2, 8, 16}), scale, op(Mode::MUL)));
+    REQUIRE_OK(graph.validate());
+    size_t const key = graph.key();
+    REQUIRE_OK(loaded.deserialize(json(graph)));
+    for (Graph* each : {&graph, &loaded}) {
+        REQUIRE_OK(each->validate());
+        CHECK(each->key() == key);
+    }
+    CHECK(square->get_dim() == scale->get_dim());
+}
+
 TEST_CASE("bad JSON says what is wrong and leaves the graph as it was", "[json]") {
     json bad = Axpy().graph;
     Words words;

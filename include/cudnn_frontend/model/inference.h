@@ -139,8 +139,9 @@ private:
         return {};
     }
 
-    // A scalar made from a value has no rank of its own: it takes that of the node's other tensors.
-    static void widen_scalars(PortList const& ports) {
+    // A scalar made from a value has no rank of its own: it takes that of the other tensors of its first node.
+    // A later node must not change it, since results have been inferred from it by then.
+    void widen_scalars(PortList const& ports) {
         size_t rank = 1;
         for (auto const& use : ports.uses) {
             if (*use.tensor && rank <= 1 && !data(*use.tensor).is_held()) rank = data(*use.tensor).rank();
@@ -148,9 +149,9 @@ private:
         for (auto const& use : ports.uses) {
             if (!*use.tensor) continue;
             TensorData& t = data(*use.tensor);
-            if (t.is_held() && t.dim_inferred && t.stride_inferred && t.rank() == 1 && rank > 1) {
-                t.dim = t.stride = Dims(rank, 1);
-            }
+            if (!t.is_held() || ranked_.has(*use.tensor)) continue;
+            ranked_.set(*use.tensor, 0);
+            if (t.dim_inferred && t.stride_inferred && t.rank() == 1 && rank > 1) t.dim = t.stride = Dims(rank, 1);
         }
     }
 
@@ -158,6 +159,7 @@ private:
     Tracer tracer_;
     IndexMap states_;
     IndexMap views_;
+    IndexMap ranked_;
     bool nested_ = false;
 };
 
