@@ -69,6 +69,16 @@ TEST_CASE("a scalar keeps the rank of its first operation, so that validating ag
     CHECK(square->get_dim() == scale->get_dim());
 }
 
+TEST_CASE("attention with virtual gradients is still valid after a round trip", "[json]") {
+    Attention a;
+    Graph loaded = new_graph();
+    Tensor const stats = input(a.graph, "stats", {2, 4, 128, 1}, Type::FLOAT);
+    a.graph.sdpa_backward(a.q, a.k, a.v, a.graph.tensor_like(a.q), a.graph.tensor_like(a.q), stats, {});
+    REQUIRE_OK(a.graph.validate());
+    REQUIRE_OK(loaded.deserialize(json(a.graph)));
+    CHECK_ERROR(plan(loaded), ATTRIBUTE_NOT_SET, "no tensor is an output");
+}
+
 TEST_CASE("bad JSON says what is wrong and leaves the graph as it was", "[json]") {
     json bad = Axpy().graph;
     Words words;

@@ -124,9 +124,12 @@ private:
     CUDNN_FRONTEND_OUTLINED error_t matrix(char const* port, Tensor const& tensor, bool may_be_wide) const {
         if (!tensor) return {};
         TensorData const& t = data(tensor);
-        // A virtual O with no type gets the intermediate one, which a second validation must not take for the user's.
-        bool const untyped = t.type == DataType_t::NOT_SET ||
-                             (t.is_virtual && tensor == out(Out::O) && t.type == node.types.intermediate);
+        // A virtual result with no type gets the intermediate one, which a second validation must not take for the
+        // user's.
+        bool const is_result =
+            tensor == out(Out::O) || tensor == out(Out::dQ) || tensor == out(Out::dK) || tensor == out(Out::dV);
+        bool const untyped =
+            t.type == DataType_t::NOT_SET || (t.is_virtual && is_result && t.type == node.types.intermediate);
         DataType_t const type = !untyped ? t.type : t.is_virtual ? io() : node.types.io;
         bool const fits = fp8 ? is_8_bit_float(type) || (may_be_wide && is_16_bit_float(type)) : is_16_bit_float(type);
         CUDNN_FRONTEND_REQUIRE(fits || type == DataType_t::NOT_SET, GRAPH_NOT_SUPPORTED, port, " ", tensor, " is ",
