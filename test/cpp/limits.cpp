@@ -94,6 +94,11 @@ TEST_CASE("a rank of 64 is read, and left for validation to refuse", "[limits]")
     CHECK_ERROR(graph.deserialize(saved), UNSUPPORTED_GRAPH_FORMAT, "\"dim\" of 'x' has 65 entries", "limit of 64");
 }
 
+TEST_CASE("a small graph cannot ask for gigabytes of ALiBi slopes", "[limits]") {
+    Graph graph = Attention({1, INT32_MAX, 8, 8}).forward(SDPA_attributes().set_causal_mask(true).set_alibi_mask(true));
+    CHECK_ERROR(graph.validate(), GRAPH_NOT_SUPPORTED, "ALiBi", "'query'", "1048576");
+}
+
 TEST_CASE("a list of inputs is no rank", "[limits]") {
     Graph graph = typed_graph(), copy;
     graph.concatenate(std::vector<Tensor>(100, input(graph, "x", {2, 8})), Concatenate_attributes().set_axis(0));

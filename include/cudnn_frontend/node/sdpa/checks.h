@@ -216,6 +216,9 @@ private:
                                "; it counts the diagonal, so it must be 1 or more");
         CUDNN_FRONTEND_REQUIRE(right >= 0, INVALID_VALUE, "the right bound is ", right, "; it must be 0 or more");
 
+        // The slopes are held in host memory, one for each head.
+        CUDNN_FRONTEND_REQUIRE(!options.alibi || hq <= 1 << 20, GRAPH_NOT_SUPPORTED, "ALiBi takes at most ", 1 << 20,
+                               " heads, but Q ", in(In::Q), " has ", hq);
         Tensor const& bias = in(In::Bias);
         CHECK_CUDNN_FRONTEND_ERROR(covers_scores("Bias", bias));
         CUDNN_FRONTEND_REQUIRE(
