@@ -1,4 +1,6 @@
 set(CUDNN_FRONTEND_TEST_OLD_INCLUDE_DIR "" CACHE PATH "The headers of an older cuDNN, for the version tests")
+option(CUDNN_FRONTEND_TEST_SANITIZE "Build cudnn_frontend_tests with ASan and UBSan" OFF)
+option(CUDNN_FRONTEND_TEST_FUZZER "Build the libFuzzer program, which needs clang" OFF)
 
 if(NOT TARGET cudnn_frontend::backend)
     message(FATAL_ERROR "The tests link libcudnn and libcudart, which were not found. Set CUDNN_PATH and "
@@ -36,12 +38,27 @@ function(add_suite name)
     add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+function(sanitize name sanitizers)
+    target_compile_options(${name} PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all -g1)
+    target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS)
+    # Under wide address randomization, a position-independent program can land where ASan keeps its heap.
+    target_link_options(${name} PRIVATE -fsanitize=${sanitizers} -no-pie)
+endfunction()
+
 if(NOT CUDNN_FRONTEND_SKIP_JSON_LIB)
     file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp)
     add_suite(cudnn_frontend_tests ${sources})
     # For cpp/execute.cpp, which records what a launch is given.
     target_link_options(cudnn_frontend_tests PRIVATE LINKER:--wrap=cudnnBackendExecute,--wrap=cudnnBackendSetAttribute)
-    target_precompile_headers(cudnn_frontend_tests PRIVATE cpp/support.h)
+    if(CUDNN_FRONTEND_TEST_SANITIZE)
+        sanitize(cudnn_frontend_tests address,undefined)
+        # Nearly all of the time goes into instrumenting the library, once for each unit. So there are only two.
+        list(LENGTH sources count)
+        math(EXPR half "(${count} + 1) / 2")
+        set_target_properties(cudnn_frontend_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${half})
+    else()
+        target_precompile_headers(cudnn_frontend_tests PRIVATE cpp/support.h)
+    endif()
 else()
     message(STATUS "cudnn_frontend_tests needs JSON; only the version tests are built")
 endif()
@@ -50,4 +67,12 @@ add_suite(version_tests_loaded cpp/versions.cpp LOADED)
 if(CUDNN_FRONTEND_TEST_OLD_INCLUDE_DIR)
     add_suite(version_tests_old_linked cpp/versions.cpp OLD_HEADERS)
     add_suite(version_tests_old_loaded cpp/versions.cpp OLD_HEADERS LOADED)
+endif()
+
+if(CUDNN_FRONTEND_TEST_FUZZER)
+    add_executable(fuzzer fuzz/libfuzzer.cpp)
+    target_link_libraries(fuzzer PRIVATE cudnn_frontend cudnn_frontend::backend)
+    target_compile_options(fuzzer PRIVATE -O1 ${CUDNN_FRONTEND_WARNINGS})
+    set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+    sanitize(fuzzer fuzzer,address,undefined)
 endif()

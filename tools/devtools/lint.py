@@ -18,7 +18,7 @@ SOURCE_FOLDERS = ("include", "python", "samples", "test", "benchmark", "tools")
 # Scripts in different folders may share a name, which one run of mypy would refuse.
 TYPED = (
     ("python/cudnn", "setup.py"),
-    ("tools", "tools/quickstart", "tools/test", "tools/lint"),
+    ("tools", "tools/quickstart", "tools/test", "tools/lint", "tools/fuzz"),
     ("benchmark",),
     ("samples/python",),
 )

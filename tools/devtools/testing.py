@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import cmake, cudnn_versions, driver, libraries, matrix, programs, python_packages, pytorch, toolkit
+from . import cmake, cudnn_versions, driver, libraries, matrix, programs, python_packages, pytorch, sanitizers, toolkit
 from .cudnn_versions import Cudnn
 from .project import BUILD, CORES, ROOT, SetupError, inherited, say, search_path
 from .steps import Runner, Step
@@ -33,8 +33,8 @@ def _pytest(name: str, variables: dict[str, str], *arguments: str) -> Step:
 class Suite:
     """Making one provides all that its parts need, and drops the parts that cannot run."""
 
-    def __init__(self, store: Store, parts: set[str]) -> None:
-        self.store, self.parts = store, parts
+    def __init__(self, store: Store, parts: set[str], sanitize: bool) -> None:
+        self.store, self.parts, self.sanitize = store, parts, sanitize
         self.variables: dict[str, str] = {}
         self.has_catch2 = False
         self.torch_path: list[Path] | None = None
@@ -58,6 +58,10 @@ class Suite:
             self.has_catch2 = True
         except SetupError as error:
             self.store.skip("the C++ tests, but not the samples", error)
+        compiler = os.environ.get("CXX") or "c++"
+        if self.sanitize and not sanitizers.links(compiler, "-fsanitize=address,undefined"):
+            self.store.skip("ASan and UBSan in the C++ tests", f"{compiler} lacks their runtime libraries")
+            self.sanitize = False
 
     def _provide_for_python(self) -> None:
         if not Path(sysconfig.get_path("include"), "Python.h").is_file():
@@ -96,6 +100,7 @@ class Suite:
             "CUDNN_FRONTEND_BUILD_SAMPLES": "cpp" in self.parts,
             "CUDNN_FRONTEND_BUILD_PYTHON_BINDINGS": "python" in self.parts,
             "CUDNN_FRONTEND_TEST_OLD_INCLUDE_DIR": self.matrix.runtimes[0].prefix() / "include",
+            "CUDNN_FRONTEND_TEST_SANITIZE": self.sanitize,
             "CMAKE_CXX_FLAGS": f"{os.environ.get('CXXFLAGS', '')} -Werror",
             "CMAKE_SKIP_RPATH": True,  # The library path alone chooses the runtime.
             "FETCHCONTENT_FULLY_DISCONNECTED": self.store.offline,
@@ -142,11 +147,14 @@ def main() -> int:
     for part, meaning in PARTS.items():
         parser.add_argument(f"--{part}", action="store_true", help=f"run {meaning}")
     parser.add_argument("--offline", action="store_true", help="download nothing, and run on every installed cuDNN")
+    parser.add_argument("--no-sanitizers", action="store_true", help="build the C++ tests without ASan and UBSan")
     parser.add_argument("--setup-only", action="store_true", help="fetch what is missing and configure, then stop")
     arguments = parser.parse_args()
 
     store = Store(arguments.offline)
-    suite = Suite(store, {part for part in PARTS if getattr(arguments, part)} or set(PARTS))
+    suite = Suite(
+        store, {part for part in PARTS if getattr(arguments, part)} or set(PARTS), not arguments.no_sanitizers
+    )
     say(f"using CUDA {suite.toolkit.major} in {suite.toolkit.root}, {'a' if suite.driver.has_gpu else 'no'} GPU")
     for cudnn in sorted(suite.matrix.runtimes + suite.matrix.gates_only):
         say(f"using cuDNN {cudnn} in {cudnn.lib}")
