@@ -41,6 +41,8 @@ def read_saved(graph: native._Graph, data: Any, handle: int | None, warm_up: boo
     if not isinstance(data, str):
         graph._check_saved_size(len(data) if isinstance(data, Sized) else 0)
         data = bytes(data)
+        if not data:
+            raise native.cudnnGraphNotSupportedError("the data is empty, so it is neither graph JSON nor a plan blob")
         if _BLOB_MAGIC.startswith(data[: len(_BLOB_MAGIC)]):
             graph._read_plan(handle, data, warm_up)
             return

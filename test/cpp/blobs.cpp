@@ -85,6 +85,8 @@ TEST_CASE("a blob with a true checksum is refused if a field is missing or of th
         bad.items[i] = Value(0.5);
         bad.items[i].key = key;
         CHECK_ERROR(load(bad), UNSUPPORTED_GRAPH_FORMAT, "\"" + key + "\" must be");
+        // Later releases added lists that an older blob lacks.
+        if (key == "batch_only_uids" || key == "query_uids" || key == "aligned_uids" || key == "written_uids") continue;
         bad.items.erase(bad.items.begin() + static_cast<ptrdiff_t>(i));
         CHECK_ERROR(load(bad), UNSUPPORTED_GRAPH_FORMAT, "\"" + key + "\" is missing");
     }

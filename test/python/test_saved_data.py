@@ -48,7 +48,7 @@ def test_json_reads_the_same_after_another_program_rewrote_it(text, options):
         (lambda text: text.encode()[:300], "no JSON graph.*line \\d"),
         (lambda text: (text + text).encode(), "Extra data"),
         (lambda text: b"{i\x12cudnn_backend_dataSi\x01\xff}", "no plan blob.*serialize it again"),
-        (lambda text: b"", "blob is empty"),
+        (lambda text: b"", "data is empty"),
         (lambda text: b"CUDN", "blob is truncated"),
         (lambda text: text.replace('"sm_count": -1', '"sm_count": ' + "9" * 101), "100 digits"),
         (lambda text: text.replace('"sm_count": -1', '"sm_count": ' + "9" * 100), '"sm_count" must be an integer'),
