@@ -63,7 +63,8 @@ struct Layout {
     /// Sets the arguments from tensors with distinct uids.
     CUDNN_FRONTEND_OUTLINED void set_arguments(Tensors const& tensors) {
         Dims order;
-        IndexMap positions;
+        IndexMap positions, in_words;
+        for (int64_t uid : aligned) in_words.set(uid, 0);
         for (auto const& tensor : tensors) {
             positions.set(tensor->get_uid(), order.size());
             order.push_back(tensor->get_uid());
@@ -72,9 +73,8 @@ struct Layout {
         for (int64_t uid : order) {
             Tensor const& tensor = tensors[positions.find(uid)];
             // A packed batch with no tokens has no memory.
-            arguments.push_back({tensor, make_tensor(*tensor), uid,
-                                 checked_alignment(data(tensor), contains(aligned, uid)), dense_bytes(data(tensor)),
-                                 data(tensor).by_value, is_ragged(tensor)});
+            arguments.push_back({tensor, make_tensor(*tensor), uid, checked_alignment(data(tensor), in_words.has(uid)),
+                                 dense_bytes(data(tensor)), data(tensor).by_value, is_ragged(tensor)});
         }
     }
 
