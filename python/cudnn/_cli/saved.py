@@ -76,7 +76,7 @@ def _graph(path: str) -> pygraph:
         raise Stop(f"{name} is a plan blob, which holds no operations; give the graph's JSON, as repr(graph) writes it")
     graph = pygraph()
     try:
-        graph.deserialize(data.decode())
+        graph.deserialize(data)
     except GRAPH_ERRORS as error:
         raise Stop(f"{name}: {error}") from None
     return graph
