@@ -26,6 +26,7 @@ struct ExplanationOf {
     std::string step;                  ///< If not: the build step that refused.
     std::vector<std::string> reasons;  ///< The refusal, then each distinct reason of an engine or a plan.
     std::vector<Entry> suggestions;
+    bool _searched = false;
 
     explicit operator bool() const { return supported; }
 
@@ -36,7 +37,8 @@ struct ExplanationOf {
                                 : "The graph has the plan " + plan + ".";
         std::string out = concat({"The graph has no plan: ", step, " refuses it."});
         for (auto const& reason : reasons) append(out, {"\n  ", reason});
-        out += suggestions.empty() ? "\nNo graph near it could be built." : "\nIt builds if you do one of these:";
+        if (_searched)
+            out += suggestions.empty() ? "\nNo graph near it could be built." : "\nIt builds if you do one of these:";
         for (Entry const& entry : suggestions) append(out, {"\n  - ", entry.change, " (plan ", entry.plan, ")"});
         return out;
     }
@@ -110,6 +112,7 @@ private:
                 result_.reasons.push_back(outcome.refusal.substr(at, end - at));
         }
         is_news(outcome.refusal);
+        result_._searched = wanted_ > 0;
         std::vector<Lead> leads{{origin, "", outcome.step}};
         for (size_t depth = 0; depth < DEPTH && result_.suggestions.empty(); ++depth) leads = follow(leads);
         return result_;

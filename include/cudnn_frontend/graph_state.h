@@ -38,7 +38,7 @@ struct GraphState {
             plans.no_op.reset(new Launch);
             return {};
         }
-        CHECK_CUDNN_FRONTEND_ERROR(Pitfalls(structure.nodes, settings, nullptr).run(structure.nodes));
+        CHECK_CUDNN_FRONTEND_ERROR(Pitfalls(structure.nodes, settings).check(structure.nodes));
         CUDNN_FRONTEND_REQUIRE(!settings.kernel_cache || settings.dynamic_shapes, GRAPH_NOT_SUPPORTED,
                                "a kernel cache needs set_dynamic_shape_enabled(true)");
         if (settings.dynamic_shapes) CHECK_CUDNN_FRONTEND_ERROR(versions().require(90400, {"a dynamic shape"}));

@@ -27,9 +27,9 @@ void without_gil(PyGraph const& self, Step step) {
 
 /// Binds a query that fills its last argument.
 template <class Result, class... Arguments, class Method>
-auto query(Method method) {
-    return [method](PyGraph const& self, Arguments... arguments) {
-        require_live_handle(self);
+auto query(Method method, bool asks_cudnn = false) {
+    return [=](PyGraph const& self, Arguments... arguments) {
+        if (asks_cudnn) require_live_handle(self);
         Result result{};
         check(((*self.graph).*method)(arguments..., result));
         return result;
@@ -140,8 +140,9 @@ void bind_plans(py::module_& module, GraphClass& graph) {
         .def("get_behavior_notes", query<Notes>(&Graph::get_behavior_notes))
         .def("get_behavior_notes_for_plan_at_index",
              query<Notes, int64_t>(&Graph::get_behavior_notes_for_plan_at_index), "index"_a)
-        .def("get_engine_count", query<int64_t>(&Graph::get_engine_count))
-        .def("get_knobs_for_engine", query<std::vector<fe::Knob>, int64_t>(&Graph::get_knobs_for_engine), "engine_id"_a)
+        .def("get_engine_count", query<int64_t>(&Graph::get_engine_count, true))
+        .def("get_knobs_for_engine", query<std::vector<fe::Knob>, int64_t>(&Graph::get_knobs_for_engine, true),
+             "engine_id"_a)
         .def(
             "create_execution_plan",
             [](PyGraph& self, int64_t engine, std::optional<Knobs> const& knobs) {

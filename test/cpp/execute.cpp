@@ -14,6 +14,7 @@ struct Recording {
 
     static inline Recording* active = nullptr;
     bool silent = false;  ///< Records nothing, and so allocates nothing.
+    bool fails = false;
     Dims uids;
     std::vector<void*> pointers;
     UidMap launched;
@@ -86,7 +87,7 @@ cudnnStatus_t record_execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan
     if (!recording) return real_execute(handle, plan, pack);
     for (size_t i = 0; i < recording->uids.size(); ++i)
         recording->launched[recording->uids[i]] = recording->pointers.at(i);
-    return CUDNN_STATUS_SUCCESS;
+    return recording->fails ? CUDNN_STATUS_EXECUTION_FAILED : CUDNN_STATUS_SUCCESS;
 }
 
 TEST_CASE("every overload of execute passes each pointer under its uid", "[execute]") {
@@ -165,4 +166,28 @@ TEST_CASE("a faulty variant pack is named before the handle is looked at", "[exe
     CHECK_ERROR(a.graph.execute(nullptr, complete, workspace, {30}, {}, {}), INVALID_VALUE, "1 override uids");
     CHECK_ERROR(run(complete), HANDLE_ERROR, "handle is null");
     CHECK_ERROR(a.graph.warmup(nullptr), HANDLE_ERROR, "handle is null");
+}
+
+TEST_CASE("a warm-up whose launch fails leaves the stream out of capture", "[gpu]") {
+    int count = 0;
+    if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) SKIP("there is no GPU");
+    cudnnHandle_t handle = nullptr;
+    cudaStream_t stream = nullptr, after = nullptr;
+    REQUIRE(cudnnCreate(&handle) == CUDNN_STATUS_SUCCESS);
+    REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
+    REQUIRE(cudnnSetStream(handle, stream) == CUDNN_STATUS_SUCCESS);
+    Axpy a(typed_graph());
+    REQUIRE_OK(a.graph.build(handle, {fe::HeurMode_t::A}));
+    {
+        Recording recording;
+        recording.fails = true;
+        CHECK_ERROR(a.graph.warmup(handle), CUDNN_BACKEND_API_FAILED, "EXECUTION_FAILED");
+    }
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusActive;
+    CHECK((cudnnGetStream(handle, &after) == CUDNN_STATUS_SUCCESS && after == stream));
+    CHECK((cudaStreamIsCapturing(stream, &status) == cudaSuccess && status == cudaStreamCaptureStatusNone));
+    REQUIRE_OK(a.graph.warmup(handle));
+    CHECK(cudaDeviceSynchronize() == cudaSuccess);
+    cudnnDestroy(handle);
+    cudaStreamDestroy(stream);
 }

@@ -61,7 +61,9 @@ def test_a_build_step_after_its_handle_was_destroyed_is_refused(form, step):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    "make", [matmul_bias_gelu, lambda g: g.matmul(*qkv(g, s=64)[:2]).set_output(True)], ids=["compiled", "cublaslt"]
+    "make",
+    [matmul_bias_gelu, lambda g: g.matmul(g.tensor([1, 64, 64]), g.tensor([1, 64, 64])).set_output(True)],
+    ids=["compiled", "cublaslt"],
 )
 def test_a_built_plan_outlives_its_handle_also_in_the_cache(make, empty_cache):
     first, second = cudnn.create_handle(), cudnn.create_handle()

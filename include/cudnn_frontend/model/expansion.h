@@ -22,6 +22,7 @@ struct EngineFaults {
     std::string cublaslt;
     std::string compiled;     ///< Those that compile a kernel for the graph.
     std::string precompiled;  ///< All others.
+    std::string elementwise;  ///< Engine 1 of graphs with only pointwise operations and reductions.
 };
 
 /// Where the memory of a real tensor that the user never sees comes from.

@@ -20,8 +20,8 @@ public:
         if (kernel_cache_) return {};
         key_ = concat({describe_machine_for_plans(), "\n", settings.device ? settings.device->_json() : "", "\n",
                        sm_count_, " ", required_.engine, required_.knobs, required_.values, !faults_.cublaslt.empty(),
-                       faults_.compiled.empty() ? "" : "c", faults_.precompiled.empty() ? "" : "p", " ",
-                       layout_->scratch_bytes, "\n"});
+                       faults_.compiled.empty() ? "" : "c", faults_.precompiled.empty() ? "" : "p",
+                       faults_.elementwise.empty() ? "" : "e", " ", layout_->scratch_bytes, "\n"});
         graph_.transcribe(key_);
         return {};
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../model/lowering.h"
+#include "../node/engine_faults.h"
 #include "../node/pitfalls.h"
 #include "candidate.h"
 #include "knob.h"
@@ -18,8 +19,9 @@ public:
                                           cudnnHandle_t handle) {
         Expansion expansion(settings, nodes);
         Nodes primitives;
-        CHECK_CUDNN_FRONTEND_ERROR(Pitfalls(nodes, settings, &expansion).run(nodes));
         expansion.flatten(nodes, primitives);
+        CHECK_CUDNN_FRONTEND_ERROR(Pitfalls(nodes, settings, &expansion.aligned).check(nodes));
+        EngineFaultFinder const finder(nodes, expansion);
 
         forget_last_error();
         Lowering lowering(uids, expansion);
@@ -201,6 +203,7 @@ private:
         if (!faults_.cublaslt.empty() &&
             (versions().running < 91500 ? !compiled : has(BehaviorNote_t::CUBLASLT_DEPENDENCY)))
             return faults_.cublaslt.c_str();
+        if (candidate.choice.engine == 1 && !faults_.elementwise.empty()) return faults_.elementwise.c_str();
         return (compiled ? faults_.compiled : faults_.precompiled).c_str();
     }
 

@@ -96,6 +96,7 @@ def _modified_scores(g):
 FUSIONS = {
     "product": _product,
     "product-epilogue": lambda g: _epilogue(g, _product(g), g.tensor),
+    "product-vectors": lambda g: g.add(g.add(_product(g), g.tensor([2, 1, 48])), g.tensor([2, 32, 1])),
     "product-bias-relu": lambda g: g.relu(g.bias(_product(g), g.tensor([1, 1, 48]))),
     "product-sum": lambda g: (
         g.reduction(_product(g), cudnn.reduction_mode.ADD).set_dim([2, 32, 1]).set_data_type(FLOAT)
@@ -104,7 +105,8 @@ FUSIONS = {
     "convolution-residual": lambda g: g.relu(
         g.bias(g.add(_convolution(g), _nhwc(g, [2, 32, 6, 5])), _nhwc(g, [1, 32, 1, 1]))
     ),
-    "elementwise": lambda g: _epilogue(g, g.tensor([2, 32, 48]), g.tensor),
+    "elementwise": lambda g: _epilogue(g, g.tensor([1, 32, 48]), g.tensor),
+    "elementwise-batch": lambda g: g.add(g.add(g.tensor([2, 32, 48]), g.tensor([2, 1, 48])), g.tensor([2, 32, 1])),
     "elementwise-image": lambda g: _epilogue(g, _nhwc(g, [2, 32, 6, 5]), lambda dims: _nhwc(g, dims)),
     "integer-convolution": _integer_convolution,
     "modified-scores": _modified_scores,
@@ -159,10 +161,14 @@ def mutants(each=2):
                 continue
             done.add(position)
             like = ("dim", "stride", "data_type", "is_virtual")
-            twins = [x for x in tensors if all(x[field] == tensor[field] for field in like) and "value" not in x]
+            twins = [
+                x
+                for x in tensors
+                if all(x[key] == tensor[key] for key in like) and not {"value", "ragged_offset"} & set(x)
+            ]
             for change, fields in _changes(tensor):
                 key = (kind, tag, port, tensor["data_type"], change)
-                counts[key] = counts.get(key, 0) + 1
+                counts[key] = counts.get(key, 0) + ("fusion" not in name)
                 if counts[key] > each and "fusion" not in name:
                     continue
                 for group, suffix in (([tensor], ""), (twins, " for all alike"))[

@@ -57,9 +57,9 @@ def nhwc(g, dims, name, **options):
     return g.tensor(dims, [dims[1] * dims[2] * dims[3], 1, dims[3] * dims[1], dims[1]], name=name, **options)
 
 
-def convolution(g, x=None):
+def convolution(g, x=None, w=None):
     x = x or nhwc(g, [2, 16, 8, 8], "x")
-    return g.conv_fprop(x, nhwc(g, [16, 16, 3, 3], "w"), [1, 1], [1, 1], [1, 1], name="conv")
+    return g.conv_fprop(x, w or nhwc(g, [16, 16, 3, 3], "w"), [1, 1], [1, 1], [1, 1], name="conv")
 
 
 def filtered(g, method, argument, make=attention):
@@ -235,11 +235,18 @@ unplannable(
     "two graphs",
 )
 unplannable(
-    "gaps in a product",
-    lambda g: g.gelu(product(g, a={"stride": [16384, 256, 2]})),
-    B,
-    "compilation failure",
-    "make 'a' packed",
+    "filter in HWIO order",
+    lambda g: convolution(g, w=g.tensor([16, 16, 3, 3], [1, 16, 768, 256], name="w")),
+    H,
+    "wrong values for 'w'.*channels-last",
+    "make 'w' (row-major|channels-last)",
+)
+unplannable(
+    "odd strides in attention",
+    lambda g: attention(g, k_stride=[33280, 8320, 65, 1]),
+    V,
+    "'k'.*multiples of 16 bytes",
+    "make 'k' packed",
 )
 unplannable(
     "HALF sum",

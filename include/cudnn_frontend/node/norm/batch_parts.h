@@ -72,9 +72,10 @@ public:
 
     Descriptor lower(Lowering& lowering) const override {
         cudnnBnFinalizeStatsMode_t const mode = CUDNN_BN_FINALIZE_STATISTICS_TRAINING;
+        bool const wide = data(port(In::SUM)).type == DataType_t::DOUBLE;
         return lowering.operation(CUDNN_BACKEND_OPERATION_BN_FINALIZE_STATISTICS_DESCRIPTOR, *this)
             .set(CUDNN_ATTR_OPERATION_BN_FINALIZE_STATS_MODE, CUDNN_TYPE_BN_FINALIZE_STATS_MODE, 1, &mode)
-            .set(CUDNN_ATTR_OPERATION_BN_FINALIZE_MATH_PREC, DataType_t::FLOAT);
+            .set(CUDNN_ATTR_OPERATION_BN_FINALIZE_MATH_PREC, wide ? DataType_t::DOUBLE : DataType_t::FLOAT);
     }
 };
 
