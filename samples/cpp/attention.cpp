@@ -1,7 +1,7 @@
 // Causal grouped-query attention in bfloat16, forward and backward: checked at a small size, then timed at a large one.
 #include "attention_reference.h"
 
-namespace {
+namespace attention {
 
 using fe::graph::Graph;
 using fe::graph::Tensor_attributes;
@@ -74,9 +74,9 @@ bool verify(Attention const& a) {
     a.run(a.forward);
     a.run(a.backward);
     Results const wanted = reference(a.s, a.in, exact), unfused = reference(a.s, a.in, to_bf16);
-    bool const good[] = {
-        report("O", a.o.read_bf16(), wanted.o, unfused.o), report("dQ", a.dQ.read_bf16(), wanted.dQ, unfused.dQ),
-        report("dK", a.dK.read_bf16(), wanted.dK, unfused.dK), report("dV", a.dV.read_bf16(), wanted.dV, unfused.dV)};
+    bool const good[] = {report("O", a.o.read(), wanted.o, unfused.o), report("dQ", a.dQ.read(), wanted.dQ, unfused.dQ),
+                         report("dK", a.dK.read(), wanted.dK, unfused.dK),
+                         report("dV", a.dV.read(), wanted.dV, unfused.dV)};
     return good[0] && good[1] && good[2] && good[3];
 }
 
@@ -111,7 +111,7 @@ bool run() {
     if (!target.handle()) {
         forward_graph(target, announce(LARGE));
         backward_graph(target, LARGE);
-        return target.say_nothing_ran(), true;
+        return target.say_nothing_ran() == 0;
     }
     if (!verify(Attention(target, announce(SMALL)))) return false;
     Attention const large(target, announce(LARGE));
@@ -120,11 +120,11 @@ bool run() {
     return true;
 }
 
-}  // namespace
+}  // namespace attention
 
 int main() {
     try {
-        return run() ? 0 : 1;
+        return attention::run() ? 0 : 1;
     } catch (std::exception const& error) {
         std::fprintf(stderr, "error: %s\n", error.what());
         return 1;

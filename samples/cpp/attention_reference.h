@@ -1,7 +1,21 @@
-// Causal attention with grouped heads on the CPU, forward and backward, for packed [B,H,S,D] tensors.
+// Attention on the CPU, in float64.
 #pragma once
 
 #include "sample.h"
+
+/// Appends one query's result to `out`. The rows of its keys and values begin at `starts`.
+inline void attend(double const* query, Values const& k, Values const& v, std::vector<int64_t> const& starts,
+                   int64_t head_dim, Values& out) {
+    Values sum(head_dim);
+    double total = 0;
+    for (int64_t start : starts) {
+        double const weight =
+            std::exp(std::inner_product(query, query + head_dim, &k[start], 0.0) / std::sqrt(head_dim));
+        for (int64_t d = 0; d < head_dim; ++d) sum[d] += weight * v[start + d];
+        total += weight;
+    }
+    for (double value : sum) out.push_back(value / total);
+}
 
 struct Shape {
     int64_t batch, heads, kv_heads, tokens, head_dim;
@@ -18,6 +32,7 @@ struct Results {
     Values o, dQ, dK, dV;
 };
 
+/// Causal attention with grouped heads, forward and backward, for packed [B,H,S,D] tensors.
 /// `round` is applied wherever separate kernels would write to memory.
 inline Results reference(Shape const& s, Inputs const& in, double (*round)(double)) {
     Results out{Values(in.q.size()), Values(in.q.size()), Values(in.k.size()), Values(in.v.size())};

@@ -5,18 +5,28 @@
 #include <cudnn_frontend.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <iterator>
 #include <random>
 
 namespace fe = cudnn_frontend;
 using Values = std::vector<double>;
 
+[[noreturn]] inline void fail(std::string const& message) {
+    std::fprintf(stderr, "error: %s\n", message.c_str());
+    std::exit(1);
+}
+
 inline void check(fe::error_t const& result) {
-    if (result.is_bad()) throw std::runtime_error(result.get_message());
+    if (result.is_bad()) fail(result.get_message());
+}
+
+inline void check(cudnnStatus_t status) {
+    if (status != CUDNN_STATUS_SUCCESS) fail(cudnnGetErrorString(status));
 }
 
 inline void check(cudaError_t status) {
-    if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
+    if (status != cudaSuccess) fail(cudaGetErrorString(status));
 }
 
 inline double to_bf16(double x) { return __bfloat162float(__float2bfloat16(static_cast<float>(x))); }
@@ -31,6 +41,16 @@ inline Values random_values(int64_t count, unsigned seed) {
     return values;
 }
 
+/// [M,K] times [K,N], both row-major.
+inline Values multiply(Values const& a, Values const& b, size_t K) {
+    size_t const M = a.size() / K, N = b.size() / K;
+    Values product(M * N);
+    for (size_t i = 0; i < M * N; ++i) {
+        for (size_t k = 0; k < K; ++k) product[i] += a[i / N * K + k] * b[k * N + i % N];
+    }
+    return product;
+}
+
 /// The largest difference, or NaN if any is.
 inline double max_error(Values const& values, Values const& reference) {
     double worst = 0;
@@ -41,13 +61,19 @@ inline double max_error(Values const& values, Values const& reference) {
     return worst;
 }
 
-/// A fused kernel rounds in other places than separate steps do, so it may be up to three times as far off.
-inline bool report(char const* name, Values const& result, Values const& reference, Values const& unfused) {
+/// No element may be off by more than `tolerance` times the largest one. A step of bfloat16 is up to 0.008 of a value.
+inline bool report(char const* name, Values const& result, Values const& reference, double tolerance = 0.01) {
     double const error = max_error(result, reference);
-    double const limit = 3 * max_error(unfused, reference);
+    double const limit = tolerance * max_error(Values(reference.size()), reference);
     std::printf("%-2s max error against float64: %.2e (limit %.2e) %s\n", name, error, limit,
                 error <= limit ? "ok" : "FAILED");
     return error <= limit;
+}
+
+/// A fused kernel rounds in other places than separate steps do, so it may be up to three times as far off.
+inline bool report(char const* name, Values const& result, Values const& reference, Values const& unfused) {
+    return report(name, result, reference,
+                  3 * max_error(unfused, reference) / max_error(Values(reference.size()), reference));
 }
 
 /// Device memory that starts as NaN, so that an element that is never written shows.
@@ -58,6 +84,12 @@ public:
         check(cudaMalloc(&data_, bytes_));
         check(cudaMemset(data_, 0xFF, bytes_));
     }
+    /// Copies the elements as they are.
+    template <class T>
+    explicit Buffer(std::vector<T> const& host) : Buffer(static_cast<int64_t>(host.size() * sizeof(T))) {
+        check(cudaMemcpy(data_, host.data(), bytes_, cudaMemcpyHostToDevice));
+    }
+    /// Stores the values as bfloat16.
     explicit Buffer(Values const& values) : Buffer(static_cast<int64_t>(values.size() * sizeof(nv_bfloat16))) {
         std::vector<nv_bfloat16> host(values.size());
         for (size_t i = 0; i < host.size(); ++i) host[i] = __float2bfloat16(static_cast<float>(values[i]));
@@ -69,11 +101,13 @@ public:
 
     void* get() const { return data_; }
 
-    Values read_bf16() const {
-        std::vector<nv_bfloat16> host(bytes_ / sizeof(nv_bfloat16));
+    /// Waits for the GPU, and reads the memory as elements of type T.
+    template <class T = nv_bfloat16>
+    Values read() const {
+        std::vector<T> host(bytes_ / sizeof(T));
         check(cudaMemcpy(host.data(), data_, bytes_, cudaMemcpyDeviceToHost));
         Values values(host.size());
-        for (size_t i = 0; i < host.size(); ++i) values[i] = __bfloat162float(host[i]);
+        for (size_t i = 0; i < host.size(); ++i) values[i] = static_cast<float>(host[i]);
         return values;
     }
 
@@ -82,24 +116,38 @@ private:
     void* data_ = nullptr;
 };
 
+/// A tensor with its last axis fastest.
+inline fe::graph::Tensor_attributes row_major(char const* name, std::vector<int64_t> const& dims) {
+    std::vector<int64_t> strides(dims.size(), 1);
+    for (size_t axis = dims.size() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * dims[axis];
+    return fe::graph::Tensor_attributes().set_name(name).set_dim(dims).set_stride(strides);
+}
+
+/// What `execute` takes. A map from uids works too.
+using Pointers = std::unordered_map<std::shared_ptr<fe::graph::Tensor_attributes>, void*>;
+
 /// The GPU of this machine or, where there is none, the bundled H100 profile.
 class Target {
 public:
     Target() {
-        std::string const version = fe::detail::get_backend_version_string();
+        using std::to_string;
+        size_t const number = cudnnGetVersion();
+        std::string const version =
+            to_string(number / 10000) + "." + to_string(number / 100 % 100) + "." + to_string(number % 100);
         int count = 0;
-        if (cudaGetDeviceCount(&count) == cudaSuccess && count > 0) {
+        cudaError_t const status = cudaGetDeviceCount(&count);
+        if (status == cudaSuccess && count > 0) {
             cudaDeviceProp gpu{};
             check(cudaGetDeviceProperties(&gpu, 0));
-            check(fe::detail::check_cudnn(cudnnCreate(&handle_), "cudnnCreate"));
+            check(cudnnCreate(&handle_));
             std::printf("%s, cuDNN %s\n", gpu.name, version.c_str());
             return;
         }
         std::ifstream file(SAMPLE_DEVICE_PROFILE, std::ios::binary);
-        if (!file) throw std::runtime_error("there is no GPU, and " SAMPLE_DEVICE_PROFILE " cannot be read");
+        if (!file) fail("there is no GPU, and " SAMPLE_DEVICE_PROFILE " cannot be read");
         profile_ = std::make_shared<fe::DeviceProperties>();
         check(profile_->deserialize({std::istreambuf_iterator<char>(file), {}}));
-        driver_ = find_driver();
+        driver_ = find_driver(status);
         std::printf("No GPU: building for the bundled H100 profile, cuDNN %s\n", version.c_str());
     }
     Target(Target const&) = delete;
@@ -111,6 +159,14 @@ public:
     /// Null with no GPU.
     cudnnHandle_t handle() const { return handle_; }
 
+    /// A description of the GPU, with which plans are built with no handle.
+    std::shared_ptr<fe::DeviceProperties> profile() const {
+        if (profile_) return profile_;
+        auto local = std::make_shared<fe::DeviceProperties>();
+        check(local->set_device_id(0).build());
+        return local;
+    }
+
     /// bfloat16 in memory, float inside the kernel.
     fe::graph::Graph new_graph() const {
         fe::graph::Graph graph;
@@ -121,6 +177,7 @@ public:
         return graph;
     }
 
+    /// The steps of `graph.build(handle, modes)`, as far as this machine can take them.
     void build(fe::graph::Graph& graph, char const* name) const {
         check(graph.validate());
         check(graph.build_operation_graph(handle_));
@@ -141,22 +198,26 @@ public:
                     static_cast<long long>(graph.get_workspace_size()));
     }
 
-    void say_nothing_ran() const {
+    /// False where there is not even a driver to compile kernels with.
+    bool builds_plans() const { return driver_ == Driver::REAL; }
+
+    /// Gives the exit status.
+    int say_nothing_ran() const {
         if (driver_ == Driver::NONE)
             std::puts("Stopped before the heuristics: they need libcuda.so.1, and none loads.");
         if (driver_ == Driver::STUB) std::puts("Stopped after check_support: libcuda.so.1 is the toolkit's stub.");
         std::printf("%s: there is no GPU.\n", driver_ == Driver::REAL ? "The kernels were compiled, but nothing was run"
                                                                       : "No kernel was compiled, and nothing was run");
+        return 0;
     }
 
 private:
     enum class Driver { NONE, STUB, REAL };
 
-    static Driver find_driver() {
-        auto const library = fe::detail::open_library("libcuda.so.1");
-        void* const init = library ? fe::detail::find_symbol(library, "cuInit") : nullptr;
-        if (!init) return Driver::NONE;
-        return reinterpret_cast<decltype(&cuInit)>(init)(0) == CUDA_ERROR_STUB_LIBRARY ? Driver::STUB : Driver::REAL;
+    static Driver find_driver(cudaError_t status) {
+        if (status == cudaErrorStubLibrary) return Driver::STUB;
+        int version = 0;
+        return cudaDriverGetVersion(&version) == cudaSuccess && version > 0 ? Driver::REAL : Driver::NONE;
     }
 
     cudnnHandle_t handle_ = nullptr;

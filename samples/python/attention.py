@@ -1,30 +1,41 @@
-"""Causal grouped-query attention on torch tensors, checked against PyTorch in float64. Needs a GPU."""
+"""Causal grouped-query attention in training: the forward pass saves Stats, and the backward pass takes them."""
 
 import torch
+from _common import DEVICE, attention, check, new_graph, randn, stop_without_gpu, workspace
 
 import cudnn
 
-q, k, v = (torch.randn(2, heads, 300, 128, dtype=torch.bfloat16, device="cuda") for heads in (8, 2, 2))
-o = torch.full_like(q, torch.nan)
+q, k, v, do = (randn(2, heads, 300, 128) for heads in (8, 2, 2, 8))
+o, dq, dk, dv = (torch.empty_like(x) for x in (q, q, k, v))
+stats = torch.empty(2, 8, 300, 1, dtype=torch.float32, device=DEVICE)
+scale = 128**-0.5  # The default is 1.
 
-graph = cudnn.pygraph(io_data_type=q.dtype, intermediate_data_type=torch.float32, compute_data_type=torch.float32)
-buffers = {graph.tensor_like(x): x for x in (q, k, v)}
-query, key, value = buffers
-result, _ = graph.sdpa(query, key, value, generate_stats=False, attn_scale=128**-0.5, use_causal_mask=True)
-buffers[result.set_output(True)] = o
-graph.build([cudnn.heur_mode.A])
-graph.execute(buffers, torch.empty(graph.get_workspace_size(), dtype=torch.uint8, device="cuda"))
+forward = new_graph()
+Q, K, V = (forward.tensor_like(x) for x in (q, k, v))
+Out, Stats = forward.sdpa(Q, K, V, generate_stats=True, attn_scale=scale, use_causal_mask=True)
+forward_buffers = {Q: q, K: k, V: v, Out.set_output(True): o, Stats.set_output(True): stats}
+forward.build([cudnn.heur_mode.A])
+
+backward = new_graph()
+backward_buffers = {backward.tensor_like(x): x for x in (q, k, v, o, do, stats)}
+Q, K, V, Out, DOut, Stats = backward_buffers
+gradients = backward.sdpa_backward(Q, K, V, Out, DOut, Stats, attn_scale=scale, use_causal_mask=True)
+backward_buffers |= {gradient.set_output(True): x for gradient, x in zip(gradients, (dq, dk, dv))}
+backward.build([cudnn.heur_mode.A])
+stop_without_gpu(forward, backward)
+
+forward.execute(forward_buffers, workspace(forward))
+backward.execute(backward_buffers, workspace(backward))
 
 
-def unfused(dtype: torch.dtype) -> torch.Tensor:
-    keys, values = (x.to(dtype).repeat_interleave(4, dim=1) for x in (k, v))
-    scores = q.to(dtype) @ keys.mT * 128**-0.5
-    return scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), -torch.inf).softmax(-1) @ values
+def unfused(dtype: torch.dtype) -> list[torch.Tensor]:
+    inputs = [x.detach().to(dtype).requires_grad_() for x in (q, k, v)]
+    result = attention(inputs[0], inputs[1], inputs[2], causal=True)
+    return [result, *torch.autograd.grad(result, inputs, do.to(dtype))]
 
 
-exact = unfused(torch.float64)
-error, allowed = (o - exact).abs().max().item(), 2 * (unfused(q.dtype) - exact).abs().max().item()
-print(
-    f"plan {graph.get_plan_name()} on cuDNN {cudnn.backend_version_string()}: error {error:.4f}, allowed {allowed:.4f}"
-)
-raise SystemExit(0 if error <= allowed else 1)
+# cuDNN may be twice as far off as separate steps in bfloat16 are.
+for name, result, exact, rough in zip(
+    ("O", "dQ", "dK", "dV"), (o, dq, dk, dv), unfused(torch.float64), unfused(q.dtype)
+):
+    check(name, result, exact, tolerance=2 * ((rough - exact).abs().max() / exact.abs().max()).item())

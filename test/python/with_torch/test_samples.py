@@ -1,0 +1,31 @@
+"""The Python samples pass their own checks. With no GPU they build their plans, and say that nothing was run."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+
+FOLDER = Path(__file__).resolve().parents[3] / "samples" / "python"
+
+
+@pytest.mark.parametrize("sample", sorted(FOLDER.glob("[!_]*.py")), ids=lambda path: path.stem)
+def test_sample(sample, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(FOLDER)
+    try:
+        runpy.run_path(str(sample), run_name="__main__")
+    except SystemExit as stop:
+        assert stop.code == 0
+    output = capsys.readouterr().out
+    assert "plan eng" in output
+    assert ("max error" in output) == torch.cuda.is_available() != ("nothing was run" in output)
+
+
+@pytest.mark.parametrize("wrong", [1.05, torch.nan])
+def test_one_wrong_element_fails_a_sample(wrong):
+    check, expected = runpy.run_path(str(FOLDER / "_common.py"))["check"], torch.ones(8, dtype=torch.float64)
+    result = expected.clone()
+    check("Y", result, expected)
+    result[5] = wrong
+    with pytest.raises(SystemExit, match="Y is wrong"):
+        check("Y", result, expected)
