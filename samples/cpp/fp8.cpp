@@ -41,18 +41,11 @@ int main() {
     Buffer const q_gpu(quantize(q)), k_gpu(quantize(k)), v_gpu(quantize(v)), o_gpu(SIZE), amax_s(4), amax_o(4);
     Buffer const descale_in(std::vector{1 / SCALE_IN}), descale_s(std::vector{1 / SCALE_S});
     Buffer const scale_s(std::vector{SCALE_S}), scale_o(std::vector{SCALE_O}), workspace(graph.get_workspace_size());
-    Pointers const pointers = {{Q, q_gpu.get()},
-                               {K, k_gpu.get()},
-                               {V, v_gpu.get()},
-                               {O, o_gpu.get()},
-                               {DescaleQ, descale_in.get()},
-                               {DescaleK, descale_in.get()},
-                               {DescaleV, descale_in.get()},
-                               {DescaleS, descale_s.get()},
-                               {ScaleS, scale_s.get()},
-                               {ScaleO, scale_o.get()},
-                               {AmaxS, amax_s.get()},
-                               {AmaxO, amax_o.get()}};
+    Pointers pointers = {{Q, q_gpu.get()}, {K, k_gpu.get()}, {V, v_gpu.get()}, {O, o_gpu.get()}};
+    pointers[DescaleQ] = pointers[DescaleK] = pointers[DescaleV] = descale_in.get();
+    pointers.insert({{DescaleS, descale_s.get()}, {ScaleS, scale_s.get()}, {ScaleO, scale_o.get()}});
+    pointers[AmaxS] = amax_s.get();
+    pointers[AmaxO] = amax_o.get();
     check(graph.execute(target.handle(), pointers, workspace.get()));
 
     Values o = o_gpu.read<__nv_fp8_e4m3>(), expected;
