@@ -54,6 +54,12 @@ def test_build_writes_the_blob_and_fills_the_cache(saved, tmp_path, graph):
     assert os.listdir(folder) == ["notes.txt"]
 
 
+def test_a_graph_that_a_windows_shell_saved_is_read(saved):
+    expected = command("draw", saved)
+    saved.write_bytes(saved.read_text().replace("\n", "\r\n").encode("utf-16"))
+    assert expected.returncode == 0 and command("draw", saved).stdout == expected.stdout
+
+
 def test_a_cache_that_cannot_keep_the_plan_is_an_error(saved, tmp_path):
     done = command("build", saved, "--device", "h100", "--cache", tmp_path / "tiny", CUDNN_FRONTEND_CACHE_BYTES="10")
     assert done.returncode == 2 and "could not keep it" in done.stderr
