@@ -20,7 +20,9 @@ public:
         graph.set_io_data_type(r_.pick({Type::HALF, Type::BFLOAT16})).set_intermediate_data_type(Type::FLOAT);
         graph.set_compute_data_type(Type::FLOAT).set_sm_count(r_.pick({-1, 64}));
         add(seed % OPERATIONS);
-        for (size_t more = r_.below(3); more > 0; --more) add(r_.below(OPERATIONS));
+        // A norm restricts the layouts of every pointwise operation in its graph, so views stay apart from norms.
+        bool const plain = seed % OPERATIONS < 17;
+        for (size_t more = r_.below(3); more > 0; --more) add(plain ? r_.below(20) : 17 + r_.below(OPERATIONS - 17));
     }
 
     Graph graph;
@@ -229,7 +231,7 @@ inline void RandomGraph::add_plain(size_t which) {
         case 12: {
             auto options = named<Concatenate_attributes>().set_axis(either(1, -1, "axis -1"));
             if (maybe()) options.set_in_place_index(0);
-            return finish(graph.concatenate({main(dims), main({b, n, k})}, options));
+            return void(output(graph.concatenate({main(dims), main({b, n, k})}, options)));
         }
         case 13: {
             needs(91500);
