@@ -35,10 +35,10 @@ TEST_CASE("explain tries a callback that validation never reached, and leaves it
 TEST_CASE("cuDNN's report is cut to each cause once, the most telling first", "[explain]") {
     std::string const tail = "Warning: CUDNN_STATUS_NOT_SUPPORTED; Reason: check_types(node)\n\n";
     auto const refusal = [&](char const* engine, char const* cause) {
-        return detail::concat(
+        return fe::detail::concat(
             {R"({"engineId":)", engine, ",}\nWarning: CUDNN_STATUS_NOT_SUPPORTED_", cause, "\n", tail});
     };
-    detail::Refusals refusals;
+    fe::detail::Refusals refusals;
     refusals.add_report(refusal("9", "ARCH_MISMATCH; Reason: old") + refusal("4", "DATA_TYPE; Reason: wide") +
                         refusal("-1", "SHAPE; Reason: none") + refusal("4", "DATA_TYPE; Reason: wide") +
                         refusal("7", "DATA_TYPE; Reason: wide"));
