@@ -142,7 +142,10 @@ Tensors add_node(PyGraph& self, std::string const& operation, py::dict const& in
 Tensor add_scalar(PyGraph& self, py::handle value, fe::graph::ScalarType kind) {
     if (!PyIndex_Check(value.ptr()))
         return self->tensor(static_cast<float>(py::float_(py::reinterpret_borrow<py::object>(value))), kind);
-    auto const number = value.cast<int64_t>();
+    py::detail::make_caster<int64_t> caster;
+    if (!caster.load(value, true))
+        throw py::value_error("the scalar " + std::string(py::repr(value)) + " does not fit in INT64");
+    auto const number = static_cast<int64_t>(caster);
     return number == static_cast<int32_t>(number) ? self->tensor(static_cast<int32_t>(number), kind)
                                                   : self->tensor(number, kind);
 }

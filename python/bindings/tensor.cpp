@@ -36,6 +36,19 @@ auto chained(Tensor_attributes& (Tensor_attributes::*setter)(Argument)) {
     return [setter](Tensor const& self, Argument value) { return ((*self).*setter)(value), self; };
 }
 
+/// For a setter of integers. pybind11's own refusal would bury the tensor and the value in a list of signatures.
+template <class Argument>
+auto checked(Tensor_attributes& (Tensor_attributes::*setter)(Argument), char const* what, char const* wanted) {
+    return [=](Tensor const& self, py::handle value) {
+        py::detail::make_caster<Argument> caster;
+        if (!caster.load(value, true)) {
+            throw py::type_error(fe::detail::concat({"tensor ", self, ": ", what, " must be ", wanted,
+                                                     " of at most 64 bits, not ", std::string(py::repr(value))}));
+        }
+        return ((*self).*setter)(py::detail::cast_op<Argument>(std::move(caster))), self;
+    };
+}
+
 Tensor set_alignment_value(Tensor const& self, int64_t value) {
     if (value >= 1) return self;
     throw py::value_error(
@@ -104,9 +117,9 @@ void bind_tensor(py::module_& module) {
         .def(py::init<>())
         .def_property("name", get_name, chained(&T::set_name))
         .def_property("data_type", &T::get_data_type, set_data_type)
-        .def_property("dim", &T::get_dim, chained(&T::set_dim))
-        .def_property("stride", &T::get_stride, chained(&T::set_stride))
-        .def_property("uid", &T::get_uid, chained(&T::set_uid))
+        .def_property("dim", &T::get_dim, checked(&T::set_dim, "dim", "a list of ints"))
+        .def_property("stride", &T::get_stride, checked(&T::set_stride, "stride", "a list of ints"))
+        .def_property("uid", &T::get_uid, checked(&T::set_uid, "uid", "an int"))
         .def_property("is_virtual", &T::get_is_virtual, chained(&T::set_is_virtual))
         .def_property("is_pass_by_value", &T::get_is_pass_by_value, chained(&T::set_is_pass_by_value))
         .def_property("reordering_type", &T::get_reordering_type, chained(&T::set_reordering_type))
@@ -120,14 +133,14 @@ void bind_tensor(py::module_& module) {
              "Accepted for NVIDIA's interface, with no effect. The alignment of an address is set_alignment.")
         .def("set_name", chained(&T::set_name), "name"_a)
         .def("get_name", get_name)
-        .def("set_dim", chained(&T::set_dim), "dim"_a)
+        .def("set_dim", checked(&T::set_dim, "dim", "a list of ints"), "dim"_a)
         .def("get_dim", &T::get_dim)
-        .def("set_stride", chained(&T::set_stride), "stride"_a)
+        .def("set_stride", checked(&T::set_stride, "stride", "a list of ints"), "stride"_a)
         .def("get_stride", &T::get_stride)
         .def("set_data_type", set_data_type, "data_type"_a = fe::DataType_t::NOT_SET)
         .def("set_data_type", set_data_type, "dtype"_a)
         .def("get_data_type", &T::get_data_type)
-        .def("set_uid", chained(&T::set_uid), "uid"_a)
+        .def("set_uid", checked(&T::set_uid, "uid", "an int"), "uid"_a)
         .def("_has_uid", &T::has_uid)
         .def("get_uid", &T::get_uid)
         .def("set_output", chained(&T::set_output), "value"_a)

@@ -24,7 +24,7 @@ _late_builds = threading.RLock()
 def _row_major(dim: Sequence[int]) -> list[int]:
     stride = [1] * len(dim)
     for axis in reversed(range(len(dim) - 1)):
-        stride[axis] = stride[axis + 1] * max(dim[axis + 1], 1)
+        stride[axis] = min(stride[axis + 1] * max(dim[axis + 1], 1), 2**63 - 1)  # validate names an overflow.
     return stride
 
 
@@ -82,7 +82,8 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
         alignment_value: int = 1,
     ) -> native.tensor:
         """A new tensor. Strides count elements and default to row-major. With uid -1, the build assigns one."""
-        made = native.tensor().set_name(name).set_dim(dim).set_stride(_row_major(dim) if stride is None else stride)
+        made = native.tensor().set_name(name).set_dim(dim)
+        made.set_stride(_row_major(made.get_dim()) if stride is None else stride)
         made.set_data_type(data_type).set_is_virtual(is_virtual).set_is_pass_by_value(is_pass_by_value)
         made.set_ragged_offset(ragged_offset).set_ragged_offset_multiplier(ragged_offset_multiplier)
         made.set_reordering_type(reordering_type or native.tensor_reordering.NONE).set_alignment_value(alignment_value)

@@ -264,3 +264,18 @@ def test_a_bad_profile_is_named():
 def test_execute_is_an_ordinary_method_to_clients_that_cache_its_signature():
     assert {cudnn.pygraph.execute: 1}[cudnn.pygraph.execute] == 1
     assert {"workspace", "handle"} <= set(inspect.signature(cudnn.pygraph.execute).parameters)
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda g: g.tensor([2**64, 2], name="x"), TypeError, r"'x': dim must be a list of ints .*not \[18446"),
+        (lambda g: g.tensor([2.5], name="x"), TypeError, r"'x': dim .*not \[2.5\]"),
+        (lambda g: g.tensor([2], [2**63], name="x"), TypeError, "'x'.*: stride must be"),
+        (lambda g: g.tensor([2], uid=2**63, name="x"), TypeError, "'x'.*: uid must be an int of at most 64 bits"),
+        (lambda g: g.tensor_scalar(2**70), ValueError, "1180591620717411303424 does not fit in INT64"),
+    ],
+)
+def test_a_number_that_does_not_fit_is_named(graph, make, error, message):
+    with pytest.raises(error, match=message):
+        make(graph)

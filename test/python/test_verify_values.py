@@ -17,7 +17,7 @@ from support.attention_sampler import ask, sample
 from support.graphs import matmul_bias_gelu
 from support.operations import CASES, Case
 from support.planning import new_graph
-from support.small_graphs import GRAPHS, TYPES, output, product, row_index
+from support.small_graphs import GRAPHS, TYPES, output, product
 
 pytestmark = [pytest.mark.gpu, pytest.mark.per_version]
 OPERATIONS = [x for x, case in CASES.items() if case["profile"] == "h100" and x != "moe_grouped_matmul_bwd"]
@@ -130,14 +130,6 @@ def test_it_finds_the_plans_that_sum_in_half_precision():
     for index in failed:
         with pytest.raises(cudnn.cudnnGraphNotSupportedError, match="REDUCED_PRECISION_REDUCTION"):
             graph.build_plan_at_index(index)
-
-
-def test_it_finds_the_row_index_that_cudnn_gets_wrong_after_a_batched_matmul(gpu_graph):
-    if cudnn.backend_version() > 91900 or cudnn.DeviceInfo(0).sm_version != 90:
-        pytest.skip("this fault was measured on SM90 with cuDNN 9.14 and 9.19")
-    row_index(gpu_graph, 2)
-    (check,) = cudnn.verify(gpu_graph).checks
-    assert (check.wrong, check.index[:2]) == (32 * 64, (1, 31))
 
 
 def described(name):

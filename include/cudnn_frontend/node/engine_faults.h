@@ -11,14 +11,18 @@ public:
     /// After the expansion, which tells what views have memory.
     CUDNN_FRONTEND_COLD EngineFaultFinder(Nodes const& nodes, Expansion& expansion)
         : Survey(nodes), expansion_(expansion), fused_(nodes.size() > 1) {
-        TensorIndex const tensors(nodes);
-        for (auto const& tensor : tensors.all()) {
-            if (!largest_ || tensor->get_volume() > largest_->get_volume()) largest_ = tensor;
+        for (auto const& node : nodes) {
+            PortList const ports(*node);
+            for (auto const& use : ports.uses) {
+                if (is_computed(*node, use) && (!largest_ || (*use.tensor)->get_volume() > largest_->get_volume()))
+                    largest_ = *use.tensor;
+            }
         }
         for (auto const& node : nodes) {
             PortList const ports(*node);
             for (auto const& use : ports.uses) {
-                if (!*use.tensor || !expansion.has_memory(*use.tensor) || (*use.tensor)->get_volume() == 1) continue;
+                if (!is_computed(*node, use) || !expansion.has_memory(*use.tensor) || (*use.tensor)->get_volume() == 1)
+                    continue;
                 filter_gradient_ = filter_gradient_ || is(*node, "wgrad");
                 if (is(*node, " conv_")) convolution(*node, ports, use);
                 if (!generic || products + (convolved != nullptr) > 1) continue;
@@ -34,6 +38,11 @@ public:
     }
 
 private:
+    /// A slice reaches a kernel only as another operation's operand, or as an output.
+    static bool is_computed(Node const& node, PortUse const& use) {
+        return *use.tensor &&
+               (std::strcmp(node.operation, "slice") != 0 || (!use.port.is_input() && is_real(*use.tensor)));
+    }
     /// Whether the axes of more than one element are in the model's order, and the fastest of them has stride 1.
     CUDNN_FRONTEND_COLD static bool follows(TensorData const& t, Dims (*layout)(Dims const&)) {
         Dims const model = layout(t.dim);
@@ -59,7 +68,10 @@ private:
         TensorData const& t = data(tensor);
         EngineFaults& faults = expansion_.faults;
         bool const last = follows(t, channels_last);
-        bar(faults.precompiled, last || follows(t, row_major) || !listed(use.port.name, " W DW "), tensor,
+        bool const ordinary = last || follows(t, row_major);
+        bar(faults.precompiled, ordinary || !listed(use.port.name, " W DW "), tensor,
+            "it needs a row-major or channels-last filter");
+        bar(faults.compiled, ordinary || !listed(use.port.name, " DW "), tensor,
             "it needs a row-major or channels-last filter");
         bar(faults.precompiled, t.type != DataType_t::INT32, tensor, "it misreads the scale of INT32 results");
         bar(faults.compiled, t.type != DataType_t::DOUBLE, tensor, "it has no DOUBLE");
@@ -128,7 +140,7 @@ private:
         TensorData const& t = data(tensor);
         Dims const& whole = data(largest_).dim;
         std::string& fault = expansion_.faults.elementwise;
-        if (is(node, " slice ") && use.port.is_input()) return;
+
         bar(fault, whole.size() > 2, tensor, "it needs rank 3 or more, so put a dim of 1 in front");
         if (whole.size() > 3)
             return bar(fault, t.rank() < whole.size() || follows(t, channels_last), tensor, "it needs channels-last");

@@ -79,6 +79,9 @@ public:
         for (In key : {In::M_override, In::N_override, In::K_override}) {
             CUDNN_FRONTEND_REQUIRE(!port(key) || is_index_type(data(port(key)).type), INVALID_VALUE, "the override ",
                                    port(key), " must be INT32, not ", data(port(key)).type);
+            CUDNN_FRONTEND_REQUIRE(!port(key) || data(port(key)).dim[0] == 1 || data(port(key)).dim[0] == dims[0],
+                                   GRAPH_NOT_SUPPORTED, "the override ", port(key),
+                                   " must have one entry for each of the ", dims[0], " products");
         }
         return expect_shape("C", port(Out::C), dims, row_major(dims));
     }

@@ -78,6 +78,7 @@ public:
     error_t infer(Inference& inference) override {
         CUDNN_FRONTEND_REQUIRE(a.mode_ != Mode::NOT_SET, ATTRIBUTE_NOT_SET, "it has no mode; call set_mode");
         CHECK_CUDNN_FRONTEND_ERROR(require_compute_type());
+        CHECK_CUDNN_FRONTEND_ERROR(check_parameters());
         Dims dims;
         for (int i = 0; i < 3; ++i) {
             CUDNN_FRONTEND_REQUIRE(input(i) || i >= arity(), ATTRIBUTE_NOT_SET, a.mode_, " takes ", arity(),
@@ -164,6 +165,19 @@ public:
 
 private:
     Tensor const& input(int i) const { return port(static_cast<In>(i)); }
+
+    CUDNN_FRONTEND_OUTLINED error_t check_parameters() const {
+        double const lower = a.lower_clip_.value_or(0), upper = a.upper_clip_.value_or(HUGE_VAL);
+        CUDNN_FRONTEND_REQUIRE(lower <= upper || (a.mode_ != Mode::RELU_FWD && a.mode_ != Mode::RELU_BWD),
+                               INVALID_VALUE, "the lower clip ", lower, " must not be above the upper clip ", upper);
+        for (auto const* factor : {&a.lower_clip_slope_, &a.elu_alpha_, &a.softplus_beta_, &a.swish_beta_}) {
+            CUDNN_FRONTEND_REQUIRE(std::fabs(factor->value_or(1)) <= FLT_MAX, INVALID_VALUE,
+                                   "its slope, alpha or beta is ", **factor, "; it must be a finite FLOAT");
+        }
+        CUDNN_FRONTEND_REQUIRE(a.softplus_beta_.value_or(1) != 0 || (a.mode_ != Mode::SOFTPLUS_FWD), INVALID_VALUE,
+                               "softplus divides by its beta, which is 0");
+        return {};
+    }
 
     // The backend numbers its modes by kind: binary arithmetic and SQRT below 10, activation gradients from 200,
     // comparisons from 300, logic from 400.

@@ -207,8 +207,8 @@ private:
     error_t score_options() const {
         CUDNN_FRONTEND_REQUIRE(!options.scale || !in(In::Attn_scale), ATTRIBUTE_NOT_SET,
                                "attn_scale is set both as a number and as the tensor ", in(In::Attn_scale));
-        CUDNN_FRONTEND_REQUIRE(std::isfinite(options.scale.value_or(1)), INVALID_VALUE, "attn_scale is ",
-                               *options.scale, "; it must be finite");
+        CUDNN_FRONTEND_REQUIRE(std::fabs(options.scale.value_or(1)) <= FLT_MAX, INVALID_VALUE, "attn_scale is ",
+                               *options.scale, "; it must be a finite FLOAT");
         CHECK_CUDNN_FRONTEND_ERROR(one_element(In::Attn_scale));
         int64_t const left = options.left_bound.value_or(1);
         int64_t const right = options.right_bound.value_or(0);
