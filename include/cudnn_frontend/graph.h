@@ -1,9 +1,9 @@
 // Graph: the facade that users see.
 #pragma once
 
-#include "explain.h"
-#include "graph_dot.h"
 #include "graph_operations.h"
+#include "inspect/dot.h"
+#include "inspect/explain.h"
 
 namespace cudnn_frontend::graph {
 

@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "graph_dump.h"
-#include "graph_state.h"
+#include "inspect/dump.h"
+#include "plan/graph_state.h"
 
 namespace cudnn_frontend::detail {
 

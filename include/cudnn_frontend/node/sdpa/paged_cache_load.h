@@ -5,21 +5,25 @@
 
 namespace cudnn_frontend::detail {
 
-/// Made only by attention's expansion, so it lists no ports and infers nothing.
+/// Made only by attention's expansion, so it infers nothing.
 class PagedCacheLoadNode final : public Node {
 public:
     PagedCacheLoadNode() : Node("paged_cache_load", {}) {}
 
-    void describe(Fields&) override {}
+    void describe(Fields& f) override {
+#define CUDNN_FRONTEND_PAGED(name) CUDNN_FRONTEND_SINCE(90500, CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_##name)
+        f.input("Container", container, CUDNN_FRONTEND_PAGED(CONTAINER_DESC));
+        f.input("Page_table", table, CUDNN_FRONTEND_PAGED(PAGE_TABLE_DESC));
+        f.input("SEQ_LEN", lengths, CUDNN_FRONTEND_PAGED(SEQUENCE_DESC));
+        f.result("Y", y, CUDNN_FRONTEND_PAGED(YDESC));
+#undef CUDNN_FRONTEND_PAGED
+    }
+
     error_t infer(Inference&) override { return {}; }
 
     Descriptor lower(Lowering& lowering) const override {
-        return lowering.operation(
-            CUDNN_FRONTEND_SINCE(90500, CUDNN_BACKEND_OPERATION_PAGED_CACHE_LOAD_DESCRIPTOR),
-            {{CUDNN_FRONTEND_SINCE(90500, CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_CONTAINER_DESC), container},
-             {CUDNN_FRONTEND_SINCE(90500, CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_PAGE_TABLE_DESC), table},
-             {CUDNN_FRONTEND_SINCE(90500, CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_SEQUENCE_DESC), lengths},
-             {CUDNN_FRONTEND_SINCE(90500, CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_YDESC), y}});
+        return lowering.operation(CUDNN_FRONTEND_SINCE(90500, CUDNN_BACKEND_OPERATION_PAGED_CACHE_LOAD_DESCRIPTOR),
+                                  *this);
     }
 
     Tensor container, table, lengths, y;

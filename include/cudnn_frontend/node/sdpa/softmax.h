@@ -5,12 +5,23 @@
 
 namespace cudnn_frontend::detail {
 
-/// Made only by attention's expansion, so it lists no ports and infers nothing. All but x and y may be null.
+/// Made only by attention's expansion, so it infers nothing. All but x and y may be null.
 class SoftmaxNode final : public Node {
 public:
     SoftmaxNode() : Node("softmax", {}) {}
 
-    void describe(Fields&) override {}
+    void describe(Fields& f) override {
+#define CUDNN_FRONTEND_SOFTMAX(name) CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SOFTMAX_##name)
+        f.input("X", x, CUDNN_FRONTEND_SOFTMAX(XDESC));
+        f.result("Y", y, CUDNN_FRONTEND_SOFTMAX(YDESC));
+        f.result("Stats", stats, CUDNN_FRONTEND_SOFTMAX(STATS_DESC));
+        f.result("Max", max, CUDNN_FRONTEND_SOFTMAX(MAX_DESC));
+        f.result("Sum_exp", sum_exp, CUDNN_FRONTEND_SOFTMAX(SUM_EXP_DESC));
+        f.optional_input("Sink", sink, CUDNN_FRONTEND_SOFTMAX(SINK_DESC));
+#undef CUDNN_FRONTEND_SOFTMAX
+        f.field("stats_use_log2", stats_log2);
+    }
+
     error_t infer(Inference&) override { return {}; }
 
     // cuDNN has this operation from 9.21. Before, its attention engines match the steps below.
@@ -33,14 +44,7 @@ public:
     }
 
     Descriptor lower(Lowering& lowering) const override {
-        return lowering
-            .operation(CUDNN_FRONTEND_SINCE(92100, CUDNN_BACKEND_OPERATION_SOFTMAX_DESCRIPTOR),
-                       {{CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SOFTMAX_XDESC), x},
-                        {CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SOFTMAX_YDESC), y},
-                        {CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SOFTMAX_STATS_DESC), stats},
-                        {CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SOFTMAX_MAX_DESC), max},
-                        {CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SOFTMAX_SUM_EXP_DESC), sum_exp},
-                        {CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SOFTMAX_SINK_DESC), sink}})
+        return lowering.operation(CUDNN_FRONTEND_SINCE(92100, CUDNN_BACKEND_OPERATION_SOFTMAX_DESCRIPTOR), *this)
             .set_unless_default(CUDNN_FRONTEND_SINCE(92700, CUDNN_ATTR_OPERATION_SOFTMAX_STATS_LOG2), stats_log2,
                                 false);
     }

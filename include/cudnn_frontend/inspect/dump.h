@@ -3,8 +3,8 @@
 //   <name>-<hash>.graph.json, and beside it .error.txt and, where the GPU is known, .device.json
 #pragma once
 
-#include "model/writer.h"
-#include "plan/cache_folder.h"
+#include "../model/writer.h"
+#include "../plan/cache_folder.h"
 
 namespace cudnn_frontend::detail {
 

@@ -1,10 +1,11 @@
 // What a Graph holds, and the steps that change it.
 #pragma once
 
-#include "model/reader.h"
-#include "plan/arguments.h"
-#include "plan/blob.h"
-#include "plan/tuner.h"
+#include "../model/reader.h"
+#include "arguments.h"
+#include "blob.h"
+#include "overrides.h"
+#include "tuner.h"
 
 namespace cudnn_frontend::detail {
 

@@ -3,7 +3,7 @@
 
 #include "../model/reader.h"
 #include "../node/registry.h"
-#include "plans.h"
+#include "../plan/plans.h"
 
 namespace cudnn_frontend::detail {
 

@@ -1,8 +1,8 @@
 // What a picture of a graph shows: boxes, arrows and their text. It is a template, so only its users compile it.
 #pragma once
 
-#include "model/writer.h"
-#include "node/sdpa/node.h"
+#include "../model/writer.h"
+#include "../node/sdpa/node.h"
 
 namespace cudnn_frontend::detail {
 
@@ -96,25 +96,11 @@ private:
 
         Reader(Picture& whole, Node& subject) : picture(whole), node(subject), box(whole.boxes.size() - 1) {
             node.describe(*this);
-            // The nodes that only attention's expansion makes list nothing.
-            if (is("softmax")) describe(static_cast<SoftmaxNode&>(node));
-            if (is("paged_cache_load")) describe(static_cast<PagedCacheLoadNode&>(node));
+            // This one lists nothing, since it holds more of attention's ports than it passes on.
             if (is("unified attention")) describe(static_cast<UnifiedNode&>(node));
         }
 
         bool is(char const* operation) const { return std::strcmp(node.operation, operation) == 0; }
-
-        void describe(SoftmaxNode& softmax, bool fused = false) {
-            if (!fused) input("X", softmax.x), result("Y", softmax.y);
-            input("Sink", softmax.sink);
-            result("Stats", softmax.stats), result("Max", softmax.max), result("Sum_exp", softmax.sum_exp);
-            field("stats_use_log2", softmax.stats_log2);
-        }
-
-        void describe(PagedCacheLoadNode& load) {
-            input("Container", load.container), input("Page_table", load.table), input("SEQ_LEN", load.lengths);
-            result("Y", load.y);
-        }
 
         void describe(UnifiedNode& unified) {
             for (int i = 0; i <= static_cast<int>(AttentionInput::Scale_dP); ++i) {
@@ -125,7 +111,11 @@ private:
             for (int i = 0; i <= static_cast<int>(AttentionOutput::DSINK_TOKEN); ++i)
                 result(ATTENTION_OUTPUTS[i].name, unified.a.outputs[static_cast<AttentionOutput>(i)]);
             field("dropout_probability", unified.a._options.dropout);
-            if (unified.softmax) describe(static_cast<SoftmaxNode&>(*unified.softmax), true);
+            if (auto* const softmax = static_cast<SoftmaxNode*>(unified.softmax.get())) {
+                input("Sink", softmax->sink);
+                result("Stats", softmax->stats), result("Max", softmax->max), result("Sum_exp", softmax->sum_exp);
+                field("stats_use_log2", softmax->stats_log2);
+            }
             if (!unified.a._options.score_mod.nodes.empty()) subgraph("score_mod", unified.a._options.score_mod);
         }
 

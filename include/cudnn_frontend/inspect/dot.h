@@ -1,7 +1,7 @@
 // A picture in Graphviz's DOT language. The user's text appears only inside quoted labels.
 #pragma once
 
-#include "graph_picture.h"
+#include "picture.h"
 
 namespace cudnn_frontend::detail {
 

@@ -1,8 +1,8 @@
 // Why a graph has no plan, and which graphs near it have one. All of it is templates, compiled only on use.
 #pragma once
 
-#include "graph_state.h"
-#include "plan/nearby.h"
+#include "../plan/graph_state.h"
+#include "nearby.h"
 
 namespace cudnn_frontend {
 namespace graph {
