@@ -8,3 +8,8 @@ extern "C" char const* __lsan_default_options() { return "print_suppressions=0";
 extern "C" char const* __lsan_default_suppressions() {
     return "leak:libcublasLt.so\nleak:libcuda.so\nleak:libnvrtc.so\n";
 }
+
+#ifdef __SANITIZE_ADDRESS__
+/// cuDNN unloads NVRTC, whose leaks would then have no library's name to be known by.
+extern "C" int dlclose(void*) noexcept { return 0; }
+#endif
