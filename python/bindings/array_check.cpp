@@ -153,9 +153,8 @@ std::string misfit(Array const& array, TensorData const& t, Dims const& dims, Di
     if (fits)
         return concat({" has ", array.bytes(), " bytes (dims ", its_dims, "), but the graph was built for ", bytes});
     return concat({" has dims ", its_dims, " and strides ", its_strides, ", but the graph was built for dims ", dims,
-                   " and strides ", strides,
-                   "; build it for these, copy the data or, if its memory is laid out as the "
-                   "graph says, pass a flat view or its address"});
+                   " and strides ", strides, "; build it for these, or copy the data.",
+                   " If its memory is laid out as the graph says, pass a flat view or its address"});
 }
 
 }  // namespace bindings

@@ -64,7 +64,7 @@ def _has_graph_library(library: ctypes.CDLL) -> bool:
     name = "libcudnn_graph.so.9"
     if _WINDOWS or not hasattr(library, "cudnnGraphVersionCheck") or _open(name, only_if_loaded=True):
         return True
-    return any(map(_open, (*sorted(_path_of(library).parent.glob(f"{name}*")), name)))
+    return any(map(_open, sorted(_path_of(library).parent.glob(f"{name}*")))) or bool(_open(name))
 
 
 def _preload(name: str, packages: tuple[str, ...], companions: str = "") -> None:

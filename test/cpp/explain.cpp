@@ -29,7 +29,7 @@ TEST_CASE("explain tries a callback that validation never reached, and leaves it
     REQUIRE(found.suggestions.size() == 1);
     check_words(found.suggestions[0].change, {"'query'", "BFLOAT16"});
     check_words(found.suggestions[0].json, {"score_mod", "factor"});
-    CHECK((!factor->has_uid() && a.q->get_data_type() == Type::FLOAT));
+    CHECK((!factor->has_uid() && a.q->get_data_type() == Type::NOT_SET));
 }
 
 TEST_CASE("cuDNN's report is cut to each cause once, the most telling first", "[explain]") {

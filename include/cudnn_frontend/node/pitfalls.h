@@ -184,7 +184,7 @@ private:
             return shifts_gamma && !t.by_value ? "is added to a norm's scale, so it must be passed by value" : "";
         }
         if (!normed || get_element_size_in_bits(t.type) <= 8) return {};
-        std::string const fault = unmet(Pitfall::ALIGNED, tensor) + unmet(Pitfall::PACKED, tensor);
+        std::string fault = unmet(Pitfall::ALIGNED, tensor) + unmet(Pitfall::PACKED, tensor);
         if (!fault.empty() || t.dim != data(normed).dim || !is_real(normed)) return fault;
         return unmet(t.type == data(normed).type ? Pitfall::LAYOUT_OF : Pitfall::TYPE_OF, tensor, normed);
     }
