@@ -22,7 +22,7 @@ target_include_directories(cudnn_frontend INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(cudnn_frontend INTERFACE cudnn_frontend::cuda_headers ${CMAKE_DL_LIBS})
 if(CUDNN_FRONTEND_SKIP_JSON_LIB)
-    target_compile_definitions(cudnn_frontend INTERFACE CUDNN_FRONTEND_SKIP_JSON_LIB)
+    target_compile_definitions(cudnn_frontend INTERFACE $<BUILD_INTERFACE:CUDNN_FRONTEND_SKIP_JSON_LIB>)
 else()
     cudnn_frontend_need(nlohmann_json 3.10 https://github.com/nlohmann/json/releases/download/v3.12.0/json.tar.xz)
     target_link_libraries(cudnn_frontend INTERFACE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

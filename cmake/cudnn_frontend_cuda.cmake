@@ -33,7 +33,8 @@ function(cudnn_frontend_find_cuda)
               /usr/local/cuda ${cuda_wheels}
         PATH_SUFFIXES ${headers})
     if(NOT CUDNN_FRONTEND_CUDA_INCLUDE_DIR)
-        message(FATAL_ERROR "No CUDA 12 or 13 headers were found. Set CUDAToolkit_ROOT, or run tools/quickstart.")
+        message(FATAL_ERROR "No CUDA 12 or 13 headers were found. Set CUDAToolkit_ROOT, or pip install "
+                            "nvidia-cuda-runtime nvidia-cuda-crt nvidia-cuda-cccl.")
     endif()
 
     set(chosen ${CUDNN_PATH} $ENV{CUDNN_PATH})

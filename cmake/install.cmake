@@ -1,5 +1,9 @@
 include(CMakePackageConfigHelpers)
 
+# The wheel is built without nlohmann_json, and still leaves the choice to its users.
+if(NOT DEFINED CUDNN_FRONTEND_INSTALL_WITHOUT_JSON)
+    set(CUDNN_FRONTEND_INSTALL_WITHOUT_JSON ${CUDNN_FRONTEND_SKIP_JSON_LIB})
+endif()
 set(config_dir ${CMAKE_INSTALL_DATADIR}/cmake/cudnn_frontend)
 configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/cudnn_frontend-config.cmake.in
     ${PROJECT_BINARY_DIR}/cudnn_frontend-config.cmake INSTALL_DESTINATION ${config_dir})

@@ -122,7 +122,7 @@ void bind_backend(py::module_& module) {
             check(check_cudnn(fe::detail::get_stream(require_handle(handle), &stream), "cudnnGetStream"));
             return reinterpret_cast<intptr_t>(stream);
         },
-        "handle"_a);
+        "handle"_a, "The address of the handle's CUDA stream; 0 is the default stream.");
 
     py::class_<fe::KernelCache, std::shared_ptr<fe::KernelCache>>(
         module, "kernel_cache", py::module_local(),

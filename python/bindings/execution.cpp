@@ -159,7 +159,7 @@ void bind_execution(GraphClass& graph) {
                Shapes const& strides) {
                 return workspace_size(self, index, handle, overrides_of(uids, shapes, strides));
             },
-            "index"_a, handle_arg, uids_arg, shapes_arg, strides_arg)
+            "index"_a, handle_arg, uids_arg, shapes_arg, strides_arg, "The bytes that a built candidate needs.")
         .def(
             "get_autotune_workspace_size", [](PyGraph const& self) { return self->get_autotune_workspace_size(); },
             "The bytes that are enough for every built plan.")

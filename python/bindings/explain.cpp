@@ -32,11 +32,11 @@ void bind_explain(py::module_& module, GraphClass& graph) {
                                "If the change makes two graphs: the one that runs second. Otherwise empty.")
         .def("__repr__", text_of(&Suggestion::change));
     py::class_<Explanation>(module, "Explanation", py::module_local(), "What explain found. True if there is a plan.")
-        .def_readonly("supported", &Explanation::supported)
+        .def_readonly("supported", &Explanation::supported, "Whether a plan was built.")
         .def_property_readonly("plan", text_of(&Explanation::plan), "If it is supported: the name of its plan.")
         .def_property_readonly("step", text_of(&Explanation::step), "If not: the build step that refused.")
         .def_property_readonly("reasons", reasons_of, "The refusal, then each distinct reason of an engine or a plan.")
-        .def_readonly("suggestions", &Explanation::suggestions)
+        .def_readonly("suggestions", &Explanation::suggestions, "If not: changes under which one was built.")
         .def("__bool__", [](Explanation const& self) { return self.supported; })
         .def("__repr__", whole_text);
     graph.def(

@@ -32,8 +32,8 @@ PyObject* exception_for(fe::error_code_t code) {
 }
 
 template <class Enum>
-void bind_enum(py::module_& module, char const* name) {
-    py::enum_<Enum> bound(module, name, py::module_local());
+void bind_enum(py::module_& module, char const* name, char const* doc) {
+    py::enum_<Enum> bound(module, name, doc, py::module_local());
     for (auto const& entry : _enum_info(Enum{})) bound.value(entry.name, static_cast<Enum>(entry.value));
 }
 
@@ -52,23 +52,31 @@ void bind_errors(py::module_& module) {
 }
 
 void bind_enums(py::module_& module) {
-    bind_enum<fe::DataType_t>(module, "data_type");
-    bind_enum<fe::HeurMode_t>(module, "heur_mode");
-    bind_enum<fe::BuildPlanPolicy_t>(module, "build_plan_policy");
-    bind_enum<fe::TensorReordering_t>(module, "tensor_reordering");
-    bind_enum<fe::AttentionImplementation_t>(module, "attention_implementation");
-    bind_enum<fe::DiagonalAlignment_t>(module, "diagonal_alignment");
-    bind_enum<fe::ReductionMode_t>(module, "reduction_mode");
-    bind_enum<fe::BehaviorNote_t>(module, "behavior_note");
-    bind_enum<fe::NumericalNote_t>(module, "numerical_note");
-    bind_enum<fe::graph::ScalarType>(module, "scalar_type");
-    bind_enum<fe::ReshapeMode_t>(module, "reshape_mode");
-    bind_enum<fe::KnobType_t>(module, "knob_type");
-    bind_enum<fe::ConvolutionMode_t>(module, "convolution_mode");
-    bind_enum<fe::NormFwdPhase_t>(module, "norm_forward_phase");
-    bind_enum<fe::MoeGroupedMatmulMode_t>(module, "moe_grouped_matmul_mode");
-    bind_enum<fe::ResampleMode_t>(module, "resample_mode");
-    bind_enum<fe::PaddingMode_t>(module, "padding_mode");
+    bind_enum<fe::DataType_t>(module, "data_type", "The type of a tensor's elements, or of a computation.");
+    bind_enum<fe::HeurMode_t>(module, "heur_mode",
+                              "A source of candidate plans: A is quick, B slower, and FALLBACK is the most general.");
+    bind_enum<fe::BuildPlanPolicy_t>(module, "build_plan_policy",
+                                     "Whether build_plans builds the first candidate that works, or all.");
+    bind_enum<fe::TensorReordering_t>(module, "tensor_reordering", "A blocked order of a tensor's elements in memory.");
+    bind_enum<fe::AttentionImplementation_t>(module, "attention_implementation",
+                                             "Whether cuDNN is given attention as one operation or as primitives.");
+    bind_enum<fe::DiagonalAlignment_t>(module, "diagonal_alignment",
+                                       "The corner of the scores in which a causal mask's diagonal ends.");
+    bind_enum<fe::ReductionMode_t>(module, "reduction_mode", "How a reduction combines elements.");
+    bind_enum<fe::BehaviorNote_t>(module, "behavior_note", "A fact about how an engine runs, for plan filters.");
+    bind_enum<fe::NumericalNote_t>(module, "numerical_note", "A fact about an engine's arithmetic, for plan filters.");
+    bind_enum<fe::graph::ScalarType>(module, "scalar_type",
+                                     "Whether a scalar is passed at each launch or compiled into the kernel.");
+    bind_enum<fe::ReshapeMode_t>(module, "reshape_mode",
+                                 "Whether a reshape views the same memory, or keeps the logical order of elements.");
+    bind_enum<fe::KnobType_t>(module, "knob_type", "The name of an engine's tuning parameter.");
+    bind_enum<fe::ConvolutionMode_t>(module, "convolution_mode", "Whether the filter is flipped (CONVOLUTION) or not.");
+    bind_enum<fe::NormFwdPhase_t>(module, "norm_forward_phase",
+                                  "Whether a normalization also gives the statistics for training.");
+    bind_enum<fe::MoeGroupedMatmulMode_t>(module, "moe_grouped_matmul_mode",
+                                          "Whether a grouped matmul gathers or scatters its tokens.");
+    bind_enum<fe::ResampleMode_t>(module, "resample_mode", "The kind of pooling or interpolation.");
+    bind_enum<fe::PaddingMode_t>(module, "padding_mode", "What a resampling window reads outside the tensor.");
 }
 
 }  // namespace bindings

@@ -83,15 +83,16 @@ void bind_knob(py::module_& module) {
     py::class_<fe::Knob>(module, "knob", py::module_local(), "A tuning parameter of an engine, with its range.")
         .def(py::init<fe::KnobType_t, int64_t, int64_t, int64_t>(), "knob_type"_a = fe::KnobType_t::NOT_SET,
              "max_value"_a = 0, "min_value"_a = 0, "stride"_a = 0)
-        .def_readonly("type", &fe::Knob::type)
-        .def_readonly("max_value", &fe::Knob::maxValue)
-        .def_readonly("min_value", &fe::Knob::minValue)
-        .def_readonly("stride", &fe::Knob::stride)
+        .def_readonly("type", &fe::Knob::type, "Which parameter it is.")
+        .def_readonly("max_value", &fe::Knob::maxValue, "Its largest value.")
+        .def_readonly("min_value", &fe::Knob::minValue, "Its smallest value.")
+        .def_readonly("stride", &fe::Knob::stride, "The step between its values.")
         .def("__repr__", [](fe::Knob const& knob) {
             return fe::detail::concat({R"({"knob_type": ")", knob.type, R"(", "max_value": )", knob.maxValue,
                                        R"(, "min_value": )", knob.minValue, R"(, "stride": )", knob.stride, "}"});
         });
-    module.def("is_frontend_knob_type", fe::is_frontend_knob_type, "knob_type"_a);
+    module.def("is_frontend_knob_type", fe::is_frontend_knob_type, "knob_type"_a,
+               "Whether the knob type belongs to the frontend, and not to cuDNN.");
     module.attr("FRONTEND_KNOB_TYPE_BASE") = fe::FRONTEND_KNOB_TYPE_BASE;
 }
 
@@ -125,24 +126,37 @@ void bind_plans(py::module_& module, GraphClass& graph) {
              "All build steps or, with no modes, those up to build_operation_graph.")
         .def("build", build, "heuristics"_a = py::none())
 
-        .def("select_numeric_notes", filter(&Graph::select_numeric_notes), "notes"_a)
-        .def("deselect_numeric_notes", filter(&Graph::deselect_numeric_notes), "notes"_a)
-        .def("select_behavior_notes", filter(&Graph::select_behavior_notes), "notes"_a)
-        .def("deselect_behavior_notes", filter(&Graph::deselect_behavior_notes), "notes"_a)
-        .def("deselect_workspace_greater_than", filter(&Graph::deselect_workspace_greater_than), "workspace"_a)
+        .def("select_numeric_notes", filter(&Graph::select_numeric_notes), "notes"_a,
+             "Bars the candidates that lack one of the notes.")
+        .def("deselect_numeric_notes", filter(&Graph::deselect_numeric_notes), "notes"_a,
+             "Bars the candidates that have one of the notes.")
+        .def("select_behavior_notes", filter(&Graph::select_behavior_notes), "notes"_a,
+             "Bars the candidates that lack one of the notes.")
+        .def("deselect_behavior_notes", filter(&Graph::deselect_behavior_notes), "notes"_a,
+             "Bars the candidates that have one of the notes.")
+        .def("deselect_workspace_greater_than", filter(&Graph::deselect_workspace_greater_than), "workspace"_a,
+             "Bars the candidates that need more bytes of workspace.")
         .def("deselect_workspace_greater_than", filter(&Graph::deselect_workspace_greater_than), "workspace_limit"_a)
-        .def("deselect_shared_mem_greater_than", filter(&Graph::deselect_shared_mem_greater_than), "shared_memory"_a)
-        .def("deselect_engines", filter(&Graph::deselect_engines), "engine_names"_a)
+        .def("deselect_shared_mem_greater_than", filter(&Graph::deselect_shared_mem_greater_than), "shared_memory"_a,
+             "Bars the candidates that are known to need more bytes of shared memory.")
+        .def("deselect_engines", filter(&Graph::deselect_engines), "engine_names"_a,
+             "Bars the candidates that have one of the strings in their name.")
 
-        .def("get_execution_plan_count", [](PyGraph const& self) { return self->get_execution_plan_count(); })
-        .def("get_plan_name", query<std::string>(&Graph::get_plan_name))
-        .def("get_plan_name_at_index", query<std::string, int64_t>(&Graph::get_plan_name_at_index), "index"_a)
-        .def("get_behavior_notes", query<Notes>(&Graph::get_behavior_notes))
+        .def(
+            "get_execution_plan_count", [](PyGraph const& self) { return self->get_execution_plan_count(); },
+            "The number of candidates, barred ones included.")
+        .def("get_plan_name", query<std::string>(&Graph::get_plan_name),
+             "The engine and knobs of the selected plan, as text.")
+        .def("get_plan_name_at_index", query<std::string, int64_t>(&Graph::get_plan_name_at_index), "index"_a,
+             "The engine and knobs of a candidate, as text.")
+        .def("get_behavior_notes", query<Notes>(&Graph::get_behavior_notes), "The behavior notes of the selected plan.")
         .def("get_behavior_notes_for_plan_at_index",
-             query<Notes, int64_t>(&Graph::get_behavior_notes_for_plan_at_index), "index"_a)
-        .def("get_engine_count", query<int64_t>(&Graph::get_engine_count, true))
+             query<Notes, int64_t>(&Graph::get_behavior_notes_for_plan_at_index), "index"_a,
+             "The behavior notes of a candidate.")
+        .def("get_engine_count", query<int64_t>(&Graph::get_engine_count, true),
+             "The number of engines that cuDNN lists for this graph.")
         .def("get_knobs_for_engine", query<std::vector<fe::Knob>, int64_t>(&Graph::get_knobs_for_engine, true),
-             "engine_id"_a)
+             "engine_id"_a, "The tuning parameters of an engine, with their ranges.")
         .def(
             "create_execution_plan",
             [](PyGraph& self, int64_t engine, std::optional<Knobs> const& knobs) {

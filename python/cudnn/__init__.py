@@ -3,7 +3,7 @@
 Importing it needs no torch, no GPU and no cuDNN. Start with `cudnn.pygraph`.
 """
 
-from . import _loader, datatypes, plan_cache, wrapper
+from . import _loader, _mixing, datatypes, plan_cache, wrapper
 from ._checking import reference, verify
 from ._compiled_module import (
     FRONTEND_KNOB_TYPE_BASE,
@@ -41,6 +41,7 @@ from ._compiled_module import (
 )
 from ._devices import device_profile
 from ._handles import DeviceInfo, Handle, create_handle, destroy_handle
+from ._paths import get_cmake_dir, get_include
 from ._pygraph import pygraph
 from ._support import AttentionSupport, attention_support
 from ._tuning import TunedPlan, TuningResult
@@ -79,6 +80,8 @@ __all__ = [
     "destroy_handle",
     "device_profile",
     "diagonal_alignment",
+    "get_cmake_dir",
+    "get_include",
     "get_last_error_string",
     "get_stream",
     "graph",
@@ -107,4 +110,5 @@ __all__ = [
     "wrapper",
 ]
 
+_mixing.warn()
 _loader.load()

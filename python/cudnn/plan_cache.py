@@ -38,4 +38,5 @@ def clear(directory: bool = False) -> None:
 
 
 def statistics() -> Statistics:
+    """The hits and misses so far, and what the memory and the folder hold."""
     return Statistics(*native._cache_statistics())

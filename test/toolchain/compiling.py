@@ -21,15 +21,15 @@ def setting(name):
     return os.environ.get(name) or pytest.skip(f"{name} is not set; tools/test sets it where it can")
 
 
-def run(*command):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    assert result.returncode == 0, f"{command}\n{result.stdout}\n{result.stderr}"
+def run(*command, status=0, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    assert result.returncode == status, f"{command}\n{result.stdout}\n{result.stderr}"
     return result
 
 
-def facts(*command):
+def facts(*command, **options):
     """The name=value lines that a program prints."""
-    return dict(line.split("=", 1) for line in run(*command).stdout.splitlines() if "=" in line)
+    return dict(line.split("=", 1) for line in run(*command, **options).stdout.splitlines() if "=" in line)
 
 
 def third_party(json=True, cudnn=None):

@@ -1,3 +1,5 @@
+import json
+import os
 from pathlib import Path
 
 from compiling import LOADED, NO_JSON, PROGRAMS, ROOT, compile_cleanly, facts, needed_libraries, setting
@@ -29,6 +31,28 @@ def test_files_with_and_without_exceptions_share_a_linked_program(tmp_path):
             "without, sm90": "OK",
         }
         assert nvidia_libraries(program) == {"libcudnn", "libcudart"}
+
+
+def test_a_program_of_the_oldest_headers_behaves_alike_on_newer_runtimes(tmp_path):
+    program, headers = tmp_path / "program", setting("OLDEST_INCLUDE")
+    libraries = [Path(setting("CUDNN"), "lib/libcudnn.so.9"), setting("CUDART"), "-ldl"]
+    compile_cleanly("g++", NO_JSON, PROGRAMS / "old_headers.cpp", *libraries, "-o", program, cudnn=headers)
+
+    keys = set()
+    for version, path in json.loads(setting("RUNTIMES")).items():
+        printed = facts(program, env={**os.environ, "LD_LIBRARY_PATH": path})
+        major, minor, patch = map(int, version.split("."))
+        keys.add(printed.pop("key"))
+        assert printed == {
+            "headers": "90101",
+            "runtime": str(10000 * major + 100 * minor + patch),
+            "validate": "OK",
+            "v0": "0",
+            "newer": "GRAPH_NOT_SUPPORTED: reshape '0': mode LOGICAL needs cuDNN 9.22.0; "
+            f"compiled against 9.1.1, running {version}",
+            **({"run": "OK", "right": "32768"} if setting("GPU") == "True" else {}),
+        }
+    assert len(keys) == 1
 
 
 def test_a_loaded_program_starts_without_cudnn_and_gets_it_late(tmp_path):

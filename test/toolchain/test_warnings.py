@@ -22,6 +22,11 @@ def test_no_warnings(compiler, standard, flags):
     compile_cleanly(compiler, "-fsyntax-only", *flags, SOURCE, standard=standard)
 
 
+@pytest.mark.parametrize(("library", "flags"), [("libc++", [LOADED]), ("libstdc++", [NO_JSON])])
+def test_a_recent_clang_in_cpp20(library, flags):
+    compile_cleanly(setting("RECENT_CLANG"), f"-stdlib={library}", "-fsyntax-only", *flags, SOURCE, standard=20)
+
+
 def test_no_warnings_from_the_optimizer(tmp_path):
     compile_cleanly("g++", "-O2", NO_JSON, "-S", SOURCE, "-o", tmp_path / "wide_api.s")
 

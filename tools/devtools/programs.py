@@ -37,6 +37,16 @@ def provide_build_tools(store: Store) -> None:
             prepend("PATH", _from_wheel(store, program, fetched).parent)
 
 
+def recent_clang() -> str | None:
+    """An installed clang++ of version 16 or later that has libc++."""
+    for name in ("clang++", *(f"clang++-{major}" for major in range(22, 15, -1))):
+        if _version(name) >= (16,):
+            command = [name, "-stdlib=libc++", "-fsyntax-only", "-include", "version", "-xc++", os.devnull]
+            if subprocess.run(command, capture_output=True, check=False).returncode == 0:
+                return name
+    return None
+
+
 def clang_tool(store: Store, program: str) -> str:
     """Version 14 exactly, since others format and diagnose differently."""
     for name in (f"{program}-14", program):

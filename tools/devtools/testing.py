@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import shutil
 import sys
@@ -17,7 +18,11 @@ from .steps import Runner, Step
 from .store import Store
 
 FOLDER = BUILD / "test"
-PARTS = {"cpp": "the C++ tests and samples", "python": "the Python tests", "toolchain": "the compiler and CMake tests"}
+PARTS = {
+    "cpp": "the C++ tests and samples",
+    "python": "the Python tests",
+    "toolchain": "the compiler, CMake and pip tests",
+}
 VERSION_TESTS = ("version_tests_loaded", "version_tests_old_linked", "version_tests_old_loaded")
 SAMPLES = ("sample_attention", "sample_matmul_bias_gelu")
 
@@ -86,6 +91,14 @@ class Suite:
         for compiler in ("g++", "clang++"):
             if not shutil.which(compiler):
                 self.store.skip(f"compiling with {compiler}", "it is not installed")
+        if clang := programs.recent_clang():
+            self.variables["CUDNN_FRONTEND_TEST_RECENT_CLANG"] = clang
+        else:
+            self.store.skip("compiling with Clang 16 or later and libc++", "they are not installed")
+        if "python" in self.parts:
+            python_packages.provide(self.store, *python_packages.PACKAGING)
+            module = ROOT / "python" / "cudnn" / f"_compiled_module{sysconfig.get_config_var('EXT_SUFFIX')}"
+            self.variables["CUDNN_FRONTEND_TEST_MODULE"] = str(module)
         try:
             self.variables["CUDNN_FRONTEND_TEST_NVCC"] = str(toolkit.provide_nvcc(self.store, self.toolkit))
         except SetupError as error:
@@ -132,7 +145,11 @@ class Suite:
 
     def toolchain_step(self) -> Step:
         newest = self.matrix.runtimes[-1]
+        runtimes = {str(cudnn): self._on(cudnn)["LD_LIBRARY_PATH"] for cudnn in self.matrix.runtimes}
         paths = {
+            "CUDNN_FRONTEND_TEST_RUNTIMES": json.dumps(runtimes),
+            "CUDNN_FRONTEND_TEST_GPU": str(self.driver.has_gpu),
+            "CUDNN_FRONTEND_TEST_DRIVER_PATH": search_path(self.driver.folders),
             "CUDNN_FRONTEND_TEST_CUDNN": str(newest.prefix()),
             "CUDNN_FRONTEND_TEST_CUDA_INCLUDE": search_path(self.toolkit.include_folders),
             "CUDNN_FRONTEND_TEST_CUDART": str(self.toolkit.lib / f"libcudart.so.{self.toolkit.major}"),

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from .. import _mixing
+
 Facts = dict[str, dict[str, Any]]
 
 
@@ -29,19 +31,28 @@ def _cuda_major(libraries: Facts) -> int:
 
 
 def _distributions(folder: str) -> Iterator[Finding]:
+    if damage := _mixing.overlap(folder) or _mixing.loss(folder):
+        yield Finding("problem", "distribution", damage, _mixing.CURE)
     for distribution in importlib.metadata.distributions(name="nvidia-cudnn-frontend"):
-        # RECORD itself, since `files` leaves out those that are gone. An alias that owns no files is harmless.
-        if not re.search(r'^"?cudnn/', distribution.read_text("RECORD") or "", re.MULTILINE):
-            continue
         theirs = str(distribution.locate_file("cudnn"))
-        name = f"NVIDIA's nvidia-cudnn-frontend {distribution.version}"
-        if os.path.realpath(theirs) == os.path.realpath(folder):
-            text = f"{name} is installed in {folder} too, so each has overwritten files of the other"
-            cure = "pip uninstall nvidia-cudnn-frontend cudnn-frontend, and then install just one of them"
-            yield Finding("problem", "distribution", text, cure)
-        else:
+        # RECORD itself, since `files` leaves out those that are gone. The alias owns none of that folder.
+        owns_files = re.search(r'^"?cudnn/', distribution.read_text("RECORD") or "", re.MULTILINE)
+        if owns_files and os.path.realpath(theirs) != os.path.realpath(folder):
+            name = f"NVIDIA's nvidia-cudnn-frontend {distribution.version}"
             text = f"{name} is in {theirs}; the order of sys.path decides which one `import cudnn` finds"
             yield Finding("note", "distribution", text, "pip uninstall nvidia-cudnn-frontend")
+
+
+def _cudnn_wheels(library: str) -> Iterator[Finding]:
+    """The wheels for CUDA 12 and 13 own the same files."""
+    cu12, cu13 = (
+        {os.path.realpath(str(x.locate_file("nvidia/cudnn/lib"))) for x in importlib.metadata.distributions(name=name)}
+        for name in ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13")
+    )
+    if (folder := os.path.dirname(library)) in cu12 & cu13:
+        text = f"nvidia-cudnn-cu12 and nvidia-cudnn-cu13 are both installed in {folder}, so one overwrote the other"
+        cure = "pip uninstall both, and install the one for your CUDA, which is that of torch if you have it"
+        yield Finding("problem", "cudnn wheels", text, cure)
 
 
 def _cudnn(libraries: Facts, frontend: dict[str, Any], compiled: bool) -> Iterator[Finding]:
@@ -108,7 +119,7 @@ def diagnose(libraries: Facts, frontend: dict[str, Any], kernel: dict[str, Any])
     compiled = "plan" in kernel
     findings = list(_distributions(frontend["path"]))
     if "cudnn" in libraries:
-        findings += _cudnn(libraries, frontend, compiled)
+        findings += [*_cudnn_wheels(libraries["cudnn"]["path"] or ""), *_cudnn(libraries, frontend, compiled)]
     if "driver" in libraries:
         findings += [*_driver(libraries), *_companions(libraries, compiled)]
     explained = any(finding.level == "problem" for finding in findings)

@@ -10,7 +10,8 @@ import re
 import sys
 from typing import TextIO
 
-from .outcome import MISTAKE, Outcome, Stop
+from .. import _mixing
+from .outcome import MISTAKE, UNAVAILABLE, Outcome, Stop
 
 _EXIT_CODES = """exit codes:
   0  all is well
@@ -58,6 +59,9 @@ def _parser() -> argparse.ArgumentParser:
     cache = add("cache", "cache", "show or empty a plan cache's folder")
     cache.add_argument("folder", nargs="?", help="(default: CUDNN_FRONTEND_CACHE_DIR)")
     cache.add_argument("--clear", action="store_true", help="remove its entries")
+    alias = add("alias", "alias", "write a wheel that meets a requirement of nvidia-cudnn-frontend with this package")
+    alias.add_argument("folder", nargs="?", default=".", help="where to write it (default: the current folder)")
+    alias.add_argument("--version", default="1.34.0", help="the version that pip is to see (default: %(default)s)")
     return parser
 
 
@@ -70,7 +74,10 @@ def _print(text: str, stream: TextIO | None) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
+    package = os.path.dirname(os.path.dirname(__file__))
     try:
+        if arguments.command != "doctor" and (damage := _mixing.overlap(package) or _mixing.loss(package)):
+            raise Stop(f"{damage}. Run {_mixing.CURE}", UNAVAILABLE)
         command = getattr(importlib.import_module(f"{__package__}.{arguments.module}"), arguments.command)
         outcome: Outcome = command(arguments)
     except Stop as stop:

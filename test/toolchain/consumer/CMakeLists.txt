@@ -1,9 +1,13 @@
-# A user's project. It takes the library from SOURCE if that is set, and otherwise from an installation.
+# A user's project. It takes the library from the folder SOURCE, the archive URL or else an installation.
 cmake_minimum_required(VERSION 3.21)
 project(consumer LANGUAGES CXX)
 
 if(SOURCE)
     add_subdirectory(${SOURCE} cudnn_frontend)
+elseif(URL)
+    include(FetchContent)
+    FetchContent_Declare(cudnn_frontend URL ${URL})
+    FetchContent_MakeAvailable(cudnn_frontend)
 else()
     find_package(cudnn_frontend CONFIG REQUIRED)
 endif()
