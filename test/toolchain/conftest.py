@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from compiling import setting
+from compiling import run, setting
 from installing import Environment, backend, copy_of_checkout
 
 
@@ -36,7 +36,7 @@ def sdist(tmp_path_factory):
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory, sdist):
     def fill(folder):
-        shutil.unpack_archive(sdist, folder)
+        run("tar", "-xf", sdist, "-C", folder)
         (source,) = folder.iterdir()
         variables = {"CUDNN_FRONTEND_PREBUILT_MODULE": setting("MODULE"), "CUDNN_PATH": setting("CUDNN")}
         backend("build_wheel", source, folder, **variables)

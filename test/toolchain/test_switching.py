@@ -66,7 +66,7 @@ def test_from_theirs_through_both_mixes_to_ours_and_back(theirs, wheel, tmp_path
     include = Path(environment.value(f"{about}.locate_file('include')"))
     for header in ("cudnn_frontend.h", "cudnn_frontend/graph_interface.h"):
         files = compile_cleanly("g++", "-M", NO_JSON, "-include", include / header, "-xc++", os.devnull, include=False)
-        assert "/cudnn/include/cudnn_frontend/graph.h" in files
+        assert str(environment.site / "cudnn/include/cudnn_frontend/graph.h") in map(os.path.normpath, files.split())
 
     remove_both()
     install(theirs)
