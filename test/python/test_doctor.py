@@ -87,6 +87,7 @@ def test_a_library_that_ends_the_process(tmp_path):
 def test_nvidias_distribution_over_the_same_folder(tmp_path):
     shutil.copytree(Path(cudnn.__file__).parent / "_cli", tmp_path / "cudnn" / "_cli")
     shutil.copy(Path(cudnn.__file__).with_name("__main__.py"), tmp_path / "cudnn")
+    shutil.copy(Path(cudnn.__file__).with_name("_mixing.py"), tmp_path / "cudnn")
     (tmp_path / "cudnn" / "__init__.py").touch()  # As if theirs had overwritten ours.
     install_nvidias_metadata(tmp_path, ["cudnn/__init__.py"])
     found, _ = problems(PYTHONPATH=str(tmp_path))
@@ -101,6 +102,18 @@ def test_an_alias_is_fine_and_a_copy_elsewhere_is_a_note(tmp_path, monkeypatch, 
     monkeypatch.syspath_prepend(tmp_path)
     findings = diagnose({}, {"path": str(tmp_path / ours), "error": None}, {})
     assert [finding.level for finding in findings if str(tmp_path) in finding.text] == levels
+
+
+def test_the_cudnn_wheels_of_both_cudas_in_one_folder(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    libraries = {"cudnn": {"path": str(tmp_path.resolve() / "nvidia/cudnn/lib/libcudnn.so.9"), "error": None}}
+    for major, subjects in ((12, []), (13, ["cudnn wheels"])):
+        record = tmp_path / f"nvidia_cudnn_cu{major}-9.19.0.dist-info"
+        record.mkdir()
+        (record / "METADATA").write_text(f"Name: nvidia-cudnn-cu{major}\nVersion: 9.19.0\n")
+        os.utime(tmp_path, (major, major))  # importlib keeps a folder's listing until its time changes.
+        findings = diagnose(libraries, {"path": "", "error": None}, {})
+        assert [finding.subject for finding in findings if finding.level == "problem"] == subjects
 
 
 def test_a_driver_that_is_too_old_and_headers_that_are():

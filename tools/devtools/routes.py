@@ -59,6 +59,18 @@ def wheel_files(requirement: str, prefix: str) -> Route:
     return fill
 
 
+def _mirror_home(mirror: Path) -> None:
+    """Links to the user's settings, without the list of environments, to which micromamba adds whatever it is told."""
+    for real, folder, left_out in (
+        (Path.home(), mirror, ".conda"),
+        (Path.home() / ".conda", mirror / ".conda", "environments.txt"),
+    ):
+        folder.mkdir(parents=True)
+        for entry in real.glob("*"):
+            if entry.name != left_out:
+                (folder / entry.name).symlink_to(entry)
+
+
 def conda(package: str) -> Route:
     def fill(folder: Path) -> None:
         client = shutil.which("micromamba") or shutil.which("conda")
@@ -68,11 +80,13 @@ def conda(package: str) -> Route:
         variables = {
             "MAMBA_ROOT_PREFIX": str(cache),
             "CONDA_PKGS_DIRS": str(cache / "pkgs"),
-            "MAMBA_REGISTER_ENVS": "false",
+            "HOME": str(cache / "home"),
             "CONDA_REGISTER_ENVS": "false",
         }
         options = ["--yes", "--no-deps", "--override-channels", "--channel", "conda-forge"]
+        shutil.rmtree(cache, ignore_errors=True)
         try:
+            _mirror_home(cache / "home")
             _run([client, "create", *options, "--prefix", folder, package], variables)
         finally:
             shutil.rmtree(cache, ignore_errors=True)

@@ -17,7 +17,7 @@ _EXIT_CODES = """exit codes:
   0  all is well
   1  the graph is invalid or unsupported, or doctor found a problem
   2  an argument or a file is wrong
-  3  cuDNN or a GPU is needed and cannot be used"""
+  3  cuDNN or a GPU is needed and cannot be used, or this package is mixed with NVIDIA's"""
 
 
 def _parser() -> argparse.ArgumentParser:

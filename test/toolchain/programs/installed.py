@@ -19,13 +19,15 @@ def has_gpu() -> bool:
 def count_right_outputs(graph: cudnn.pygraph, tensors: list[cudnn.tensor]) -> int:
     """Q and K are zero, so each output is the mean of V's rows, which are 0 and 3 in turn."""
     driver, memory, size = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64(), 2 * COUNT
-    total = ctypes.c_size_t(4 * size + graph.get_workspace_size())
-    assert driver.cuMemAllocManaged(ctypes.byref(memory), total, 1) == 0
+    context = ctypes.c_void_p()
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0 and driver.cuCtxSetCurrent(context) == 0
+    assert driver.cuMemAlloc_v2(ctypes.byref(memory), ctypes.c_size_t(4 * size + graph.get_workspace_size())) == 0
     v = struct.pack(f"{COUNT}e", *(3 * (i // 64 % 2) for i in range(COUNT)))
-    ctypes.memmove(memory.value, bytes(2 * size) + v + bytes(size), 4 * size)
+    host = ctypes.create_string_buffer(bytes(2 * size) + v, 4 * size)
+    assert driver.cuMemcpyHtoD_v2(memory, host, ctypes.c_size_t(4 * size)) == 0
     graph.execute({x: memory.value + i * size for i, x in enumerate(tensors)}, memory.value + 4 * size)
-    assert driver.cuCtxSynchronize() == 0
-    return struct.unpack(f"{COUNT}e", ctypes.string_at(memory.value + 3 * size, size)).count(1.5)
+    assert driver.cuCtxSynchronize() == 0 and driver.cuMemcpyDtoH_v2(host, memory, ctypes.c_size_t(4 * size)) == 0
+    return struct.unpack(f"{COUNT}e", host.raw[3 * size :]).count(1.5)
 
 
 gpu, real = has_gpu(), cudnn.data_type.FLOAT

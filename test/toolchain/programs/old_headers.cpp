@@ -12,17 +12,18 @@ static fe::error_t count_right_outputs(cudnnHandle_t handle, size_t& right) {
     CHECK_CUDNN_FRONTEND_ERROR(graph.build(handle, {fe::HeurMode_t::A}));
 
     constexpr size_t count = 32768;
+    std::vector<half> host(3 * count, __float2half(0));  // Q and K, then V, then O.
+    for (size_t i = 0; i < count; ++i) host[count + i] = __float2half(i / 64 % 2 ? 3.0f : 0.0f);
+    size_t const bytes = host.size() * sizeof(half);
     void* memory = nullptr;
-    if (cudaMallocManaged(&memory, 3 * count * sizeof(half) + graph.get_workspace_size()) != cudaSuccess) return {};
-    half *const zeros = static_cast<half*>(memory), *const values = zeros + count, *const result = values + count;
-    for (size_t i = 0; i < count; ++i) {
-        zeros[i] = result[i] = __float2half(0);
-        values[i] = __float2half(i / 64 % 2 ? 3.0f : 0.0f);
-    }
-    std::unordered_map<Tensor, void*> pointers{{q, zeros}, {k, zeros}, {v, values}, {o, result}};
-    CHECK_CUDNN_FRONTEND_ERROR(graph.execute(handle, pointers, result + count));
-    if (cudaDeviceSynchronize() != cudaSuccess) return {};
-    for (size_t i = 0; i < count; ++i) right += __half2float(result[i]) == 1.5f;
+    if (cudaMalloc(&memory, bytes + graph.get_workspace_size()) != cudaSuccess) return {};
+    cudaMemcpy(memory, host.data(), bytes, cudaMemcpyHostToDevice);
+    half* const data = static_cast<half*>(memory);
+    std::unordered_map<Tensor, void*> pointers{{q, data}, {k, data}, {v, data + count}, {o, data + 2 * count}};
+    CHECK_CUDNN_FRONTEND_ERROR(graph.execute(handle, pointers, data + 3 * count));
+    cudaMemcpy(host.data(), memory, bytes, cudaMemcpyDeviceToHost);
+    cudaFree(memory);
+    for (size_t i = 0; i < count; ++i) right += __half2float(host[2 * count + i]) == 1.5f ? 1 : 0;
     return {};
 }
 
