@@ -50,5 +50,5 @@ def test_a_git_url(new, tmp_path):
     for arguments in (["init"], ["add", "."], ["commit", "--message", "Everything"]):
         run(*git, *arguments)
     environment = new("environment")
-    environment.pip("install", f"cudnn-frontend[cu13] @ git+{source.as_uri()}")
+    environment.pip("install", f"cudnn-frontend[cu13] @ git+file://localhost{source}")  # pip 23 wants a host.
     check(environment, 13)
