@@ -56,6 +56,7 @@ REFUSED = {
     "norm-layernorm-rank-3: LAYERNORM MEAN: outermost fastest for all alike": "MEAN .*in the order of 'x'",
     "layernorm_zero_centered_gamma: LAYERNORM BIAS: FLOAT": "'bias'.*must be HALF, as 'scale'",
     "layernorm_zero_centered_gamma: POINTWISE IN_1: other side": "'one'.*must be passed by value",
+    "layernorm_zero_centered_gamma: POINTWISE IN_1: INT32": "'one'.*floating-point",
     "norm_backward-batchnorm: BATCHNORM_BACKWARD DX: FLOAT": "DX .*as 'x'",
     "batchnorm_inference: POINTWISE IN_0: row": "packed in the order of 'x'",
     "genstats: GENSTATS SQ_SUM: HALF": "SQ_SUM .*must be FLOAT",
@@ -66,6 +67,7 @@ BARRED = {
     "elementwise [32,48] 01 None": "'x'.*put a dim of 1 in front",
     "elementwise [2,32,48] 012 [1,1,48]": "'operand'.*merge the batch into the rows",
     "elementwise [2,32,48] 012 [2,1,1]": "'operand'.*merge the batch into the rows",
+    "lone_sum [8,16,1] 021 [1,1,1]": "'x'.*only rank 4",
     "lone_sum [2,32,48] 021 [1,1,1]": "'x'.*only rank 4",
     "fusion-elementwise-batch: POINTWISE IN_1: even gap": "operands packed",
     "fusion-elementwise-image: POINTWISE IN_0: first two swapped": "needs channels-last",
@@ -132,6 +134,14 @@ def test_a_declared_alignment_does_not_excuse_a_pointer_that_kernels_fault_on(na
     for each in (graph, loaded):
         with pytest.raises(ValueError, match=f"'{loose.name}'.* 4 bytes past a multiple of its alignment 16"):
             each.execute(dict.fromkeys(each._variant_pack_uids(), 4096) | {loose.uid: 4100}, 4096)
+
+
+@pytest.mark.parametrize("products", [0, 1])
+def test_ragged_offsets_outside_attention_are_refused(graph, products):
+    x = graph.tensor([2, 32, 64], name="x", ragged_offset=graph.tensor([3, 1, 1], data_type=cudnn.data_type.INT32))
+    graph.neg(graph.matmul(x, graph.tensor([2, 64, 64])) if products else x).set_output(True)
+    with pytest.raises(NotSupported, match=r"'x'.* is ragged, but outside attention"):
+        graph.validate()
 
 
 def test_epsilon_with_no_type_is_float(graph):

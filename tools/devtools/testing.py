@@ -24,7 +24,7 @@ PARTS = {
     "toolchain": "the compiler, CMake and pip tests",
 }
 VERSION_TESTS = ("version_tests_loaded", "version_tests_old_linked", "version_tests_old_loaded")
-SAMPLES = ("sample_attention", "sample_matmul_bias_gelu")
+SAMPLES = tuple(f"sample_{source.stem}" for source in sorted((ROOT / "samples" / "cpp").glob("*.cpp")))
 
 
 def _pytest(name: str, variables: dict[str, str], *arguments: str) -> Step:
@@ -136,8 +136,12 @@ class Suite:
     def python_steps(self) -> Iterator[Step]:
         path = {"PYTHONPATH": search_path([ROOT / "python", *inherited("PYTHONPATH")])}
         for cudnn in self.matrix.runtimes:
-            subset = [] if cudnn == self.matrix.main else ["-m", "per_version"]
-            yield _pytest(f"Python on cuDNN {cudnn}", self._on(cudnn) | path, "test/python", *subset)
+            subset = "not alone" if cudnn == self.matrix.main else "per_version"
+            yield _pytest(f"Python on cuDNN {cudnn}", self._on(cudnn) | path, "test/python", "-m", subset)
+            if self.driver.has_gpu:
+                yield _pytest(
+                    f"Leaks on cuDNN {cudnn}", self._on(cudnn) | path, "test/python", "-m", "alone", "-n", "0"
+                )
         if self.torch_path is not None:
             main = self.matrix.main
             path = {"PYTHONPATH": search_path([ROOT / "python", *inherited("PYTHONPATH"), *self.torch_path])}
@@ -180,8 +184,11 @@ def main() -> int:
     if runner.run(suite.configure()) and not arguments.setup_only and runner.run(cmake.build(FOLDER)):
         if "cpp" in suite.parts:
             runner.run_together(suite.cpp_steps())
-            for step in suite.sample_steps():  # One at a time, since they print their speed.
-                runner.run(step)
+            if suite.driver.has_gpu:
+                for step in suite.sample_steps():  # One at a time, since they print their speed.
+                    runner.run(step)
+            else:
+                runner.run_together(suite.sample_steps())
         if "python" in suite.parts:
             for step in suite.python_steps():
                 runner.run(step)

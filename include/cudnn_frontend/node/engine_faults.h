@@ -147,8 +147,7 @@ private:
         if (whole.size() < 3) return;
         bar(fault, has_unit_stride(t, t.dim != whole), tensor, "it needs a stride of 1 along the rows or the columns");
         if (is(node, " reduction "))
-            bar(fault, !use.port.is_input() || follows(t, row_major), tensor,
-                "it reduces only rank 4 in channels-last");
+            bar(fault, !use.port.is_input() || t.stride.back() == 1, tensor, "it reduces only rank 4 in channels-last");
         Dims dims(3, 1);
         broadcast_into(dims, t.dim);
         bool const matrix = dims[1] == whole[1] && dims[2] == whole[2];

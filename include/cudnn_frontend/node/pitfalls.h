@@ -93,6 +93,9 @@ private:
             CHECK_CUDNN_FRONTEND_ERROR(check_index(static_cast<PointwiseNode const&>(node)));
         for (auto const& use : ports.uses) {
             if (!is_real(*use.tensor)) continue;
+            CUDNN_FRONTEND_REQUIRE(!is_ragged(*use.tensor) || !generic || products > 1, GRAPH_NOT_SUPPORTED,
+                                   use.port.name, " ", *use.tensor,
+                                   " is ragged, but outside attention cuDNN ignores the offsets; pad it");
             std::string const fault = pointwise ? operand_fault(node, ports, use) : port_fault(node, ports, use);
             CUDNN_FRONTEND_REQUIRE(fault.empty(), GRAPH_NOT_SUPPORTED, use.port.name, " ", *use.tensor, " ", fault,
                                    "; cuDNN would accept it, and then compute wrong values or fault");
@@ -179,10 +182,12 @@ private:
         TensorData const& t = data(tensor);
         if (t.type == DataType_t::DOUBLE && use.port.is_input() && node.compute() != DataType_t::DOUBLE)
             return unmet(Pitfall::NO_DOUBLE, tensor);
-        if (volume(t.dim) == 1) {
-            bool const shifts_gamma = gamma && use.port.is_input() && find(ports, "OUT_0") == gamma;
-            return shifts_gamma && !t.by_value ? "is added to a norm's scale, so it must be passed by value" : "";
+        if (gamma && use.port.is_input() && find(ports, "OUT_0") == gamma) {
+            if (volume(t.dim) > 1) return unmet(Pitfall::ALIGNED, tensor);
+            return t.by_value ? unmet(Pitfall::NO_INDEX, tensor)
+                              : "is added to a norm's scale, so it must be passed by value";
         }
+        if (volume(t.dim) == 1) return {};
         if (!normed || get_element_size_in_bits(t.type) <= 8) return {};
         std::string fault = unmet(Pitfall::ALIGNED, tensor) + unmet(Pitfall::PACKED, tensor);
         if (!fault.empty() || t.dim != data(normed).dim || !is_real(normed)) return fault;
