@@ -8,40 +8,11 @@ of them see the same clocks and temperature. A figure is the median over the rou
 from __future__ import annotations
 
 import argparse
-import json
-import os
 import statistics
-import subprocess
 import sys
-from pathlib import Path
-from typing import Any
 
+from contest import Contender, add_nvidia, in_turn
 from workloads import WORKLOADS
-
-
-class Contender:
-    def __init__(self, name: str, kind: str, path: Path | None = None, worker: str = "attention_worker.py") -> None:
-        self.name = name
-        environment = os.environ | ({"PYTHONPATH": str(path.resolve())} if path else {})
-        command = [sys.executable, str(Path(__file__).with_name(worker)), kind]
-        self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
-        )
-
-    def send(self, *request: object) -> None:
-        assert self.process.stdin
-        print(json.dumps(request), file=self.process.stdin, flush=True)
-
-    def receive(self) -> Any:
-        assert self.process.stdout
-        line = self.process.stdout.readline()
-        if not line:
-            sys.exit(f"the process of {self.name} ended early")
-        return json.loads(line)
-
-    def ask(self, *request: object) -> Any:
-        self.send(*request)
-        return self.receive()
 
 
 def measure(contenders: list[Contender], workload: str, backward: bool, rounds: int) -> dict[str, list[float]]:
@@ -55,24 +26,19 @@ def measure(contenders: list[Contender], workload: str, backward: bool, rounds: 
             sys.exit(f"{workload}: {contender.name} and {able[0].name} compute different results")
     times: dict[str, list[float]] = {contender.name: [] for contender in able}
     for turn in range(rounds):
-        order = able[turn // 2 % len(able) :] + able[: turn // 2 % len(able)]
-        for contender in reversed(order) if turn % 2 else order:
+        for contender in in_turn(able, turn):
             times[contender.name].append(contender.ask("time"))
     return times
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--nvidia", type=Path, required=True, help="a folder made by pip install --target FOLDER nvidia-cudnn-frontend"
-    )
+    add_nvidia(parser, required=True)
     parser.add_argument("--rounds", type=int, default=48)
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; all by default")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")
-    if not (arguments.nvidia / "cudnn").is_dir():
-        parser.error(f"{arguments.nvidia} holds no cudnn module")
 
     contenders = [Contender("ours", "graph"), Contender("NVIDIA", "graph", arguments.nvidia)]
     contenders += [Contender("PyTorch cuDNN", "CUDNN_ATTENTION"), Contender("PyTorch flash", "FLASH_ATTENTION")]

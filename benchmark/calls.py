@@ -19,6 +19,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from contest import add_nvidia
+
 HERE = Path(__file__).resolve().parent
 
 
@@ -47,17 +49,13 @@ def summarize(seconds: list[float], floor: list[float]) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument(
-        "--nvidia", type=Path, help="a folder made by pip install --target FOLDER nvidia-cudnn-frontend"
-    )
+    add_nvidia(parser)
     parser.add_argument("--libraries", type=Path, help="keeps the compiled libraries, and uses those that it holds")
     parser.add_argument("--rounds", type=int, default=1000)
     parser.add_argument("--json", type=Path, help="a file for the figures")
     arguments, flags = parser.parse_known_args()
     if arguments.rounds < 2:
         parser.error("--rounds must be at least 2")
-    if arguments.nvidia and not (arguments.nvidia / "cudnn").is_dir():
-        parser.error(f"{arguments.nvidia} holds no cudnn module")
 
     answers = {}
     with tempfile.TemporaryDirectory() as scratch:

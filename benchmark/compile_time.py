@@ -13,6 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from contest import add_nvidia
+
 ROOT = Path(__file__).resolve().parents[1]
 YARDSTICK = (
     "cudnn.h nlohmann/json.hpp array functional map memory mutex set sstream string unordered_map unordered_set vector"
@@ -52,9 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compiler", default=os.environ.get("CXX", "g++"))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument(
-        "--nvidia", type=Path, help="a folder made by pip install --target FOLDER nvidia-cudnn-frontend"
-    )
+    add_nvidia(parser)
     arguments, flags = parser.parse_known_args()
 
     base = [arguments.compiler, "-std=c++17", *flags]

@@ -20,6 +20,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from contest import add_nvidia
+
 HERE = Path(__file__).resolve().parent
 SHAPES, SIZES = ("chain", "wide"), (1000, 10000)
 STEPS = ("add nodes", "validate", "key", "write JSON", "read JSON", "destroy")
@@ -61,15 +63,11 @@ def print_table(rows: list[dict[str, Any]], names: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument(
-        "--nvidia", type=Path, help="a folder made by pip install --target FOLDER nvidia-cudnn-frontend"
-    )
+    add_nvidia(parser)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--limit", type=float, default=60, help="seconds, after which a graph is given up")
     parser.add_argument("--json", type=Path, help="a file for the figures")
     arguments, flags = parser.parse_known_args()
-    if arguments.nvidia and not (arguments.nvidia / "cudnn").is_dir():
-        parser.error(f"{arguments.nvidia} holds no cudnn module")
 
     samples: dict[tuple[str, str, int, str], list[tuple[float, float]]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:

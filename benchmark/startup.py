@@ -16,12 +16,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+from contest import add_nvidia
+
 WORKER = Path(__file__).with_name("startup_worker.py")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nvidia", type=Path, required=True, help="a folder with NVIDIA's wheel installed in it")
+    add_nvidia(parser, required=True)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--json", type=Path, help="also write the figures here")
     arguments = parser.parse_args()

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 import torch
+from contest import add_nvidia, in_turn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Work = Callable[[], object]
@@ -61,8 +62,7 @@ def race(works: dict[str, Work], clock: Callable[[Work], float], rounds: int) ->
     names = list(works)
     times: dict[str, list[float]] = {name: [] for name in names}
     for turn in range(-1, rounds):
-        order = names[turn // 2 % len(names) :] + names[: turn // 2 % len(names)]
-        for name in reversed(order) if turn % 2 else order:
+        for name in in_turn(names, turn):
             with sdpa_kernel(BACKENDS.get(name, list(BACKENDS.values()))):
                 times[name].append(clock(works[name]))
     return {name: statistics.median(values[1:]) for name, values in times.items()}
@@ -158,7 +158,7 @@ def soft_capping(ours: Any) -> Figures:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nvidia", type=Path, nargs="*", default=[], help="folders with a wheel of NVIDIA's in each")
+    add_nvidia(parser, nargs="*", default=[])
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--as-nvidia", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()

@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from attention import Contender
+from contest import Contender, add_nvidia, in_turn
 from tuning_shapes import SHAPES
 
 BASELINE = "NVIDIA default"
@@ -38,8 +38,7 @@ def measure(ours: Contender, nvidia: Contender, shape: str, arguments: argparse.
     names = list(entries)
     times: dict[str, list[float]] = {name: [] for name in names}
     for turn in range(arguments.rounds):
-        order = names[turn // 2 % len(names) :] + names[: turn // 2 % len(names)]
-        for name in reversed(order) if turn % 2 else order:
+        for name in in_turn(names, turn):
             contender, way = entries[name]
             times[name].append(contender.ask("time", way))
     return {
@@ -88,9 +87,7 @@ def report_builds(results: dict[str, Any]) -> float | None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--nvidia", type=Path, required=True, help="a folder made by pip install --target FOLDER nvidia-cudnn-frontend"
-    )
+    add_nvidia(parser, required=True)
     parser.add_argument("--rounds", type=int, default=24)
     parser.add_argument("--no-search", action="store_true", help="leave out the knob search")
     parser.add_argument(
@@ -105,8 +102,6 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.shapes) - set(SHAPES):
         parser.error(f"there is no shape {', '.join(sorted(unknown))}")
-    if not (arguments.nvidia / "cudnn").is_dir():
-        parser.error(f"{arguments.nvidia} holds no cudnn module")
     if arguments.rounds < 1:
         parser.error("--rounds must be 1 or more")
     if arguments.json and not arguments.json.parent.is_dir():

@@ -20,7 +20,7 @@ of that and the headers' version. `b`, `hq`, `sq`, `skv`, `d` and `dv` are the b
 lengths and the two head dims; 0 is unknown. `left` and `right` say which bounds are set. `facts.h` defines the rest.
 
 Sources: "measured" was seen by this project's tests, with the real cuDNN. FE is the behaviour of NVIDIA's frontend, TE
-that of TransformerEngine and PT that of PyTorch; a number is an issue in that project.
+that of TransformerEngine and PT that of PyTorch.
 """
 
 SECTIONS = {
@@ -59,7 +59,8 @@ def page() -> str:
         for name, effect, scope, condition, reason, source in rules:
             if effect in effects:
                 remedy = "" if len(effects) == 1 else f" **{REMEDIES[effect]}.**"
-                lines.append(f"| {name} | {SCOPES[scope]} | `{readable(condition)}` | {reason}.{remedy} | {source} |")
+                sources = ", ".join(dict.fromkeys(re.sub(r"#\d+", "", source).split(", ")))
+                lines.append(f"| {name} | {SCOPES[scope]} | `{readable(condition)}` | {reason}.{remedy} | {sources} |")
         lines.append("")
     return "\n".join(lines)
 

@@ -54,6 +54,9 @@ public:
         return logged("validate", _state.validate(settings(), trace, verdict));
     }
 
+    /// The part of `validate` that depends on neither the GPU nor cuDNN.
+    error_t _infer() { return detail::Inference(settings(), trace).run(_state.structure.nodes); }
+
     /// Gives each tensor a uid and describes the graph to cuDNN. With no handle it needs device properties.
     error_t build_operation_graph(cudnnHandle_t handle = nullptr) {
         return logged("build_operation_graph", _state.lower(settings(), trace, handle));

@@ -102,7 +102,7 @@ void Addresses::check_outputs(Pointers& objects, bool sizes_hold) {
         if (a >= count_ || !addresses_[a] || PyLong_Check(static_cast<PyObject*>(objects[a]))) continue;
         for (int64_t other : layout.written) {
             auto const b = static_cast<size_t>(position_of(other, layout));
-            if (b >= count_ || a == b) continue;
+            if (b >= count_ || a == b || PyLong_Check(static_cast<PyObject*>(objects[b]))) continue;
             uintptr_t const distance =
                 reinterpret_cast<uintptr_t>(addresses_[b]) - reinterpret_cast<uintptr_t>(addresses_[a]);
             if (CUDNN_FRONTEND_RARELY(distance == 0 || (sizes_hold && distance < layout.arguments[a].dense_bytes))) {

@@ -19,8 +19,6 @@ public:
         }
     }
 
-    size_t count() const { return count_; }
-
     bool has_dims_of(Axes const& other) const {
         return std::equal(begin(), end(), other.begin(), other.end(), [](Axis a, Axis b) { return a.dim == b.dim; });
     }
@@ -80,25 +78,23 @@ private:
     bool empty_ = false;
 };
 
-int64_t bits_of(TensorData const& t) {
-    return static_cast<int64_t>(fe::detail::get_element_size_in_bits(t.type)) * t.vector_count;
-}
-
 /// Whether each element of the array is one of the tensor.
 bool has_its_elements(Array const& array, TensorData const& t) {
-    if (array.bits != bits_of(t)) return false;
+    if (array.bits != t.bits()) return false;
     if (array.type == t.type || (array.type == Type::FLOAT && t.type == Type::FAST_FLOAT_FOR_FP8)) return true;
     if (array.bits == 8)
-        return array.plain || !fe::detail::is_8_bit_float(t.type) || t.reordering != fe::TensorReordering_t::NONE;
+        // Libraries that lack the types of block scales store them as FP8.
+        return array.plain || t.type == Type::FP8_E8M0 || t.type == Type::FP8_E5M3 ||
+               t.reordering != fe::TensorReordering_t::NONE;
     return array.plain && t.type != Type::FLOAT && t.type != Type::DOUBLE;
 }
 
 /// Whether an array of another type is meant as bare memory. One that was converted by mistake has the tensor's count
 /// of elements, and lengths and scalars are never stored in anything wider than bytes.
 bool is_reinterpreted(Array const& array, Axes const& given, TensorData const& t, Axes const& wanted, int64_t bytes) {
-    if (array.bits == bits_of(t)) return false;
-    if (bits_of(t) < 8 || t.vector_count > 1 || (array.bits == 8 && array.plain && array.type != Type::BOOLEAN))
-        return true;
+    if (array.bits == t.bits()) return false;
+    if (t.bits() < 8) return array.plain || array.bits <= 8;
+    if (t.vector_count > 1 || (array.bits == 8 && array.plain && array.type != Type::BOOLEAN)) return true;
     if (fe::detail::is_index_type(t.type) || t.by_value || given.span() == wanted.span()) return false;
     return given.is_flat() || array.bytes() == bytes;
 }
@@ -114,16 +110,19 @@ bool has_its_layout(Array const& array, Axes const& given, Dims const& dims, Dim
     if (given.has_dims_of(wanted)) return given.covers(wanted);
     if (given.is_flat()) return true;
     bool const regrouped = given.strides_among(wanted) || wanted.strides_among(given);
-    if (!given.is_dense()) return (regrouped || given.count() != wanted.count()) && given.runs().covers(wanted.runs());
+    if (!given.is_dense()) return regrouped && given.runs().covers(wanted.runs());
     if (!wanted.is_dense() || is_window(array, dims, strides)) return regrouped;
-    return given.span() == wanted.span() && (regrouped || given.count() != wanted.count());
+    return regrouped && given.span() == wanted.span();
 }
 
 /// Only the offsets tell how many tokens there are, so only the strides within a sequence are compared.
-bool has_its_tokens(Axes const& given, Dims const& dims, Dims const& strides) {
+bool has_its_tokens(Array const& array, Axes const& given, Dims const& dims, Dims const& strides) {
     Axes const whole(dims.data(), strides.data(), dims.size()),
         one(dims.data() + 1, strides.data() + 1, dims.size() - 1);
-    return given.is_flat() || one.strides_among(given) || (given.is_dense() && given.strides_among(whole));
+    if (given.is_flat() || one.strides_among(given)) return true;
+    bool const has_too_few_heads =
+        array.rank == 3 && array.dims[0] > 1 && dims.size() == 4 && dims[2] > 1 && array.strides[0] < strides[2];
+    return given.is_dense() && given.strides_among(whole) && !has_too_few_heads;
 }
 
 std::string type_of(Array const& array) {
@@ -136,16 +135,16 @@ int64_t Array::bytes() const { return saturating_product(Axes(dims, strides, ran
 
 std::string misfit(Array const& array, TensorData const& t, Dims const& dims, Dims const& strides) {
     Axes const given(array.dims, array.strides, array.rank), wanted(dims.data(), strides.data(), dims.size());
-    int64_t const bytes = fe::detail::divide_up(saturating_product(wanted.span(), bits_of(t)), 8);
+    int64_t const bytes = t.bytes_of(wanted.span());
     bool const typed = has_its_elements(array, t);
     if (!typed && !is_reinterpreted(array, given, t, wanted, bytes))
         return concat({" has type ", type_of(array), ", but the graph was built for ", t.type});
 
     // Reordered and packed elements have no strides to compare.
-    bool fits =
-        typed && t.reordering == fe::TensorReordering_t::NONE && array.bits >= 8
-            ? (t.ragged_offset ? has_its_tokens(given, dims, strides) : has_its_layout(array, given, dims, strides))
-            : given.is_dense() || (!wanted.is_dense() && array.bytes() >= bytes) || t.ragged_offset;
+    bool fits = typed && t.reordering == fe::TensorReordering_t::NONE && array.bits >= 8
+                    ? (t.ragged_offset ? has_its_tokens(array, given, dims, strides)
+                                       : has_its_layout(array, given, dims, strides))
+                    : given.is_dense() || (!wanted.is_dense() && array.bytes() >= bytes) || t.ragged_offset;
     bool const too_small = !t.ragged_offset && array.bytes() < bytes;
     if (fits && !too_small) return {};
 

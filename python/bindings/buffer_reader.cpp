@@ -17,11 +17,12 @@ TorchReader torch_reader;
 
 /// Never 0. Calls nearly always repeat the last description, and comparing this touches no memory of the graph's.
 uint64_t hash_of(DLTensor const& view) {
-    uint64_t hash = view.code | uint64_t{view.bits} << 8 | uint64_t{view.lanes} << 16;
+    uint64_t hash = 0;
     auto const mix = [&](int64_t number) {
         hash = (hash ^ static_cast<uint64_t>(number)) * 0x9e3779b97f4a7c15;
         hash ^= hash >> 32;
     };
+    mix(view.code | view.bits << 8 | int64_t{view.lanes} << 16 | int64_t{view.rank} << 32);
     for (int32_t i = 0; i < view.rank; ++i) mix(view.shape[i]), mix(view.strides[i]);
     return hash | 1;
 }
@@ -34,8 +35,12 @@ void describe_torch_tensor(py::handle object, Buffer& buffer) {
         found.cast<std::tuple<fe::DataType_t, int64_t, bool, Dims, Dims, int>>();
 }
 
-/// A batch norm across GPUs reads the memory of its peers.
+/// A batch norm across GPUs reads the memory of its peers. A blob does not name them, so there their form must do.
 bool is_peer_memory(PyGraph const& graph, Argument const& argument) {
+    fe::detail::TensorData const& t = fe::detail::data(argument.built);
+    if (graph->_state.structure.nodes.empty())
+        return t.type == fe::DataType_t::FLOAT && t.rank() == 4 && t.dim[0] > 1 && t.dim[1] % 4 == 0 &&
+               t.dim[2] * t.dim[3] == 1;
     for (auto const& node : graph->_state.structure.nodes) {
         fe::detail::PortList const ports(*node);
         for (auto const& use : ports.uses) {

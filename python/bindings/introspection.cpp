@@ -47,6 +47,7 @@ void bind_introspection(GraphClass& graph) {
             "to_dot", [](PyGraph const& self, bool expand) { return self->to_dot(expand); }, "expand"_a = false,
             "A picture for Graphviz, in any state. `expand` shows the primitives that cuDNN is given.")
         .def("_picture", picture)
+        .def("_infer", [](PyGraph& self) { check(self->_infer()); })
         // FlashInfer calls this one, to leave unused tensors out of its overrides.
         .def("_variant_pack_uids", [](PyGraph const& self) { return self->get_variant_pack_uids_sorted(); })
         .def("_is_lowered", [](PyGraph const& self) { return static_cast<bool>(self->_state.plans.lowered); })

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 GAP = 16.0
 ROW_GAP = 22.0
 _SWEEPS = 8
+_MOST_CROSSED = 1_000_000  # Each row that an arrow crosses is a cell.
 
 
 @dataclasses.dataclass(eq=False)
@@ -124,6 +125,9 @@ def place(
     """
     for box, rank in zip(boxes, _rank(len(boxes), links)):
         box.row = 2 * rank
+    crossed = sum(abs(boxes[source].row - boxes[target].row) for source, target in links)
+    if crossed > _MOST_CROSSED:
+        raise ValueError(f"the arrows cross {crossed} rows, too many to lay out here; give to_dot() to Graphviz")
     paths = [_route(boxes[source], boxes[target], label) for (source, target), label in zip(links, labels)]
     groups: list[list[Cell]] = [[] for _ in range(len(titles) + 1)]
     for cell in (*boxes, *(cell for path in paths for cell in path[1:-1])):

@@ -154,7 +154,7 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
         data = given.pop() if pyobj is None and given else pyobj
         if len(given) > 1 or data is None or isinstance(data, int):
             raise TypeError("deserialize takes ([handle,] data), where data is bytes, a list of ints or JSON text")
-        read_saved(self, data, given[0] if given else handle_, flags[1] if len(flags) > 1 else run_warmup)
+        read_saved(self, data, _tracked(given[0] if given else handle_), flags[1] if len(flags) > 1 else run_warmup)
         self._unbind()
 
 

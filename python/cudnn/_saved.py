@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sized
+import os
+from collections.abc import Mapping, Sized
 from typing import Any
 
 from . import _compiled_module as native
@@ -38,6 +39,9 @@ def _parse(graph: native._Graph, data: str | bytes) -> object:
 
 def read_saved(graph: native._Graph, data: Any, handle: int | None, warm_up: bool) -> None:
     """Replaces the graph, or leaves it as it was. The handle and the warm-up are for a blob."""
+    if isinstance(data, (os.PathLike, Mapping)):
+        hint = "the file's bytes" if isinstance(data, os.PathLike) else "json.dumps of it"
+        raise TypeError(f"deserialize takes bytes, a list of ints or JSON text, not {type(data).__name__}; pass {hint}")
     if not isinstance(data, str):
         graph._check_saved_size(len(data) if isinstance(data, Sized) else 0)
         data = bytes(data)

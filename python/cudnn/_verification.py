@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from ._compiled_module import tensor
+from ._labels import describe
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Verification:
     """True if every output is right and no plan wrote where it must not. It prints as a table."""
 
     checks: tuple[OutputCheck, ...]
-    faults: tuple[str, ...]  # Writes outside the outputs.
+    faults: tuple[str, ...]  # Writes outside the outputs, and outputs of which nothing could be checked.
     notes: tuple[str, ...]  # What was not checked, and why.
 
     def __bool__(self) -> bool:
@@ -43,7 +44,7 @@ class Verification:
             worst = ("",) * 4
             if x.index is not None:
                 worst = (str(list(x.index)), f"{x.value:.8g}", f"{x.expected:.8g}", f"{x.allowed:.3g}")
-            rows.append((plan, x.output.name or f"uid {x.output.uid}", f"{x.wrong} of {x.compared}", *worst))
+            rows.append((plan, x.output.name or describe(x.output), f"{x.wrong} of {x.compared}", *worst))
         widths = [max(map(len, column)) for column in zip(*rows)]
         table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         remarks = [*(f"Fault: {x}" for x in self.faults), *(f"Note: {x}" for x in self.notes)]

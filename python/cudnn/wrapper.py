@@ -23,7 +23,7 @@ _OPERATIONS = {name: Operands(method) for name, method in operations(pygraph)}
 _PASSED_ON = {
     *("tensor", "tensor_scalar", "tensors", "find_tensor", "get_inputs", "get_outputs"),
     *("query_tensor_attributes_of_uid", "key", "is_zero_element_graph", "serialize", "deserialize"),
-    *("get_workspace_size", "get_workspace_size_plan_at_index", "to_dot", "to_svg"),
+    *("get_workspace_size", "get_workspace_size_plan_at_index", "to_dot", "to_svg", "explain"),
 }
 _thread = threading.local()
 
@@ -112,6 +112,15 @@ class Graph:
             raise RuntimeError(f"cudnn.Graph builds and executes by itself; to call {name}, use cudnn.pygraph")
 
         return refuse
+
+    @property
+    def check_buffers(self) -> bool:
+        """Whether a call compares its tensors with those that the graph was built for."""
+        return self._graph.check_buffers
+
+    @check_buffers.setter
+    def check_buffers(self, value: bool) -> None:
+        self._graph.check_buffers = value
 
     def __repr__(self) -> str:
         return repr(self._graph)

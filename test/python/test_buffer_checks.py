@@ -83,6 +83,8 @@ REFUSED = {
     "heads and tokens swapped": ("bhsd", "q", Array([2, 256, 4, 64], dtype="bf16"), "dims [2,256,4,64]"),
     "a transposed view": ("bhsd", "q", Array(DIMS, BSHD, "bf16"), "strides [65536,64,256,1], but"),
     "a contiguous copy": ("bshd", "q", Array(DIMS, dtype="bf16"), "and strides [65536,64,256,1];"),
+    "heads merged, in another order": ("bhsd", "q", Array([2, 256, 256], dtype="bf16"), "dims [2,256,256]"),
+    "tokens with one head": ("ragged", "q", Array([300, 1, 64], dtype="bf16"), "dims [300,1,64]"),
     "a cut": ("bhsd", "q", Array(DIMS, GAPS, "bf16"), "strides [103600,"),
     "the gradient of a sum": ("bhsd", "do", Array(DIMS, [0, 0, 0, 0], "bf16"), "strides [0,0,0,0]"),
     "reversed": ("bhsd", "q", Array([131072], [-1], "bf16"), "strides [-1]"),
@@ -168,6 +170,10 @@ def test_overridden_shapes_are_what_is_checked():
     longer = {"override_uids": [a.uid], "override_shapes": [[1, 128, 64]], "override_strides": [[8192, 64, 1]]}
     assert "built for dims [1,128,64]" in faults(graph, {"a": Array([1, 64, 64])}, **longer)
     assert "built for dims [1,64,64]" in faults(graph, {"a": Array([1, 128, 64])})
+    pointers = dict.fromkeys(graph._variant_pack_uids(), 4096)
+    for tensor, strides, words in ((a, [4096, -64, 1], "negative"), (graph.get_outputs()[0], [4096, 1, 1], "overlap")):
+        with pytest.raises(RuntimeError, match=f"cannot be overridden .*{words}"):
+            graph.execute(pointers, 4096, None, [tensor.uid], [[1, 64, 64]], [strides])
 
 
 def test_the_checks_can_be_switched_off(monkeypatch):

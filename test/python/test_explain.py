@@ -101,3 +101,9 @@ def test_the_search_ends_for_a_large_graph(graph):
 def test_it_explains_for_the_gpu_of_this_machine(gpu_graph):
     attention(gpu_graph, d=36)[0].set_output(True)
     assert "from 36 to 40" in gpu_graph.explain().suggestions[0].change
+
+
+def test_trials_that_fail_stay_out_of_the_plan_cache(empty_cache):
+    assert GRAPHS["activation after attention"][0]().explain().suggestions
+    counts = cudnn.plan_cache.statistics()
+    assert counts.memory_entries <= 1 + 2 * counts.misses  # The graph itself; candidates and a plan for each build.

@@ -1,9 +1,11 @@
 """What cuDNN accepts and then gets wrong is refused, or kept from the engines that get it wrong."""
 
+import contextlib
 import functools
 import os
 import re
 
+import numpy as np
 import pytest
 
 import cudnn
@@ -196,3 +198,24 @@ def test_each_variant_is_refused_or_right(part, least_alignment):
         elif not result:
             wrong[name] = result
     assert ran and not wrong, wrong
+
+
+@pytest.mark.parametrize(("start", "words"), [(64, None), (4, "does not start at a multiple of 16 bytes")])
+def test_a_slice_is_held_to_what_its_reader_needs(graph, start, words):
+    whole = graph.tensor([2, 4, 128, 192], name="qkv")
+    parts = [
+        graph.slice(whole, np.s_[:, :, :, at : at + 64]).set_data_type(cudnn.data_type.HALF) for at in (0, start, 128)
+    ]
+    graph.sdpa(*parts, generate_stats=False)[0].set_output(True)
+    with pytest.raises(NotSupported, match=f"K .*{words}") if words else contextlib.nullcontext():
+        assert plan(cudnn, graph, False).get_execution_plan_count()
+
+
+def test_the_order_of_operands_does_not_decide(graph):
+    graph.add(graph.tensor([32, 48]), graph.tensor([1, 32, 48])).set_output(True)
+    assert plan(cudnn, graph, False).get_execution_plan_count()
+    other, phase = new_graph(cudnn), cudnn.norm_forward_phase.INFERENCE
+    one, epsilon = (other.tensor([1] * 4, data_type=cudnn.data_type.FLOAT, is_pass_by_value=True) for _ in range(2))
+    x, scale, bias = (other.tensor([rows, 64, 1, 1]) for rows in (8, 1, 1))
+    other.layernorm(phase, x, other.add(one, scale), bias, epsilon)[0].set_output(True)
+    other.validate()

@@ -172,3 +172,9 @@ def test_data_past_the_limits_is_refused_under_a_cap_on_memory():
     values, size = "8000000 values", "268435456 bytes"
     expected = [values, values, "32 levels", "100 digits in a number", size, size, values]
     assert run_python("-c", UNDER_A_CAP).splitlines() == expected
+
+
+def test_a_path_or_a_parsed_dict_is_named(graph, tmp_path):
+    for data, hint in ((tmp_path / "graph.json", "the file's bytes"), ({"nodes": []}, "json.dumps")):
+        with pytest.raises(TypeError, match=hint):
+            graph.deserialize(data)

@@ -180,3 +180,11 @@ def test_made_up_statistics_are_those_of_the_data():
     values = Sampled(Case(cudnn, "norm_backward-batchnorm").graph).values
     np.testing.assert_allclose(values["mean"].ravel(), values["x"].mean((0, 2, 3)), rtol=1e-6)
     np.testing.assert_allclose(values["inverse"].ravel() ** -2, values["x"].var((0, 2, 3)) + 1e-3, rtol=1e-6)
+
+
+def test_an_output_that_is_all_nan_cannot_pass_for_checked(graph):
+    x = graph.tensor([1, 8, 8])
+    y = graph.sqrt(x).set_output(True)
+    for sign, blind in ((1, False), (-1, True)):
+        sampled = Sampled(graph, {x: np.full((1, 8, 8), sign, np.float16)})
+        assert sampled.expectation(y).is_blind(sampled.layout(y).present) == blind

@@ -94,6 +94,12 @@ def installed(store: Store, toolkit: Toolkit) -> list[Cudnn]:
     return sorted(found.values())
 
 
+def newest(store: Store, toolkit: Toolkit) -> Cudnn:
+    """Offline, the newest that is installed."""
+    copies = installed(store, toolkit) if store.offline else []
+    return copies[-1] if copies else provide(store, toolkit, NEWEST)
+
+
 def provide(store: Store, toolkit: Toolkit, release: str) -> Cudnn:
     version = version_of(release)[:3]
     for copy in installed(store, toolkit):

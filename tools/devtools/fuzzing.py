@@ -53,8 +53,7 @@ def main() -> int:
     programs.provide_build_tools(store)
     gpu = driver.Driver()
     cuda = toolkit.provide(store, gpu)
-    copies = cudnn_versions.installed(store, cuda) if store.offline else []
-    cudnn = copies[-1] if copies else cudnn_versions.provide(store, cuda, cudnn_versions.NEWEST)
+    cudnn = cudnn_versions.newest(store, cuda)
     libraries.provide_json(store, FOLDER)
     libraries.provide_catch2(store)
     options = {"CMAKE_CXX_COMPILER": "clang++", "CUDNN_FRONTEND_TEST_FUZZER": True}

@@ -45,8 +45,7 @@ def _tidy(store: Store, runner: Runner) -> None:
     folder = BUILD / "lint"
     programs.provide_build_tools(store)
     cuda = toolkit.provide(store, Driver())
-    copies = cudnn_versions.installed(store, cuda) if store.offline else []
-    cudnn = copies[-1] if copies else cudnn_versions.provide(store, cuda, cudnn_versions.NEWEST)
+    cudnn = cudnn_versions.newest(store, cuda)
     json_include = libraries.provide_json(store, folder)
     libraries.provide_catch2(store)
     # A precompiled header would count as a system header, and so would all of ours that it includes.

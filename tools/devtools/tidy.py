@@ -6,9 +6,12 @@ are checked as one translation unit, and one by one only if they do not compile 
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import shlex
+import shutil
+import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,11 +36,24 @@ def _compiled_files(build: Path) -> dict[Path, Flags]:
     return flags
 
 
+@functools.cache
+def _builtin_headers(program: str) -> Flags:
+    """PyPI's clang-tidy, which is given by its path, has no stddef.h. It borrows the compiler's."""
+    if not os.path.isabs(program):
+        return ()
+    compiler = next(filter(shutil.which, (os.environ.get("CXX", "clang++"), "c++", "g++")))
+    found = subprocess.run([compiler, "-print-file-name=include"], capture_output=True, text=True, check=True)
+    return "-idirafter", found.stdout.strip()
+
+
 def _step(program: str, name: str, source: Path, flags: Flags) -> Step:
     options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
     if _SLOW_CHECK_MARK not in flags:
         options.append(f"--checks=-{_SLOW_CHECK}")
-    return Step(f"clang-tidy {name}", [program, *options, source, "--", "-xc++", "-std=c++17", *flags])
+    return Step(
+        f"clang-tidy {name}",
+        [program, *options, source, "--", "-xc++", "-std=c++17", *flags, *_builtin_headers(program)],
+    )
 
 
 def _check(program: str, unit: Path, sources: Sequence[Path], flags: Flags) -> list[Result]:

@@ -17,6 +17,9 @@ BackendEnum as_backend_enum(int number) {
     return value;
 }
 
+// cuDNN answers 0 when it is asked for the number of knobs. No engine has a quarter of this.
+constexpr int64_t MAX_KNOBS = 64;
+
 /// Copies share one descriptor, which keeps alive every descriptor that was set on it.
 /// The first failure sticks and turns later calls into no-ops, so a chain of calls needs one check at its end.
 class Descriptor {

@@ -121,6 +121,12 @@ inline std::string to_json_text(Value const& value, int broken_levels = 0) {
     return text;
 }
 
+CUDNN_FRONTEND_OUTLINED inline std::string to_hex(uint64_t number) {
+    std::string text;
+    for (int shift = 60; shift >= 0; shift -= 4) text += "0123456789abcdef"[number >> shift & 15];
+    return text;
+}
+
 /// 64-bit FNV-1a. Plan blobs store it, so it must not change.
 inline uint64_t hash_bytes(void const* data, size_t size) {
     uint64_t hash = 0xcbf29ce484222325;

@@ -40,12 +40,7 @@ CUDNN_FRONTEND_COLD inline bool write_whole_file(Pieces place, std::string const
     std::string draft = concat({path, ".XXXXXX"});
     int const file = ::mkstemp(draft.data());
     if (file < 0) return false;
-    size_t done = 0;
-    for (ssize_t step = 1; done < text.size() && (step > 0 || (step < 0 && errno == EINTR));) {
-        step = ::write(file, &text[done], text.size() - done);
-        if (step > 0) done += static_cast<size_t>(step);
-    }
-    if (::close(file) == 0 && done == text.size() && std::rename(draft.c_str(), path.c_str()) == 0) return true;
+    if (write_and_close(file, text) && std::rename(draft.c_str(), path.c_str()) == 0) return true;
     int const cause = errno;
     ::unlink(draft.c_str());
     errno = cause;
@@ -100,8 +95,7 @@ CUDNN_FRONTEND_COLD inline void dump_failure(char const* step, Structure const& 
         stem += (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ? c : '_';
     }
     stem += stem.empty() ? "graph-" : "-";
-    uint64_t const hash = hash_bytes(json.data(), json.size()) ^ hash_bytes(device.data(), device.size());
-    for (int shift = 60; shift >= 0; shift -= 4) stem += "0123456789abcdef"[hash >> shift & 15];
+    stem += to_hex(hash_bytes(json.data(), json.size()) ^ hash_bytes(device.data(), device.size()));
 
     std::string const report = concat({step, " failed with ", error.code, " (SM", settings.sm(), "; cuDNN ",
                                        versions().describe(), "):\n", error.err_msg, "\n"});

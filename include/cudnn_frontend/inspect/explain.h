@@ -190,6 +190,8 @@ private:
             for (size_t i = 0; i < count; ++i) {
                 error_t const result = take(outcome.step, parts[i], draft, in_full);
                 failed_compilations_ += result.is_bad() && step == COMPILE;
+                if (step == HEURISTICS && result == error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED)
+                    outcome.step = FILTERS;
                 if (result.is_bad()) return outcome.refusal = result.err_msg, outcome;
             }
         }
@@ -199,6 +201,13 @@ private:
             (i ? outcome.built.second_json : outcome.built.json) = parts[i].print(draft.settings, tracer_);
         }
         return outcome;
+    }
+
+    /// Asks cuDNN directly, so that the many trials that fail leave the plan cache alone.
+    static error_t has_candidate(Plans const& plans, Dims const& modes) {
+        Plans trial = plans;
+        CHECK_CUDNN_FRONTEND_ERROR(plans.lowered.OperationGraph::suggest(modes, trial.candidates));
+        return trial.check_support();
     }
 
     error_t take(Step step, GraphState& state, Copy const& draft, bool in_full) const {
@@ -211,7 +220,9 @@ private:
         switch (step) {
             case VALIDATE: return state.validate(draft.settings, tracer_, verdict);
             case LOWER: return state.lower(draft.settings, tracer_, handle_);
-            case HEURISTICS: return plans.suggest(modes);
+            case HEURISTICS:
+                if (!in_full && !plans.no_op) CHECK_CUDNN_FRONTEND_ERROR(has_candidate(plans, draft.modes));
+                return plans.suggest(modes);
             case FILTERS: return plans.check_support();
             default: break;
         }

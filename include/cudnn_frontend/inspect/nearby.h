@@ -195,8 +195,7 @@ private:
              [](TensorData const& t) { return overlaps(t.dim, t.stride) ? t.stride : packed_like(t.dim, t.stride); });
         with(" row-major", [](TensorData const& t) { return row_major(t.dim); });
         with(" channels-last", [](TensorData const& t) { return channels_last(t.dim); });
-        with(" column-major in the last two axes",
-             [](TensorData const& t) { return swap_last_two(row_major(swap_last_two(t.dim))); });
+        with(" column-major in the last two axes", [](TensorData const& t) { return column_major(t.dim); });
     }
 
     void layouts() {
@@ -238,7 +237,7 @@ private:
         bool gaps = false;
         for (size_t k = 0; k < used_.size() && going_; ++k) {
             TensorData t = at(base_, used_[k]);
-            bool const packed = t.stride.size() != t.rank() || span(t.dim, t.stride) == volume(t.dim);
+            bool const packed = t.stride.size() != t.rank() || t.is_packed();
             gaps = gaps || (!packed && edit(t));
         }
         offer_for(used_, {gaps ? "layout" : "size"}, {"change ", what, " of "},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../model/writer.h"
+#include "../node/pitfalls.h"
 #include "../node/sdpa/node.h"
 
 namespace cudnn_frontend::detail {
@@ -32,6 +33,8 @@ public:
         KeptTypes const kept(structure.nodes);
         Verdict verdict;
         fault_ = validate(structure, settings, tracer, verdict);
+        if (fault_.is_good() && !verdict.zero_element)
+            fault_ = Pitfalls(structure.nodes, settings).check(structure.nodes);
         users_.add(structure.all_tensors().all());
         add_line(caption, {settings.name});
         if (fault_.is_bad()) add_paragraph(concat({expand ? "Not expanded. " : "", fault_.err_msg}));

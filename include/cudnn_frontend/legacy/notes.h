@@ -8,9 +8,6 @@
 namespace cudnn_frontend {
 namespace detail::v0 {
 
-// cuDNN answers 0 when it is asked for the number of knobs. No engine has a quarter of this.
-constexpr int64_t MAX_KNOBS = 64;
-
 inline error_t read_part(Descriptor const& whole, Gated attribute, Gated type, char const* what, Descriptor& part) {
     std::vector<Descriptor> parts;
     CHECK_CUDNN_FRONTEND_ERROR(whole.get(attribute, type, what, parts, 1));

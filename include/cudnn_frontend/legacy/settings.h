@@ -97,10 +97,9 @@ public:
         need(d, mode_ != Mode::NOT_SET, {"setMode was not called"});
         d.set(CUDNN_ATTR_POINTWISE_MODE, mode_).set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute_);
         if (mode_ == Mode::RELU_FWD || mode_ == Mode::RELU_BWD) {
-            // NAN_PROPAGATION = PROPAGATE_NAN, by number: the headers deprecate all three names.
-            int const propagate = 1;
+            // POINTWISE_NAN_PROPAGATION goes by number: the headers deprecate it.
             double const highest = compute_ == DataType_t::FLOAT ? FLT_MAX : DBL_MAX;
-            d.set(Gated(2, 0, ""), 10, 1, &propagate)
+            d.propagate_nan(Gated(2, 0, ""))
                 .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, lower_)
                 .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, std::min(upper_, highest))
                 .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, slope_);

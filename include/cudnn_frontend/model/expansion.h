@@ -95,8 +95,7 @@ public:
     /// Gives memory to a virtual tensor of the user's, which stays as it is.
     void materialize(Tensor const& tensor) {
         TensorData const& t = data(tensor);
-        auto const bits = static_cast<int64_t>(get_element_size_in_bits(t.type));
-        place(tensor, {nullptr, 0, divide_up(saturating_product(span(t.dim, t.stride), bits), 8), false, {}});
+        place(tensor, {nullptr, 0, t.bytes_of(span(t.dim, t.stride)), false, {}});
     }
 
     /// Makes `tensor` real, in the workspace.
@@ -122,6 +121,15 @@ public:
         Placement const* placement = find(tensor);
         if (!placement || !placement->source) return data(tensor).alignment;
         return std::gcd(std::gcd(data(tensor).alignment, data(placement->source).alignment), placement->offset);
+    }
+
+    /// Has the pointer behind the tensor checked as one that kernels access in wide words. False for a view that no
+    /// such pointer can align.
+    CUDNN_FRONTEND_COLD bool require_words(Tensor const& tensor) {
+        Placement const* placement = find(tensor);
+        if (placement && !placement->source) return true;
+        aligned.push_back(data(placement ? placement->source : tensor).uid);
+        return !placement || placement->offset % 16 == 0 || !data(tensor).has_aligned_rows();
     }
 
     Settings const& settings;

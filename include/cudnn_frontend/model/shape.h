@@ -71,6 +71,9 @@ CUDNN_FRONTEND_OUTLINED inline Dims swap_last_two(Dims values) {
     return values;
 }
 
+/// Packed, with the last but one axis fastest.
+inline Dims column_major(Dims const& dims) { return swap_last_two(row_major(swap_last_two(dims))); }
+
 /// Whether both strides give every element the same address. Axes of size 1 do not matter.
 inline bool same_layout(Dims const& dims, Dims const& strides, Dims const& other) {
     for (size_t i = 0; i < dims.size(); ++i) {

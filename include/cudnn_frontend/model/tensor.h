@@ -40,6 +40,21 @@ struct TensorData {
 
     size_t rank() const { return dim.size(); }
     bool is_held() const { return value || constant; }
+    bool is_packed() const { return span(dim, stride) == volume(dim); }
+    int64_t bits() const {
+        return saturating_product(static_cast<int64_t>(get_element_size_in_bits(type)), vector_count);
+    }
+    int64_t bytes_of(int64_t elements) const { return divide_up(saturating_product(elements, bits()), 8); }
+
+    /// Whether each of these strides but those of 1 is a multiple of 16 bytes. Offsets stand in for a ragged tensor's
+    /// first.
+    CUDNN_FRONTEND_OUTLINED bool has_aligned_rows(Dims const& dims, Dims const& strides) const {
+        for (size_t i = ragged_offset ? 1 : 0; i < dims.size(); ++i) {
+            if (dims[i] > 1 && strides[i] > 1 && strides[i] % 128 * (bits() % 128) % 128 != 0) return false;
+        }
+        return true;
+    }
+    bool has_aligned_rows() const { return has_aligned_rows(dim, stride); }
 
     CUDNN_FRONTEND_OUTLINED void hold(Scalar scalar, graph::ScalarType kind) {
         (kind == graph::ScalarType::COMPILE_TIME_CONST ? constant : value) = scalar;

@@ -14,7 +14,7 @@ public:
         for (auto const& node : nodes) {
             PortList const ports(*node);
             for (auto const& use : ports.uses) {
-                if (is_computed(*node, use) && (!largest_ || (*use.tensor)->get_volume() > largest_->get_volume()))
+                if (is_computed(*node, use) && (!largest_ || size_of(*use.tensor) > size_of(largest_)))
                     largest_ = *use.tensor;
             }
         }
@@ -38,6 +38,10 @@ public:
     }
 
 private:
+    static std::pair<int64_t, size_t> size_of(Tensor const& tensor) {
+        return {tensor->get_volume(), data(tensor).rank()};
+    }
+
     /// A slice reaches a kernel only as another operation's operand, or as an output.
     static bool is_computed(Node const& node, PortUse const& use) {
         return *use.tensor &&
@@ -76,13 +80,15 @@ private:
         bar(faults.precompiled, t.type != DataType_t::INT32, tensor, "it misreads the scale of INT32 results");
         bar(faults.compiled, t.type != DataType_t::DOUBLE, tensor, "it has no DOUBLE");
         if (!use.port.is_input()) return;
-        DataType_t const first = data(*ports.uses[0].tensor).type;
-        bar(faults.compiled, t.type == first || !is_16_bit_float(t.type), tensor, "it needs both operands in one type");
+        TensorData const& first = data(*ports.uses[0].tensor);
+        bar(faults.compiled,
+            t.type == first.type || !is_16_bit_float(t.type) || !is_16_bit_float(first.type) || first.is_virtual,
+            tensor, "it needs both operands in one type");
         if (is(node, "wgrad") && last)
-            bar(faults.compiled, has_aligned_rows(t), tensor, "it needs channels in multiples of 16 bytes");
+            bar(faults.compiled, t.has_aligned_rows(), tensor, "it needs channels in multiples of 16 bytes");
         // Alone, a convolution of 16-bit tensors also gets engines that transpose them.
         if (!is(node, "fprop") || (!last && !fused_ && is_16_bit_float(t.type))) return;
-        bar(faults.compiled, last && (is_packed(t) || has_aligned_rows(t)), tensor,
+        bar(faults.compiled, last && (t.is_packed() || t.has_aligned_rows()), tensor,
             "it needs channels-last, and gaps only in multiples of 16 bytes");
     }
 
@@ -92,8 +98,9 @@ private:
         EngineFaults& faults = expansion_.faults;
         bool const operand = use.port.is_input() && is(node, " pointwise ");
         if (expansion_.alignment(tensor) < 16) {
-            if (fused_) expansion_.aligned.push_back(t.uid);
-            bar(faults.compiled, fused_, tensor, "it needs an alignment of 16");
+            bool const aligned = !fused_ || expansion_.require_words(tensor);
+            bar(faults.precompiled, aligned, tensor, "it needs slices that start at a multiple of 16 bytes");
+            bar(faults.compiled, fused_ && (aligned || operand), tensor, "it needs an alignment of 16");
         }
         if (operand || (fused_ && !use.port.is_input()))
             bar(faults.compiled, follows(t, channels_last), tensor, "it needs channels-last");
@@ -107,7 +114,7 @@ private:
             !filter_gradient_ || t.dim == data(convolved).dim ||
                 convolved->get_volume() == pixels[0] * data(convolved).dim[1],
             tensor, "beside the gradient of a filter it broadcasts only scalars");
-        bar(faults.precompiled, !for_channels || is_packed(t), tensor, "it needs a packed bias");
+        bar(faults.precompiled, !for_channels || t.is_packed(), tensor, "it needs a packed bias");
     }
 
     CUDNN_FRONTEND_COLD void beside_product(Node const& node, PortUse const& use) const {
@@ -153,7 +160,7 @@ private:
         bool const matrix = dims[1] == whole[1] && dims[2] == whole[2];
         bar(fault, whole[0] == 1 || matrix || (dims[0] > 1 && dims[1] * dims[2] > 1), tensor,
             "with a batch above 1 it broadcasts along one axis or all, so merge the batch into the rows");
-        bar(fault, matrix || is_packed(t), tensor, "it needs broadcast operands packed");
+        bar(fault, matrix || t.is_packed(), tensor, "it needs broadcast operands packed");
     }
 
     Expansion& expansion_;

@@ -44,9 +44,6 @@ inline error_t check_tokens(Tensor const& token, Tensor const& offsets) {
     return {};
 }
 
-/// Packed, with the last but one axis fastest.
-inline Dims column_major(Dims const& dims) { return swap_last_two(row_major(swap_last_two(dims))); }
-
 #define CUDNN_FRONTEND_MOE(name) CUDNN_FRONTEND_SINCE(91500, CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_##name)
 class MoeGroupedMatmulNode final : public NodeOf<graph::Moe_grouped_matmul_attributes> {
 public:

@@ -49,8 +49,8 @@ inline constexpr Pitfall PITFALLS[] = {
     {" concatenate ", " X ", Pitfall::ALIGNED},
     {" resample ", " Index ", Pitfall::LAYOUT_OF, "Y"},
     {" resample ", " X Y ", Pitfall::ALIGNED},
-    {"norm", " X Y DX DY SCALE BIAS DSCALE DBIAS ", Pitfall::ALIGNED},
-    {"norm", " SCALE BIAS DSCALE DBIAS MEAN INV_VARIANCE ", Pitfall::NO_INDEX},
+    {"norm", " X Y DX DY SCALE BIAS DSCALE DBIAS Dscale Dbias ", Pitfall::ALIGNED},
+    {"norm", " SCALE BIAS DSCALE DBIAS Dscale Dbias MEAN INV_VARIANCE ", Pitfall::NO_INDEX},
     {"norm", " EPSILON MOMENTUM ", Pitfall::FLOAT_32_64},
     {" instancenorm", " MEAN INV_VARIANCE ", Pitfall::ALIGNED},
     {"layernorm", " MEAN INV_VARIANCE ", Pitfall::LAYOUT_OF, "X"},
@@ -68,12 +68,14 @@ inline constexpr Pitfall PITFALLS[] = {
 
 class Pitfalls : Survey {
 public:
-    /// `aligned`, if given, receives the uids of the tensors that kernels access in wide words.
-    CUDNN_FRONTEND_COLD Pitfalls(Nodes const& nodes, Settings const& settings, Dims* aligned = nullptr)
-        : Survey(nodes), arch_(settings.sm() / 10), aligned_(aligned) {
+    /// With the graph's expansion it checks views too, and has the pointers checked that need it.
+    CUDNN_FRONTEND_COLD Pitfalls(Nodes const& nodes, Settings const& settings, Expansion* expansion = nullptr)
+        : Survey(nodes), arch_(settings.sm() / 10), expansion_(expansion) {
         for (auto const& node : nodes) {
             PortList const ports(*node);
-            if (gamma && find(ports, "OUT_0") == gamma) stored_gamma_ = find(ports, "IN_0");
+            if (!gamma || find(ports, "OUT_0") != gamma) continue;
+            Tensor const first = find(ports, "IN_0");
+            stored_gamma_ = first && first->get_volume() > 1 ? first : find(ports, "IN_1");
         }
     }
 
@@ -92,7 +94,7 @@ private:
         if (pointwise && !nested && products == 1 && arch_ == 9)
             CHECK_CUDNN_FRONTEND_ERROR(check_index(static_cast<PointwiseNode const&>(node)));
         for (auto const& use : ports.uses) {
-            if (!is_real(*use.tensor)) continue;
+            if (!*use.tensor || !(expansion_ ? expansion_->has_memory(*use.tensor) : is_real(*use.tensor))) continue;
             CUDNN_FRONTEND_REQUIRE(!is_ragged(*use.tensor) || !generic || products > 1, GRAPH_NOT_SUPPORTED,
                                    use.port.name, " ", *use.tensor,
                                    " is ragged, but outside attention cuDNN ignores the offsets; pad it");
@@ -129,11 +131,11 @@ private:
         };
         if (model && model == gamma && stored_gamma_) model = stored_gamma_;
         switch (need) {
-            case Pitfall::PACKED: return strides(is_packed(t), {"must be packed"});
+            case Pitfall::PACKED: return strides(t.is_packed(), {"must be packed"});
             case Pitfall::LAST_STRIDE:
                 return strides(t.dim.back() == 1 || t.stride.back() == 1, {"the last must be 1"});
             case Pitfall::STRIDES_16:
-                return strides(has_aligned_rows(t), {"all but the last must be multiples of 16 bytes"});
+                return strides(t.has_aligned_rows(), {"all but the last must be multiples of 16 bytes"});
             case Pitfall::LAYOUT_OF:
                 return strides(same_layout(t.dim, t.stride, packed_like(t.dim, data(model).stride)),
                                {"must be packed in the order of ", model, ", whose strides are ", data(model).stride});
@@ -148,7 +150,8 @@ private:
             case Pitfall::NARROW: return type(is_8_bit_float(t.type), {"FP8"});
             case Pitfall::ON_DEVICE: return t.by_value ? "is passed by value, but must be on the device" : "";
             case Pitfall::ALIGNED:
-                if (aligned_ && !t.by_value) aligned_->push_back(t.uid);
+                if (expansion_ && !t.by_value && !expansion_->require_words(tensor))
+                    return "is a slice that does not start at a multiple of 16 bytes";
         }
         return {};
     }
@@ -195,7 +198,7 @@ private:
     }
 
     int arch_;
-    Dims* aligned_;
+    Expansion* expansion_;
     Tensor stored_gamma_;  // What a norm's scale is computed from.
 };
 

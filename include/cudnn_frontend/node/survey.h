@@ -37,17 +37,6 @@ protected:
         return nullptr;
     }
 
-    static bool is_packed(TensorData const& t) { return span(t.dim, t.stride) == volume(t.dim); }
-
-    /// Whether each stride but those of 1 is a multiple of 16 bytes. Offsets stand in for a ragged tensor's first.
-    CUDNN_FRONTEND_COLD static bool has_aligned_rows(TensorData const& t) {
-        auto const bits = static_cast<int64_t>(get_element_size_in_bits(t.type));
-        for (size_t i = t.ragged_offset ? 1 : 0; i < t.rank(); ++i) {
-            if (t.dim[i] > 1 && t.stride[i] > 1 && t.stride[i] % 128 * bits % 128 != 0) return false;
-        }
-        return true;
-    }
-
     Tensor convolved;  ///< The result of the graph's convolution,
     Tensor normed;     ///< the data of its batch norm,
     Tensor gamma;      ///< and the scale of its layer or RMS norm.

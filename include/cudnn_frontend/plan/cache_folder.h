@@ -27,6 +27,16 @@ struct FolderUse {
 
 #ifndef _WIN32
 
+/// Whether all of it was written. A failure leaves its cause in errno.
+CUDNN_FRONTEND_COLD inline bool write_and_close(int file, std::string const& bytes) {
+    size_t done = 0;
+    for (ssize_t step = 1; done < bytes.size() && (step > 0 || (step < 0 && errno == EINTR));) {
+        step = ::write(file, &bytes[done], bytes.size() - done);
+        if (step > 0) done += static_cast<size_t>(step);
+    }
+    return ::close(file) == 0 && done == bytes.size();
+}
+
 /// Open for one operation, and checked each time: entries are executable code, and the folder may have been replaced.
 class CacheFolder {
 public:
@@ -104,12 +114,7 @@ public:
         int const folder = ::dirfd(folder_);
         int const file = ::openat(folder, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (file < 0) return failure("writing an entry");
-        size_t done = 0;
-        for (ssize_t step = 1; done < bytes.size() && (step > 0 || (step < 0 && errno == EINTR));) {
-            step = ::write(file, &bytes[done], bytes.size() - done);
-            if (step > 0) done += static_cast<size_t>(step);
-        }
-        bool const written = ::close(file) == 0 && done == bytes.size();
+        bool const written = write_and_close(file, bytes);
         // A draft that is gone was trimmed away by another process, which is no fault.
         if (!written || (::renameat(folder, draft.c_str(), folder, name.c_str()) != 0 && errno != ENOENT)) {
             error_t result = failure("writing an entry");
@@ -147,10 +152,7 @@ private:
 
     /// The version is in the name, so that releases with different formats can share a folder.
     static std::string name_of(std::string const& key) {
-        std::string name = concat({"cudnn-v", CACHE_VERSION, "-"});
-        uint64_t const hash = hash_bytes(key.data(), key.size());
-        for (int shift = 60; shift >= 0; shift -= 4) name += "0123456789abcdef"[hash >> shift & 15];
-        return name + ".entry";
+        return concat({"cudnn-v", CACHE_VERSION, "-", to_hex(hash_bytes(key.data(), key.size())), ".entry"});
     }
 
     /// Root's files are trusted too, as in a container image with a cache in it.

@@ -16,8 +16,7 @@ inline int64_t extent_in_bytes(TensorData const& t, int64_t last_offset) {
         int64_t const last_token = saturating_product(last_offset, t.ragged_multiplier) - t.stride[2];
         elements = last_token < 0 ? 0 : saturating_sum(last_token, span(token, t.stride));
     }
-    auto const bits = static_cast<int64_t>(get_element_size_in_bits(t.type));
-    return divide_up(saturating_product(elements, bits * t.vector_count), 8);
+    return t.bytes_of(elements);
 }
 
 /// The ranges in which an input and an output overlap, as pairs of an address and a size. With no `written` uids, as in

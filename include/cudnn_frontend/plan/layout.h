@@ -72,18 +72,16 @@ struct Layout {
         std::sort(order.begin(), order.end());
         for (int64_t uid : order) {
             Tensor const& tensor = tensors[positions.find(uid)];
+            TensorData const& t = data(tensor);
+            auto const dense_bytes =
+                static_cast<uint64_t>(t.ragged_offset || !t.is_packed() ? 0 : t.bytes_of(volume(t.dim)));
             // A packed batch with no tokens has no memory.
-            arguments.push_back({tensor, make_tensor(*tensor), uid, checked_alignment(data(tensor), in_words.has(uid)),
-                                 dense_bytes(data(tensor)), data(tensor).by_value, is_ragged(tensor)});
+            arguments.push_back({tensor, make_tensor(*tensor), uid, checked_alignment(t, in_words.has(uid)),
+                                 dense_bytes, t.by_value, is_ragged(tensor)});
         }
     }
 
 private:
-    static uint64_t dense_bytes(TensorData const& t) {
-        if (t.ragged_offset || span(t.dim, t.stride) != volume(t.dim)) return 0;
-        return static_cast<uint64_t>(
-            saturating_product(volume(t.dim), static_cast<int64_t>(get_element_size_in_bits(t.type))) / 8);
-    }
     // Programs pass scales, lengths and offsets from inside larger buffers and leave the alignment at 16. Kernels
     // read those one element at a time, so only tensors with a contiguous run of 16 bytes are held to their promise.
     static int64_t checked_alignment(TensorData const& t, bool in_words) {
@@ -92,7 +90,7 @@ private:
         for (size_t i = 0; i < t.rank(); ++i) vectorized = vectorized || (t.stride[i] == 1 && t.dim[i] >= 16 / element);
         int64_t const needed = vectorized && !is_index_type(t.type) && t.dim.back() > 1 ? t.alignment : element;
         int64_t alignment = needed < t.alignment ? needed : t.alignment;
-        if (in_words) {
+        if (in_words && element <= 16) {
             // A word is as wide as the rows allow.
             int64_t word = std::gcd(volume(t.dim), 16 / element);
             for (size_t i = 0; i < t.rank(); ++i)

@@ -20,7 +20,7 @@ public:
         Expansion expansion(settings, nodes);
         Nodes primitives;
         expansion.flatten(nodes, primitives);
-        CHECK_CUDNN_FRONTEND_ERROR(Pitfalls(nodes, settings, &expansion.aligned).check(nodes));
+        CHECK_CUDNN_FRONTEND_ERROR(Pitfalls(nodes, settings, &expansion).check(nodes));
         EngineFaultFinder const finder(nodes, expansion);
 
         forget_last_error();
@@ -190,9 +190,6 @@ protected:
     std::shared_ptr<const Layout> layout_;
 
 private:
-    // cuDNN answers 0 when it is asked for the number of knob choices. No engine has a quarter of this.
-    static constexpr int64_t MAX_KNOBS = 64;
-
     /// Empty for a candidate that can be trusted.
     CUDNN_FRONTEND_OUTLINED char const* fault_of(Candidate const& candidate) const {
         auto const has = [&](BehaviorNote_t note) {

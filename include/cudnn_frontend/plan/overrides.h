@@ -32,6 +32,7 @@ public:
                 given.shapes[i].size() == rank && given.strides[i].size() == rank && volume(given.shapes[i]) > 0,
                 INVALID_VALUE, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i], " and strides ",
                 given.strides[i], "; both need rank ", rank, " and dims above 0");
+            CHECK_CUDNN_FRONTEND_ERROR(check_strides(layout, tensor, given.shapes[i], given.strides[i]));
             CUDNN_FRONTEND_REQUIRE(!contains(layout.queries, given.uids[i]) || rank < 3 ||
                                        (given.shapes[i][2] == 1) == (data(tensor).dim[2] == 1),
                                    GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ",
@@ -59,6 +60,19 @@ public:
     Overrides view() const { return {uids_, shapes_, strides_}; }
 
 private:
+    CUDNN_FRONTEND_OUTLINED static error_t check_strides(Layout const& layout, Tensor const& tensor, Dims const& dims,
+                                                         Dims const& strides) {
+        TensorData const& t = data(tensor);
+        char const* fault = nullptr;
+        if (contains(layout.aligned, t.uid) && t.has_aligned_rows() && !t.has_aligned_rows(dims, strides))
+            fault = "they must stay multiples of 16 bytes";
+        for (int64_t stride : strides) fault = stride < 0 ? "they cannot be negative" : fault;
+        if (!fault && !t.ragged_offset && contains(layout.written, t.uid) && overlaps(dims, strides))
+            fault = "its elements would overlap";
+        CUDNN_FRONTEND_REQUIRE(!fault, INVALID_VALUE, "tensor ", tensor, " cannot be overridden with dims ", dims,
+                               " and strides ", strides, ": ", fault);
+        return {};
+    }
     Dims uids_;
     std::vector<Dims> shapes_, strides_;
 };

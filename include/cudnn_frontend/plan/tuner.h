@@ -65,9 +65,9 @@ public:
         for (auto const& plan : distinct) plans_.candidates[static_cast<size_t>(row_of(plan).origin)] = plan;
         CHECK_CUDNN_FRONTEND_ERROR(result);
         if (!built.empty()) return {};
-        std::string failures;
-        for (auto const& row : rows_) append(failures, {"\n", row.name, ": ", row.note});
-        return fail(error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED, {"no plan could be built:", failures});
+        Refusals failures;
+        for (auto const& row : rows_) failures.add(row.name, row.note);
+        return fail(error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED, {"no plan could be built:", failures.text()});
     }
 
     bool out_of_time() const { return host_seconds<Clock>() - start_ > options_.seconds; }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import textwrap
 from typing import Any
 
@@ -31,7 +32,9 @@ def _write(path: str, data: bytes) -> None:
 def _replayed(saved: Saved, works: bool, text: str, facts: dict[str, Any]) -> Outcome:
     version = native.backend_version_string()
     lines = [f"Device: {saved.device}; cuDNN {version}", text]
-    broken = not works and any(sign in text for sign in ("PREREQUISITE_MISSING", "SUBLIBRARY_", "cudnnCreate"))
+    broken = not works and bool(
+        re.search(r"CUDNN_STATUS_\w*(PREREQUISITE_MISSING|SUBLIBRARY_)|cudnnCreate, which", text)
+    )
     if broken and "cudnn doctor" not in text:
         lines.append(f"The graph may not be at fault: {DOCTOR}")
     if saved.error:

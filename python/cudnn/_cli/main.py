@@ -80,7 +80,10 @@ def _run(arguments: argparse.Namespace) -> int:
             raise Stop(f"{damage}. Run {_mixing.CURE}", UNAVAILABLE)
         command = getattr(importlib.import_module(f"{__package__}.{arguments.module}"), arguments.command)
         outcome: Outcome = command(arguments)
-    except Stop as stop:
+    except (Stop, OSError) as error:
+        if isinstance(error, BrokenPipeError):
+            raise
+        stop = error if isinstance(error, Stop) else Stop(str(error))
         _print(f"cudnn {arguments.command}: {stop}", sys.stderr)
         outcome = Outcome(stop.code, "", {"error": str(stop)})
     if arguments.json or outcome.text:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .. import _compiled_module as native
 from .._devices import device_profile
 from .._pygraph import pygraph
+from .._saved import _BLOB_MAGIC
 from .outcome import UNAVAILABLE, Stop
 
 GRAPH_ERRORS = (native.cudnnGraphNotSupportedError, RuntimeError, ValueError)
@@ -72,7 +73,7 @@ def _graph(path: str) -> pygraph:
     if path == "-" and sys.stdin is None:
         raise Stop("standard input is closed")
     data = _read(path)
-    if data.startswith(b"CUDNNFEP"):
+    if data.startswith(_BLOB_MAGIC):
         raise Stop(f"{name} is a plan blob, which holds no operations; give the graph's JSON, as repr(graph) writes it")
     graph = pygraph()
     try:

@@ -35,14 +35,20 @@ def rows_between(tensor: Tensor, starts: Array) -> Array:
     return np.minimum(np.diff(starts) // max(tensor.strides[-2], 1), tensor.dims[-2])
 
 
+def stated_lengths(node: Node, side: str, values: Mapping[Tensor, Array], batch: int) -> Array | None:
+    """The lengths of attention's "Q" or "KV" side, if `values` has them or their sums."""
+    lengths, sums = (node.inputs.get(f"{prefix}SEQ_LEN_{side}") for prefix in ("", "CU_"))
+    if lengths and lengths in values:
+        return values[lengths].ravel()[:batch]
+    return np.diff(values[sums].ravel())[:batch] if sums and sums in values else None
+
+
 def _stated_rows(structure: Structure, tensor: Tensor, values: Mapping[Tensor, Array]) -> Array | None:
     for node in structure.nodes:
         for side in ("Q", "KV") if node.tag.startswith("SDPA") else ():
-            lengths, sums = (node.inputs.get(f"{prefix}SEQ_LEN_{side}") for prefix in ("", "CU_"))
-            if tensor in ragged_ports(node, side) and lengths and lengths in values:
-                return values[lengths].ravel()[: tensor.dims[0]]
-            if tensor in ragged_ports(node, side) and sums and sums in values:
-                return np.diff(values[sums].ravel())[: tensor.dims[0]]
+            rows = stated_lengths(node, side, values, tensor.dims[0]) if tensor in ragged_ports(node, side) else None
+            if rows is not None:
+                return rows
     return None
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import json
 import operator
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _compiled_module as native
+from .._labels import describe
 from .._pygraph import pygraph
 from ..wrapper import Graph
 from .formats import FORMATS, Format
@@ -25,7 +25,7 @@ class Tensor:
     offsets: Tensor | None  # Of a ragged tensor.
 
     def __str__(self) -> str:
-        return f"tensor {label(self.handle)} {list(self.dims)}"
+        return f"tensor {describe(self.handle)} {list(self.dims)}"
 
 
 @dataclasses.dataclass(eq=False)
@@ -51,27 +51,11 @@ class Node:
         return f"{self.tag.lower()} {self.fields['name']!r}"
 
 
-def label(x: native.tensor) -> str:
-    return repr(x.name) if x.name else f"(uid {x.uid})" if x._has_uid() else "(unnamed)"
-
-
-def _passes_inference(described: str) -> bool:
-    """Inference ends before support is checked, so it passed if it reaches a node that is put last in a copy."""
-    text, copy = json.loads(described), pygraph()
-    first = len(text["tensors"])
-    text["tensors"] += [{"data_type": "FLOAT", "dim": [1], "stride": [1]}, {"data_type": "FLOAT", "is_virtual": True}]
-    ports = {"inputs": {"IN_0": first}, "outputs": {"OUT_0": first + 1}}
-    text["nodes"].append({"tag": "POINTWISE", "mode": "IDENTITY", "compute_data_type": "FLOAT", **ports})
-    copy._read_json(text)
-    with contextlib.suppress(native.cudnnGraphNotSupportedError):
-        copy.validate()
-    return bool(copy._results()[-1].dim)
-
-
 class Structure:
-    """Validates the graph. What only this GPU or cuDNN lacks is no obstacle."""
+    """Checks the graph and infers its shapes. What only this GPU or cuDNN lacks is no obstacle."""
 
     def __init__(self, graph: object) -> None:
+        self._labels = graph._labels if isinstance(graph, Graph) else None
         graph = graph._graph if isinstance(graph, Graph) else graph
         if not isinstance(graph, pygraph):
             raise TypeError(f"the graph must be a cudnn.pygraph or a cudnn.Graph, not {type(graph).__name__}")
@@ -81,12 +65,7 @@ class Structure:
                 if graph._has_plan()
                 else "the graph has no operations"
             )
-        described = repr(graph)
-        try:
-            graph.validate()
-        except native.cudnnGraphNotSupportedError:
-            if not _passes_inference(described):
-                raise
+        graph._infer()
         text = json.loads(repr(graph))
         self.graph, self.io = graph, FORMATS.get(text["context"].get("io_data_type"))
         self._records, self._handles = text["tensors"], graph._tensors()
@@ -106,10 +85,12 @@ class Structure:
 
     def find(self, key: object) -> native.tensor:
         """The tensor that a key of `execute` stands for."""
+        if self._labels and (key in self._labels.by_port if isinstance(key, str) else hasattr(key, "__dlpack__")):
+            return self._labels.find(key)
         if isinstance(key, native.tensor):
             if any(key is x for x in self._handles):
                 return key
-            found, shown = self.graph.find_tensor(key.uid) if key._has_uid() else None, label(key)
+            found, shown = self.graph.find_tensor(key.uid) if key._has_uid() else None, describe(key)
         elif isinstance(key, str):
             # A name may be shared with tensors that `execute` never sees.
             real = [x for x in self.tensors if x.name == key and not x.is_virtual]
@@ -127,7 +108,7 @@ class Structure:
             record, handle = self._records[position], self._handles[position]
             if record["data_type"] not in FORMATS or "vector_count" in record:
                 kind = "vectorized" if "vector_count" in record else record["data_type"]
-                raise NotImplementedError(f"tensor {label(handle)} is {kind}, which the reference does not have")
+                raise NotImplementedError(f"tensor {describe(handle)} is {kind}, which the reference does not have")
             held = record.get("value", record.get("constant"))
             self._used[position] = Tensor(
                 handle,

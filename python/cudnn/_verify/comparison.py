@@ -27,6 +27,11 @@ class Expectation:
         self.defined = np.broadcast_to(~evaluation.undefined.get(tensor, np.False_), tensor.dims)
         self.unbounded = self.defined & ~np.isfinite(self.allowed)
 
+    def is_blind(self, present: Array) -> bool:
+        """Whether there are elements to check, and an output that was never written would pass."""
+        due = self.defined & present
+        return bool(due.any() and not (due & ~self.unbounded & ~np.isnan(self.expected)).any())
+
     def check(self, found: Array, present: Array, plan: str, plan_index: int | None) -> OutputCheck:
         counts = self.defined & present & ~self.unbounded
         if not counts.any():

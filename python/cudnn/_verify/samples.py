@@ -10,7 +10,7 @@ import numpy as np
 
 from .._reference.attention import score_dims
 from .._reference.formats import Array
-from .._reference.layout import Layout, ragged_ports, ragged_starts, rows_between
+from .._reference.layout import Layout, ragged_ports, ragged_starts, rows_between, stated_lengths
 from .._reference.structure import Node, Structure, Tensor
 
 KEEP_RATE = 0.75
@@ -122,10 +122,8 @@ class Sampler:
         """From what is given, if anything is. Otherwise one sequence is full, and none is empty."""
         batch, inputs = node.inputs["Q"].dims[0], node.inputs
         lengths, sums = inputs.get(f"SEQ_LEN_{side}"), inputs.get(f"CU_SEQ_LEN_{side}")
-        if lengths in self.values:
-            return self.values[lengths].ravel()[:batch]
-        if sums in self.values:
-            return np.diff(self.values[sums].ravel())[:batch]
+        if (stated := stated_lengths(node, side, self.values, batch)) is not None:
+            return stated
         for x in ragged_ports(node, side):
             if x.offsets in self.values:
                 return rows_between(x, ragged_starts(x, self.values))

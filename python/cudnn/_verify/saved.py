@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from .._reference.attention import Attention
+from .._reference.attention import _MX_BLOCK, Attention
 from .._reference.estimate import Estimate
 from .._reference.evaluation import evaluate
 from .._reference.formats import Array
@@ -26,7 +26,7 @@ def _of_attention(step: Step) -> dict[str, Array]:
         saved["dO_f16"] = attention.operand("dO").value
         for port in ("Q", "K", "dO"):
             x = attention.operand(port).value
-            scales = step[f"Descale_{port}_T"].value.repeat(32, 2)[:, :, : x.shape[2], : x.shape[3]]
+            scales = step[f"Descale_{port}_T"].value.repeat(_MX_BLOCK, 2)[:, :, : x.shape[2], : x.shape[3]]
             saved[f"{port}_T"] = x / scales
     return saved
 

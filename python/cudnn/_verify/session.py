@@ -32,12 +32,14 @@ def _indices(plans: Any) -> list[int] | None:
     return [operator.index(x) for x in listed]
 
 
-def _build(graph: pygraph, plans: Any, notes: list[str]) -> dict[int | None, str]:
+def _build(graph: pygraph, plans: Any, indices: list[int] | None, notes: list[str]) -> dict[int | None, str]:
     """The names of the plans to run, by index. Building selects, so the selection is put back."""
     graph._finish_build()
     if graph.is_zero_element_graph():
         return {None: "no plan"}
-    selected, indices = graph.get_plan_name(), _indices(plans)
+    if graph._is_lowered():
+        graph.build_plans()  # It keeps the selection, unless a filter has barred that since.
+    selected = graph.get_plan_name()
     if plans is None:
         return {None: selected}
     if indices is None:
@@ -73,14 +75,14 @@ def verify(
     graph: object, inputs: Mapping[Any, Any] | None, plans: Any, seed: int, handle: int | None, random_mask: Any
 ) -> Verification:
     structure = Structure(graph)
-    _indices(plans)
+    indices = _indices(plans)
     if not hasattr(seed, "__index__") or seed < 0:
         raise ValueError(f"seed must be an int, 0 or more, not {seed!r}")
     given, masks = read_inputs(structure, inputs), read_masks(structure, random_mask)
     cuda.require_gpu()
     notes: list[str] = []
     faults: list[str] = []
-    names = _build(structure.graph, plans, notes)
+    names = _build(structure.graph, plans, indices, notes)
 
     values = Sampler(structure, given, seed).fill()
     for node in random_nodes(structure):
@@ -95,6 +97,11 @@ def verify(
     notes += [remark for expectation in expectations.values() for remark in _remarks(expectation)]
 
     launcher, checks = Launcher(structure, values, handle), []
+    faults += [
+        f"no element of {x} could be checked: for these inputs the reference gives NaN or no bound on the error"
+        for x, expectation in expectations.items()
+        if expectation.is_blind(launcher.layouts[x].present)
+    ]
     for index, name in names.items():
         try:
             outcome = launcher.run(index)

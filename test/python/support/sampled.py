@@ -30,8 +30,12 @@ class Sampled:
         return Layout(self.structure, self.structure.tensors[self.structure.find(key)], self._values)
 
     @np.errstate(all="ignore")
+    def expectation(self, key):
+        return Expectation(evaluate(self.structure, self._values, self._masks, True), self.layout(key).tensor)
+
+    @np.errstate(all="ignore")
     def check(self, key, *candidates):
         """What verify would say of each candidate for one output."""
         layout = self.layout(key)
-        expectation = Expectation(evaluate(self.structure, self._values, self._masks, True), layout.tensor)
+        expectation = self.expectation(key)
         return [expectation.check(np.asarray(x, np.float64), layout.present, "", None) for x in candidates]

@@ -58,3 +58,15 @@ def test_every_kind_of_tensor_gives_its_own_address():
         assert torch.equal(y.cpu().float(), expected)
     with pytest.raises(ValueError, match=r"'scale'.* is on the GPU"):
         graph.execute({"a": a, "b": on_gpu[2], "scale": scales.cuda(), "y": y})
+
+
+@pytest.mark.gpu
+def test_a_misfit_is_refused_after_a_call_that_fitted():
+    graph = new_graph(cudnn, None)
+    graph.tanh(graph.tensor([4, 64, 64], name="x")).set_output(True).set_name("y")
+    x, y = torch.ones(2, 4, 64, 64, dtype=torch.half, device="cuda")
+    for bad, words in ((x[:2].bfloat16(), "has type BFLOAT16"), (x.mT, "strides"), (x[:3], r"dims \[3,64,64\]")):
+        graph.execute({"x": x, "y": y})
+        with pytest.raises(ValueError, match=f"'x'.*{words}"):
+            graph.execute({"x": bad, "y": y})
+    assert torch.allclose(y, x.tanh(), atol=1e-3)

@@ -1,0 +1,57 @@
+"""What the benchmarks share: NVIDIA's folder, contenders in processes of their own, and the order of their turns."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+
+
+def _nvidia_folder(text: str) -> Path:
+    if not Path(text, "cudnn").is_dir():
+        raise argparse.ArgumentTypeError(f"{text} holds no cudnn module")
+    return Path(text)
+
+
+def add_nvidia(parser: argparse.ArgumentParser, **options: Any) -> None:
+    meaning = "a folder made by pip install --target FOLDER nvidia-cudnn-frontend"
+    parser.add_argument("--nvidia", type=_nvidia_folder, help=meaning, **options)
+
+
+def in_turn(items: Sequence[Item], turn: int) -> list[Item]:
+    """The order rotates, and every second one is reversed, so that all see the same clocks and temperature."""
+    first = turn // 2 % len(items)
+    order = [*items[first:], *items[:first]]
+    return order[::-1] if turn % 2 else order
+
+
+class Contender:
+    def __init__(self, name: str, kind: str, path: Path | None = None, worker: str = "attention_worker.py") -> None:
+        self.name = name
+        environment = os.environ | ({"PYTHONPATH": str(path.resolve())} if path else {})
+        command = [sys.executable, str(Path(__file__).with_name(worker)), kind]
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+        )
+
+    def send(self, *request: object) -> None:
+        assert self.process.stdin
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+
+    def receive(self) -> Any:
+        assert self.process.stdout
+        line = self.process.stdout.readline()
+        if not line:
+            sys.exit(f"the process of {self.name} ended early")
+        return json.loads(line)
+
+    def ask(self, *request: object) -> Any:
+        self.send(*request)
+        return self.receive()
