@@ -37,7 +37,7 @@ def _build(graph: pygraph, plans: Any, indices: list[int] | None, notes: list[st
     graph._finish_build()
     if graph.is_zero_element_graph():
         return {None: "no plan"}
-    if graph._is_lowered():
+    if plans is not None and graph._is_lowered():
         graph.build_plans()  # It keeps the selection, unless a filter has barred that since.
     selected = graph.get_plan_name()
     if plans is None:
