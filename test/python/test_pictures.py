@@ -193,7 +193,7 @@ def test_a_dot_that_fails_is_replaced_by_our_layout(graph, tmp_path, monkeypatch
 
 def test_the_example_of_the_manual():
     page, names = (Path(__file__).parents[2] / "docs" / "debugging.md").read_text(), {"cudnn": cudnn}
-    exec(page.split("```python\n")[1].split("```")[0], names)
+    exec(page.partition("## Pictures")[2].split("```python\n")[1].split("```")[0], names)
     assert "HALF [2,8,512,64]" in names["dot"] and "Not expanded" not in names["svg"] and ">sdpa<" not in names["svg"]
 
 

@@ -70,7 +70,7 @@ class Pitfalls : Survey {
 public:
     /// With the graph's expansion it checks views too, and has the pointers checked that need it.
     CUDNN_FRONTEND_COLD Pitfalls(Nodes const& nodes, Settings const& settings, Expansion* expansion = nullptr)
-        : Survey(nodes), arch_(settings.sm() / 10), expansion_(expansion) {
+        : Survey(nodes), settings_(settings), expansion_(expansion) {
         for (auto const& node : nodes) {
             PortList const ports(*node);
             if (!gamma || find(ports, "OUT_0") != gamma) continue;
@@ -91,7 +91,7 @@ private:
     CUDNN_FRONTEND_COLD error_t visit(Node& node, bool nested) const {
         PortList const ports(node);
         bool const pointwise = std::strcmp(node.operation, "pointwise") == 0;
-        if (pointwise && !nested && products == 1 && arch_ == 9)
+        if (pointwise && !nested && products == 1)
             CHECK_CUDNN_FRONTEND_ERROR(check_index(static_cast<PointwiseNode const&>(node)));
         for (auto const& use : ports.uses) {
             if (!*use.tensor || !(expansion_ ? expansion_->has_memory(*use.tensor) : is_real(*use.tensor))) continue;
@@ -108,12 +108,12 @@ private:
         return {};
     }
 
-    CUDNN_FRONTEND_COLD static error_t check_index(PointwiseNode const& node) {
+    CUDNN_FRONTEND_COLD error_t check_index(PointwiseNode const& node) const {
         Tensor const& y = node.port(PointwiseNode::Out::OUT_0);
         Dims const& dims = data(y).dim;
         int64_t const axis = node.a.get_axis().value_or(-1);
         CUDNN_FRONTEND_REQUIRE(node.a.get_mode() != PointwiseMode_t::GEN_INDEX || dims.size() != 3 || dims[0] == 1 ||
-                                   axis < 0 || axis == 2,
+                                   axis < 0 || axis == 2 || arch() != 9,
                                GRAPH_NOT_SUPPORTED,
                                "on SM90, beside a batched matmul, cuDNN counts wrongly along axis ", axis, " of ", y,
                                "; pass the indices as a tensor");
@@ -160,8 +160,8 @@ private:
         std::string fault = is_ragged(*use.tensor) ? ragged_fault(ports, use) : "";
         std::string const operation = concat({" ", node.operation, " "});
         for (Pitfall const& row : PITFALLS) {
-            if (fault.empty() && std::strstr(operation.c_str(), row.operation) && (!row.arch || row.arch == arch_) &&
-                listed(use.port.name, row.ports))
+            if (fault.empty() && std::strstr(operation.c_str(), row.operation) && listed(use.port.name, row.ports) &&
+                (!row.arch || row.arch == arch()))
                 fault = unmet(row.need, *use.tensor, find(ports, row.model));
         }
         return fault;
@@ -172,7 +172,7 @@ private:
         Tensor side = data(*use.tensor).ragged_offset;
         std::string fault = unmet(Pitfall::PACKED, side);
         Tensor const q = find(ports, "Q"), lengths = find(ports, "SEQ_LEN_KV");
-        if (arch_ == 9 && is_ragged(q) && listed(use.port.name, " K V O dO dQ dK dV ")) {
+        if (is_ragged(q) && listed(use.port.name, " K V O dO dQ dK dV ") && arch() == 9) {
             if (fault.empty()) fault = unmet(Pitfall::TYPE_OF, side, data(q).ragged_offset);
             if (fault.empty() && lengths) fault = unmet(Pitfall::TYPE_OF, side = lengths, find(ports, "SEQ_LEN_Q"));
         }
@@ -197,7 +197,10 @@ private:
         return unmet(t.type == data(normed).type ? Pitfall::LAYOUT_OF : Pitfall::TYPE_OF, tensor, normed);
     }
 
-    int arch_;
+    /// Asking starts CUDA, so only the rules that need it do.
+    int arch() const { return settings_.sm() / 10; }
+
+    Settings const& settings_;
     Expansion* expansion_;
     Tensor stored_gamma_;  // What a norm's scale is computed from.
 };
