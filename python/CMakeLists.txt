@@ -18,5 +18,7 @@ if(NOT MSVC)
     target_compile_options(_compiled_module PRIVATE $<$<CONFIG:Release>:-O2>)
 endif()
 # As one unit it takes a third of the work, and the steps of execute are inlined into each other.
-set_target_properties(_compiled_module PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+    set_target_properties(_compiled_module PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
 set_target_properties(_compiled_module PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<1:${CUDNN_FRONTEND_PYTHON_OUTPUT}>)

@@ -49,7 +49,11 @@ def _tidy(store: Store, runner: Runner) -> None:
     json_include = libraries.provide_json(store, folder)
     libraries.provide_catch2(store)
     # A precompiled header would count as a system header, and so would all of ours that it includes.
-    options = {"CUDNN_FRONTEND_BUILD_PYTHON_BINDINGS": True, "CMAKE_DISABLE_PRECOMPILE_HEADERS": True}
+    options = {
+        "CMAKE_UNITY_BUILD": False,  # Each file needs its own line of flags.
+        "CUDNN_FRONTEND_BUILD_PYTHON_BINDINGS": True,
+        "CMAKE_DISABLE_PRECOMPILE_HEADERS": True,
+    }
     if runner.run(cmake.configure(folder, cuda, cudnn, options)):
         system = [f"-isystem{path}" for path in (cudnn.prefix() / "include", *cuda.include_folders)]
         flags = (f"-I{ROOT / 'include'}", *system, f"-idirafter{json_include}", LOADED)
