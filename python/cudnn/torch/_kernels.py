@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import cudnnGraphNotSupportedError
-from . import _routing
+from . import _errata, _routing
 from ._arrangements import Decode, Exact, Ragged
 from ._call import FP8, Call, dequantized, like, new_output, sizes, without_pages
 from ._lengths import bucket, is_exact, power_of_two
@@ -126,6 +126,9 @@ def backward(
         bias = call.bias.expand(-1, -1, sizes(call)[1], -1)
         call, dbias = call._replace(bias=bias), call.q.new_zeros(bias.shape)  # cuDNN writes no float32.
     a = _arrange(call, bias_grad)
+    cures = isinstance(a, Ragged) and _errata.are_needed()
+    if cures:
+        a.call = call = _errata.without_gaps(call)
     if call.program and a.len_q is None:  # It also runs on the rest of the last tile, where it may give NaN.
         a.len_q, a.len_kv = a.constants.full(a.batch, a.queries), a.constants.full(a.batch, a.keys)
     dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
@@ -143,6 +146,8 @@ def backward(
     if dbias is not None:
         a.scores("dbias", dbias, True)
     a.run(True)
+    if cures and a.len_q is not None:
+        _errata.clear_unqueried(call, a.len_q, dk, dv)
     return dq, dk, dv, dbias
 
 
