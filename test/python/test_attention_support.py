@@ -142,6 +142,28 @@ def test_a_fault_that_depends_on_the_values_is_logged():
     assert "WARNING: sdpa 'layer': on SM90, O is left unwritten" in log
 
 
+@pytest.mark.parametrize("gaps", [False, True])
+def test_a_ragged_gradient_unlike_its_input_is_logged_before_9_19(gaps):
+    code = f"""if True:
+        import cudnn
+        from support.planning import new_graph
+        g, types = new_graph(cudnn), cudnn.data_type
+        def column(size):
+            return g.tensor([size, 1, 1, 1], [1, 1, 1, 1], types.INT32)
+        def matrix(x, step=256):
+            x.set_dim([2, 4, 128, 64]).set_stride([128 * step, 64, step, 1]).set_data_type(types.HALF)
+            return x.set_ragged_offset(column(3))
+        inputs = [matrix(g.tensor([1], [1]), {768 if gaps else 256} if name == "k" else 256) for name in "qkvod"]
+        stats = g.tensor([2, 4, 128, 1], [512, 128, 1, 1], types.FLOAT)
+        for x in g.sdpa_backward(*inputs, stats, use_padding_mask=True, seq_len_q=column(2), seq_len_kv=column(2)):
+            matrix(x.set_output(True))
+        g.validate()
+    """
+    paths = os.pathsep.join([str(Path(cudnn.__file__).parents[1]), str(Path(__file__).parent)])
+    log = run_python("-c", code, PYTHONPATH=paths, CUDNN_FRONTEND_LOG_INFO="1", CUDNN_FRONTEND_LOG_FILE="stdout")
+    assert ("[gapped-gradients]" in log) == (gaps and cudnn.backend_version() < 91900)
+
+
 def test_rules_have_distinct_ids():
     ids = [row[0] for row in cudnn._compiled_module._attention_rules()]
     assert len(set(ids)) == len(ids)
