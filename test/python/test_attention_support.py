@@ -1,6 +1,7 @@
 """The support query, and the rules behind it."""
 
 import collections
+import contextlib
 import os
 import subprocess
 import sys
@@ -9,9 +10,11 @@ from pathlib import Path
 import pytest
 
 import cudnn
+from support.attention_case import AttentionGraph, Case
+from support.attention_features import SLICED
 from support.attention_sampler import ask, sample
 from support.graphs import run_python
-from support.planning import PROFILES, plan_attention
+from support.planning import PROFILES, new_graph, plan_attention
 
 F16, FP8 = cudnn.data_type.BFLOAT16, cudnn.data_type.FP8_E4M3
 BASE = {"batch": 2, "heads": 16, "seq_len_q": 1024, "seq_len_kv": 1024, "head_dim": 128, "causal": True}
@@ -142,26 +145,32 @@ def test_a_fault_that_depends_on_the_values_is_logged():
     assert "WARNING: sdpa 'layer': on SM90, O is left unwritten" in log
 
 
-@pytest.mark.parametrize("gaps", [False, True])
-def test_a_ragged_gradient_unlike_its_input_is_logged_before_9_19(gaps):
+@pytest.mark.per_version
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_gradient_with_offsets_of_its_own_is_logged_before_9_19(shared):
     code = f"""if True:
         import cudnn
+        from support.attention_case import AttentionGraph, Case
         from support.planning import new_graph
-        g, types = new_graph(cudnn), cudnn.data_type
-        def column(size):
-            return g.tensor([size, 1, 1, 1], [1, 1, 1, 1], types.INT32)
-        def matrix(x, step=256):
-            x.set_dim([2, 4, 128, 64]).set_stride([128 * step, 64, step, 1]).set_data_type(types.HALF)
-            return x.set_ragged_offset(column(3))
-        inputs = [matrix(g.tensor([1], [1]), {768 if gaps else 256} if name == "k" else 256) for name in "qkvod"]
-        stats = g.tensor([2, 4, 128, 1], [512, 128, 1, 1], types.FLOAT)
-        for x in g.sdpa_backward(*inputs, stats, use_padding_mask=True, seq_len_q=column(2), seq_len_kv=column(2)):
-            matrix(x.set_output(True))
-        g.validate()
+        described = AttentionGraph(cudnn, new_graph(cudnn), Case(ragged="i32", training=True), backward=True)
+        find = lambda name: described.graph.find_tensor(described.specs[name].uid)
+        for name in "kv" * {shared}:
+            find("d" + name).set_ragged_offset(find(name + "_offsets"))
+        described.graph.validate()
     """
     paths = os.pathsep.join([str(Path(cudnn.__file__).parents[1]), str(Path(__file__).parent)])
     log = run_python("-c", code, PYTHONPATH=paths, CUDNN_FRONTEND_LOG_INFO="1", CUDNN_FRONTEND_LOG_FILE="stdout")
-    assert ("[gapped-gradients]" in log) == (gaps and cudnn.backend_version() < 91900)
+    assert ("[gradient-offsets]" in log) == (not shared and cudnn.backend_version() < 91900)
+
+
+@pytest.mark.per_version
+@pytest.mark.parametrize(("options", "is_misplaced"), SLICED, ids=str)
+def test_a_ragged_gradient_that_cudnn_would_misplace_is_refused(options, is_misplaced):
+    graph = AttentionGraph(cudnn, new_graph(cudnn), Case(ragged="i32", training=True, **options), backward=True).graph
+    is_refused = is_misplaced and cudnn.backend_version() < 91500
+    refusal = pytest.raises(cudnn.cudnnGraphNotSupportedError, match="written at the offsets of K or V")
+    with refusal if is_refused else contextlib.nullcontext():
+        graph.validate()
 
 
 def test_rules_have_distinct_ids():

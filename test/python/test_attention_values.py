@@ -1,5 +1,6 @@
 """Attention on a GPU, against the float64 reference."""
 
+import contextlib
 import dataclasses
 import itertools
 
@@ -9,7 +10,7 @@ import pytest
 import cudnn
 from support import gpu
 from support.attention_case import AttentionGraph, Case
-from support.attention_features import FEATURES
+from support.attention_features import FEATURES, SLICED
 from support.attention_run import AttentionRun
 from support.attention_sampler import ask, sample
 from support.planning import new_graph, plan, plan_attention
@@ -75,6 +76,15 @@ def test_a_sequence_without_queries_gives_zeros_in_zeroed_gradients(kv_heads, mo
     run.lengths["q"][0] = 0
     monkeypatch.setattr(gpu, "POISON", 0)
     run.check()
+
+
+@pytest.mark.parametrize(("options", "is_misplaced"), SLICED, ids=str)
+def test_ragged_slices_give_the_right_gradients_or_are_refused(options, is_misplaced):
+    run = AttentionRun(Case(sq=200, skv=200, ragged="i32", training=True, seed=1, **options))
+    is_refused = is_misplaced and cudnn.backend_version() < 91500
+    refusal = pytest.raises(cudnn.cudnnGraphNotSupportedError, match="written at the offsets of K or V")
+    with refusal if is_refused else contextlib.nullcontext():
+        run.check()
 
 
 def test_dynamic_shapes_give_the_same_values():

@@ -6,21 +6,21 @@ import torch
 from torch import Tensor
 
 from .. import backend_version
-from ._call import Call, like
+from ._call import Call
 
 
 def are_needed() -> bool:
     return backend_version() < 91900
 
 
-def without_gaps(call: Call) -> Call:
-    """gapped-gradients: Q, K and V get the strides of their gradients."""
+def without_gaps(call: Call, dk: Tensor, dv: Tensor) -> Call:
+    """gapped-gradients: a K or V with the heads of Q gets the strides of its gradient."""
 
-    def dense(x: Tensor) -> Tensor:
-        wanted = like(x, x.shape[3], x.dtype)
-        return x if wanted.stride() == x.stride() else wanted.copy_(x)
+    def placed(x: Tensor, gradient: Tensor) -> Tensor:
+        is_safe = x.shape[1] != call.q.shape[1] or x.stride() == gradient.stride()
+        return x if is_safe else torch.empty_like(gradient).copy_(x)
 
-    return call._replace(q=dense(call.q), k=dense(call.k), v=dense(call.v))
+    return call._replace(k=placed(call.k, dk), v=placed(call.v, dv))
 
 
 def clear_unqueried(call: Call, len_q: Tensor, dk: Tensor, dv: Tensor) -> None:

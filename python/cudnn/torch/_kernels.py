@@ -126,12 +126,12 @@ def backward(
         bias = call.bias.expand(-1, -1, sizes(call)[1], -1)
         call, dbias = call._replace(bias=bias), call.q.new_zeros(bias.shape)  # cuDNN writes no float32.
     a = _arrange(call, bias_grad)
+    dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
     cures = isinstance(a, Ragged) and _errata.are_needed()
     if cures:
-        a.call = call = _errata.without_gaps(call)
+        a.call = call = _errata.without_gaps(call, dk, dv)
     if call.program and a.len_q is None:  # It also runs on the rest of the last tile, where it may give NaN.
         a.len_q, a.len_kv = a.constants.full(a.batch, a.queries), a.constants.full(a.batch, a.keys)
-    dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
     if _may_skip_rows(call):
         torch._foreach_zero_([dq, dk, dv])
     if _may_skip_rows(call) or call.bias is not None or call.program or call.bottom_right or call.left >= 0:

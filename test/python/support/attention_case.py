@@ -22,6 +22,7 @@ class Case:
     dtype: str = "bf16"
     layout: str = "bhsd"  # bhsd, bshd, sbhd, or gaps
     do_layout: str = ""
+    sliced: str = ""  # the tensors that are part of one with twice the heads, tokens outermost: "k dk"
     scale: str = "number"  # number, host, none
     right: int | None = None
     left: int | None = None
@@ -119,6 +120,7 @@ def strides(dim, layout="bhsd"):
     return {
         "bhsd": (h * s * d, s * d, d, 1),
         "bshd": (s * h * d, d, h * d, 1),
+        "sliced": (2 * s * h * d, d, 2 * h * d, 1),
         "sbhd": (h * d, d, b * h * d, 1),
         "gaps": ((h + 1) * (s + 3) * (d + 16), (s + 3) * (d + 16), d + 16, 1),
     }[layout]
@@ -182,6 +184,7 @@ class AttentionGraph:
     def _matrix(self, name, like, result=None, layout="", dtype=""):
         c = self.case
         side = "kv" if like in "kv" else "q"
+        layout = "sliced" if name in c.sliced.split() else layout
         return self._declare(name, self._dims[like], dtype or c.dtype, layout or c.layout, result, side, bool(c.ragged))
 
     def _rows(self, name, result=None, **flags):

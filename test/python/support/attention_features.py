@@ -62,3 +62,13 @@ FEATURES = {
     "mxfp8": Case(mx=True, training=True, **FP8, **CAUSAL),
     "mxfp8-gqa": Case(mx=True, hk=2, training=True, **FP8),
 }
+
+# Ragged tensors that are slices of larger ones, and whether cuDNN 9.14 misplaces a gradient of them.
+SLICED = [
+    *(({"sliced": names}, True) for names in ("k", "v", "dk", "dv", "k dk v")),
+    *(({"sliced": names}, False) for names in ("q", "dq", "o", "do", "k dk", "k v dk dv")),
+    ({"sliced": "k v", "hk": 2}, False),
+    ({"sliced": "k v", "b": 1}, False),
+    ({"sliced": "k", "hk": 2, "hv": 4}, False),
+    ({"sliced": "v", "hk": 2, "hv": 4}, True),
+]

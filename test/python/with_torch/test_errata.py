@@ -26,14 +26,16 @@ def leaf(*shape):
     return torch.randn(shape, dtype=torch.bfloat16).requires_grad_()
 
 
-def test_slices_of_one_tensor_get_the_offsets_of_their_gradients(old, planner):
-    q, k, v = (x.transpose(1, 2) for x in leaf(3, 37, 3, 4, 64).unbind(2))
-    cudnn.torch.scaled_dot_product_attention(q, k, v).sum().backward()
+@pytest.mark.parametrize("kv_heads", [4, 2])
+def test_slices_of_one_tensor_get_the_offsets_of_their_gradients(old, planner, kv_heads):
+    q, k, v = leaf(3, 37, 4 + 2 * kv_heads, 64).transpose(1, 2).split([4, kv_heads, kv_heads], 1)
+    cudnn.torch.scaled_dot_product_attention(q, k, v, enable_gqa=True).sum().backward()
     given = planner[-1]
     for role, x in zip("qkv", (q, k, v)):
+        is_copied = old and role != "q" and kv_heads == 4
         assert torch.equal(given[role], x)
-        assert torch.equal(given[f"{role}_offsets"], given[f"d{role}_offsets"]) == old
-        assert (given[role].data_ptr() == x.data_ptr()) != old
+        assert torch.equal(given[f"{role}_offsets"], given[f"d{role}_offsets"]) == is_copied
+        assert (given[role].data_ptr() != x.data_ptr()) == is_copied
 
 
 def test_a_sequence_with_no_queries_has_no_gradient_of_its_keys(old):

@@ -33,6 +33,8 @@ struct AttentionFacts {
     bool sink = false, dsink = false;
     bool stats = false, max = false, sum_exp = false, stats_log2 = false, strided_stats = false;
     bool gradient_unlike_input = false;  ///< dQ, dK or dV has other strides than Q, K or V.
+    bool gradient_own_offsets = false;   ///< K or V has Q's heads, and other ragged offsets than its gradient.
+    bool gradient_own_step = false;      ///< It also has another stride from token to token.
     bool do_unlike_o = false, unfuse_fma = false;
     bool deterministic = false, dynamic_shapes = false, float_compute = true;
 

@@ -111,6 +111,7 @@ public:
         note_operands(options.score_mod, f);
         f.gradient_unlike_input =
             backward && !(is_like(Out::dQ, In::Q) && is_like(Out::dK, In::K) && is_like(Out::dV, In::V));
+        if (backward) note_placement(In::K, Out::dK, f), note_placement(In::V, Out::dV, f);
         f.narrow_dbias = f.dbias && (data(out(Out::dBias)).dim[2] < sq || data(out(Out::dBias)).dim[3] < skv);
         f.do_unlike_o = backward && !same_layout(data(in(In::O)).dim, data(in(In::O)).stride, data(in(In::dO)).stride);
         for (In key : {In::Q, In::K, In::V, In::O, In::dO, In::Stats}) note_offsets(in(key), f);
@@ -132,6 +133,15 @@ public:
 private:
     bool is_like(Out gradient, In input) const {
         return same_layout(data(in(input)).dim, data(in(input)).stride, data(out(gradient)).stride);
+    }
+
+    // With fewer heads than Q, a gradient is summed by a kernel of its own, which reads the right offsets.
+    void note_placement(In input, Out gradient, AttentionFacts& f) const {
+        TensorData const &x = data(in(input)), &dx = data(out(gradient));
+        if (b == 1 || x.dim[1] != hq || !x.ragged_offset || !dx.ragged_offset) return;
+        if (x.ragged_offset == dx.ragged_offset) return;
+        f.gradient_own_offsets = true;
+        f.gradient_own_step = f.gradient_own_step || (skv > 1 && x.stride[2] != dx.stride[2]);
     }
 
     // Kernels take it for a vector along the keys or, with one head, along the queries.

@@ -145,9 +145,12 @@ CUDNN_FRONTEND_RULE("empty-keys", WARN, FORWARD_16,
 CUDNN_FRONTEND_RULE("empty-queries", WARN, BACKWARD_16,
     f.arch() == 9 && f.padding && f.version < 91900,
     "on SM90, dK and dV are left unwritten for a sequence that has keys but no queries; zero them and the workspace first, or use cuDNN 9.19.0", "measured")
-CUDNN_FRONTEND_RULE("gapped-gradients", WARN, BACKWARD_16,
-    f.arch() == 9 && f.ragged && !f.grouped() && f.gradient_unlike_input && f.version < 91900,
-    "on SM90, gradients are wrong if a ragged dK or dV is laid out unlike K or V; give them the same strides and offsets, or use cuDNN 9.19.0", "measured")
+CUDNN_FRONTEND_RULE("gapped-gradients", REFUSE, BACKWARD_16,
+    f.arch() == 9 && f.gradient_own_step && f.version < 91500,
+    "on SM90, a ragged dK or dV with as many heads as Q is written at the offsets of K or V; give it their strides and offsets, or use cuDNN 9.19.0", "measured")
+CUDNN_FRONTEND_RULE("gradient-offsets", WARN, BACKWARD_16,
+    f.arch() == 9 && f.gradient_own_offsets && f.version < 91900,
+    "on SM90, a ragged dK or dV with as many heads as Q can be written at the offsets of K or V; keep their values equal, or use cuDNN 9.19.0", "measured")
 CUDNN_FRONTEND_RULE("paged-tail", WARN, FORWARD_16,
     f.arch() == 9 && f.paged && f.sq != 1,
     "on SM90, whole tiles of V are read, so a NaN beyond the length reaches O; clear new pages, and fill the table with pages that are clear", "measured")
