@@ -76,11 +76,14 @@ def test_a_cudnn_that_lacks_its_graph_library(tmp_path):
     assert set(found) == {"cudnn_graph"} and "skipped" in facts["kernel"]
 
 
+@pytest.mark.per_version
 def test_a_library_that_ends_the_process(tmp_path):
     for major in (12, 13):
         stub(tmp_path / f"libcublasLt.so.{major}", "__attribute__((constructor)) void end() { __builtin_trap(); }")
     found, facts = problems(**linked_cudnn(tmp_path))
-    assert "loading it ended the process" in found["cublasLt"]["text"] and "killed" in found["kernel"]["text"]
+    assert "loading it ended the process" in found["cublasLt"]["text"] and "killed" in found["frontend"]["text"]
+    if cudnn.backend_version() >= 91900:  # cuDNN 9.14 builds the trial kernel without cuBLASLt.
+        assert "killed" in found["kernel"]["text"]
     assert facts["libraries"]["cudnn"]["version"] == cudnn.backend_version_string()
 
 

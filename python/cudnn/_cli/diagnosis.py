@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from .. import _mixing
 
 Facts = dict[str, dict[str, Any]]
+FATAL = "loading it ended the process"
 
 
 class Finding(NamedTuple):
@@ -109,7 +110,7 @@ def _companions(libraries: Facts, compiled: bool) -> Iterator[Finding]:
         ("cublasLt", "cuBLASLt", "nvidia-cublas"),
     ):
         if error := libraries.get(name, {}).get("error"):
-            harmless = compiled and not (name == "cudart" and libraries["driver"].get("gpus"))
+            harmless = compiled and error != FATAL and not (name == "cudart" and libraries["driver"].get("gpus"))
             cure = f"pip install {wheel}{suffix}, or put a folder with a whole {libraries[name]['file']} first on "
             yield Finding("note" if harmless else "problem", name, f"{title} fails: {error}", f"{cure}LD_LIBRARY_PATH")
 

@@ -17,6 +17,7 @@ import cudnn
 
 from .. import _compiled_module as native
 from .. import _loader
+from .diagnosis import FATAL
 from .doctor import MARK
 
 _PARTS = ("graph", "engines_runtime_compiled", "engines_precompiled", "heuristic", "ops", "cnn", "adv")
@@ -30,7 +31,7 @@ def _report(name: str, **facts: Any) -> None:
 def _open(name: str, file: str, folders: Iterable[Path] = ()) -> ctypes.CDLL | None:
     """Opens the file that cuDNN would: one that is loaded, or from the library path, `folders` or the system."""
     found = next((x / file for x in (*_loader._library_path(), *folders) if os.path.isfile(x / file)), None)
-    _report(name, file=file, path=found and os.path.realpath(found), error="loading it ended the process")
+    _report(name, file=file, path=found and os.path.realpath(found), error=FATAL)
     try:
         library = _loader._open(file, only_if_loaded=True) or ctypes.CDLL(str(found or file))
     except OSError as error:
