@@ -180,14 +180,15 @@ class Graph:
             return
         ins, outs = ([self._labels.find(key) for key in keys] for keys in (inputs, outputs))
         knows_roles = bool(self._outputs)  # A deserialized plan does not.
-        for x, count in collections.Counter(ins + outs).items():
+        listed, unwritten = collections.Counter(ins + outs), set(outs).difference(self._outputs)
+        for x, count in listed.items():
             if x.is_virtual:
                 raise ValueError(f"tensor {describe(x)} is virtual; call set_output(True) on it or leave it out")
             if count > 1:
                 raise ValueError(f"tensor {describe(x)} is listed {count} times in inputs and outputs")
-            if knows_roles and x in outs and x not in self._outputs:
+            if knows_roles and x in unwritten:
                 raise ValueError(f"tensor {describe(x)} is listed in outputs, but no operation writes it")
-        if left_out := [describe(x) for x in self._inputs + self._outputs if x not in ins + outs]:
+        if left_out := [describe(x) for x in self._inputs + self._outputs if x not in listed]:
             raise ValueError(f"inputs and outputs leave out {', '.join(left_out)}")
         self._order, self._wanted_order = (ins, outs), None
         if not knows_roles:
