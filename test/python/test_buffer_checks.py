@@ -162,6 +162,7 @@ def test_the_check_is_against_the_build_and_not_later_changes():
     assert faults(graph, {"q": Array(DIMS, dtype="bf16")}) == ""
 
 
+@pytest.mark.per_version
 def test_overridden_shapes_are_what_is_checked():
     graph = new_graph(cudnn, is_dynamic_shape_enabled=True)
     a = graph.tensor([1, 64, 64], name="a")
@@ -172,7 +173,10 @@ def test_overridden_shapes_are_what_is_checked():
     assert "built for dims [1,64,64]" in faults(graph, {"a": Array([1, 128, 64])})
     pointers = dict.fromkeys(graph._variant_pack_uids(), 4096)
     for tensor, strides, words in ((a, [4096, -64, 1], "negative"), (graph.get_outputs()[0], [4096, 1, 1], "overlap")):
-        with pytest.raises(RuntimeError, match=f"cannot be overridden .*{words}"):
+        refusal = pytest.raises(RuntimeError, match=f"cannot be overridden .*{words}")
+        if cudnn.backend_version() < 91800:
+            refusal = pytest.raises(cudnn.cudnnGraphNotSupportedError, match=r"overriding shapes needs cuDNN 9\.18")
+        with refusal:
             graph.execute(pointers, 4096, None, [tensor.uid], [[1, 64, 64]], [strides])
 
 

@@ -13,11 +13,11 @@ from support.unplannable import GRAPHS, attention
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_the_cause_is_named_and_each_suggestion_builds(name):
-    describe, step, reason, cure, before = GRAPHS[name]
+    describe, step, reason, cure, has_plan = GRAPHS[name]
     graph = describe()
     text = repr(describe())
     found = graph.explain(2)
-    if cudnn.backend_version() >= before:
+    if has_plan:
         assert found and found.plan == plan(cudnn, graph).get_plan_name()
         return
     assert not found and found.step == step

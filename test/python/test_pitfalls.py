@@ -47,7 +47,6 @@ REFUSED = {
     "attention-fp8-gqa-backward: SDPA_FP8_BACKWARD O: HALF": "'o'.*must be FP8",
     "attention-fp8-gqa-backward: SDPA_FP8_BACKWARD Scale_dQ: other side": "'scale_dq'.*must be on the device",
     "matmul_fp8-scaled: MATMUL_FP8 Scale_C: DOUBLE": "Scale_C .*must be FLOAT",
-    "moe_grouped_matmul-plain: MOE_GROUPED_MATMUL FirstTokenOffset: every second": "'starts'.*must be packed",
     "concatenate-virtual: CONCATENATE X: FLOAT": "'a'.*must be HALF",
     "concatenate-virtual: CONCATENATE X: row": "'a'.*packed in the order of",
     "resample-max-index: RESAMPLE Index: row": "Index .*packed in the order of",
@@ -77,12 +76,14 @@ BARRED = {
     "product_epilogue [2,32,48] 012 [2,32,1] 102": "'operand'.*stride of 1",
     "product_sum [2,32,48] [1,32,48] 021": "'y'.*row-major",
     "convolution fprop 16 (0123,0231,0231) gelu": "'first'.*needs channels-last",
-    "convolution fprop 16 (0231,0231,0123) gelu": "'y'.*needs channels-last",
     "convolution fprop 16 (0231,0231,0231) (1,1,0,0)": "'operand'.*broadcasts only",
     "convolution wgrad 12 (0231,0231,0231) gelu": "'first'.*multiples of 16 bytes",
     "convolution fprop 16 (0123,1230,0123) None": "'second'.*row-major or channels-last filter",
     "fusion-convolution-epilogue: CONV_FPROP W: BFLOAT16": "both operands in one type",
 }
+if cudnn.backend_version() >= 91900:  # cuDNN 9.14 lacks this operation and this engine.
+    REFUSED["moe_grouped_matmul-plain: MOE_GROUPED_MATMUL FirstTokenOffset: every second"] = "'starts'.*must be packed"
+    BARRED["convolution fprop 16 (0231,0231,0123) gelu"] = "'y'.*needs channels-last"
 
 
 @pytest.mark.parametrize("name", REFUSED)

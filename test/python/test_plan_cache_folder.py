@@ -179,13 +179,15 @@ def test_a_read_only_folder_serves_what_it_has(tmp_path_factory, capfd):
     assert "Permission denied" in warning
 
 
+@pytest.mark.per_version
 def test_the_folder_stays_within_its_size_and_other_files_stay(tmp_path):
     plan_cache.set_directory(tmp_path)
     build(8)
     limit = int(2.5 * plan_cache.statistics().disk_bytes)
     plan_cache.set_directory(tmp_path, limit)
     (tmp_path / "notes.txt").write_bytes(bytes(limit))
-    assert [build(m)[0] for m in (16, 8, 24, 8, 16)] == ["miss", "hit", "miss", "hit", "miss"]
+    # Up to 16 rows, these get the same engine, and so entries of one size.
+    assert [build(m)[0] for m in (16, 8, 12, 8, 16)] == ["miss", "hit", "miss", "hit", "miss"]
     assert limit / 2 < plan_cache.statistics().disk_bytes <= limit
     plan_cache.clear(directory=True)
     assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]

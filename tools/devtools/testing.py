@@ -136,16 +136,23 @@ class Suite:
     def python_steps(self) -> Iterator[Step]:
         path = {"PYTHONPATH": search_path([ROOT / "python", *inherited("PYTHONPATH")])}
         for cudnn in self.matrix.runtimes:
-            subset = "not alone" if cudnn == self.matrix.main else "per_version"
+            subset = "not alone" if cudnn == self.matrix.main else "per_version or (gpu and not alone)"
             yield _pytest(f"Python on cuDNN {cudnn}", self._on(cudnn) | path, "test/python", "-m", subset)
             if self.driver.has_gpu:
                 yield _pytest(
                     f"Leaks on cuDNN {cudnn}", self._on(cudnn) | path, "test/python", "-m", "alone", "-n", "0"
                 )
-        if self.torch_path is not None:
-            main = self.matrix.main
-            path = {"PYTHONPATH": search_path([ROOT / "python", *inherited("PYTHONPATH"), *self.torch_path])}
-            yield _pytest(f"Python with torch on cuDNN {main}", self._on(main) | path, "test/python/with_torch")
+
+    def torch_steps(self) -> Iterator[Step]:
+        if self.torch_path is None:
+            return
+        path = {"PYTHONPATH": search_path([ROOT / "python", *inherited("PYTHONPATH"), *self.torch_path])}
+        for cudnn in self.matrix.runtimes if self.driver.has_gpu else [self.matrix.main]:
+            # torch names the folder of its own cuDNN in a way that outranks the library path.
+            first = {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} libcudnn.so.9".strip()}
+            subset = [] if cudnn == self.matrix.main else ["-m", "gpu"]
+            variables = self._on(cudnn) | path | first
+            yield _pytest(f"Python with torch on cuDNN {cudnn}", variables, "test/python/with_torch", *subset)
 
     def toolchain_step(self) -> Step:
         newest = self.matrix.runtimes[-1]
@@ -190,7 +197,7 @@ def main() -> int:
             else:
                 runner.run_together(suite.sample_steps())
         if "python" in suite.parts:
-            for step in suite.python_steps():
+            for step in (*suite.python_steps(), *suite.torch_steps()):
                 runner.run(step)
         if "toolchain" in suite.parts:
             runner.run(suite.toolchain_step())

@@ -5,11 +5,12 @@ import cudnn
 from .planning import new_graph
 
 TYPE = cudnn.data_type
+VERSION = cudnn.backend_version()
 GRAPHS = {}
 
 
-def unplannable(name, make, step, reason, cure, profile="h100", io="HALF", before=10**6, **options):
-    """`reason` and `cure` are patterns for a reason and for a suggestion. From cuDNN `before` on, it has a plan."""
+def unplannable(name, make, step, reason, cure, profile="h100", io="HALF", since=0, before=10**6, **options):
+    """`reason` and `cure` are patterns for a reason and for a suggestion. Versions outside [since, before) plan it."""
 
     def describe():
         graph = new_graph(cudnn, profile, io, **options)
@@ -19,7 +20,7 @@ def unplannable(name, make, step, reason, cure, profile="h100", io="HALF", befor
                 result.set_output(True)
         return graph
 
-    GRAPHS[name] = (describe, step, reason, cure, before)
+    GRAPHS[name] = (describe, step, reason, cure, not since <= VERSION < before)
 
 
 def attention(g, s=128, skv=None, d=64, kv_heads=4, k_stride=None, **options):
@@ -209,7 +210,14 @@ unplannable(
     "DATA_TYPE.*pointwise_compute_type",
     "compute type FLOAT",
 )
-unplannable("DOUBLE product", lambda g: g.gelu(product(g)), H, "DATA_TYPE", "make 'a', 'b', .* FLOAT", io="DOUBLE")
+unplannable(
+    "DOUBLE product",
+    lambda g: g.gelu(product(g)),
+    H,
+    "DATA_TYPE" if VERSION >= 91900 else "GRAPH_PATTERN",
+    "make 'a', 'b', .* FLOAT",
+    io="DOUBLE",
+)
 unplannable(
     "operands of two types",
     lambda g: g.gelu(product(g, b={"data_type": TYPE.BFLOAT16})),
@@ -226,6 +234,7 @@ unplannable(
     B,
     "compilation failure",
     "two graphs",
+    since=91900,
 )
 unplannable(
     "two convolutions",

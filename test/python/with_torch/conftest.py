@@ -1,9 +1,16 @@
+import os
+
 import pytest
 
 import cudnn
 from cudnn.torch import _lengths, _plans, _routing
 from cudnn.torch._graphs import describe
 from support.planning import plan
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _torch_has_not_brought_another_cudnn():
+    assert cudnn.backend_version() == int(os.environ.get("CUDNN_FRONTEND_TEST_VERSION", cudnn.backend_version()))
 
 
 @pytest.fixture
