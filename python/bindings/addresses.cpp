@@ -82,7 +82,8 @@ Addresses::Addresses(PyGraph const& graph, Index index, py::handle buffers, py::
       addresses_(count_) {
     Pointers objects(count_);
     std::fill_n(objects.data(), count_, nullptr);
-    py::object const owner = uids.is_none() ? place_mapping(buffers, objects) : place_list(buffers, uids, objects);
+    py::object const owner =
+        uids.is_none() ? py::object(place_mapping(buffers, objects)) : py::object(place_list(buffers, uids, objects));
     for (size_t i = 0; i < count_; ++i) {
         Argument const& argument = launch_.layout().arguments[i];
         if (CUDNN_FRONTEND_RARELY(!objects[i])) {
@@ -126,15 +127,15 @@ inline void Addresses::place(py::handle key, py::handle buffer, Pointers& object
     objects[static_cast<size_t>(position)] = buffer.ptr();
 }
 
-py::object Addresses::place_mapping(py::handle buffers, Pointers& objects) const {
+py::dict Addresses::place_mapping(py::handle buffers, Pointers& objects) const {
     if (!PyDict_Check(buffers.ptr())) check_pairs(buffers);
     py::dict mapping(py::reinterpret_borrow<py::object>(buffers));
     PyObject *key = nullptr, *buffer = nullptr;
     for (py::ssize_t at = 0; PyDict_Next(mapping.ptr(), &at, &key, &buffer);) place(key, buffer, objects);
-    return std::move(mapping);
+    return mapping;
 }
 
-py::object Addresses::place_list(py::handle buffers, py::handle uids, Pointers& objects) const {
+py::tuple Addresses::place_list(py::handle buffers, py::handle uids, Pointers& objects) const {
     if (!PyList_Check(buffers.ptr()) && !PyTuple_Check(buffers.ptr()))
         throw py::type_error("with tensor_uids, the buffers must be a list or a tuple, not " + type_name(buffers));
     py::tuple values(py::reinterpret_borrow<py::object>(buffers));
@@ -147,7 +148,7 @@ py::object Addresses::place_list(py::handle buffers, py::handle uids, Pointers& 
         auto const at = static_cast<py::ssize_t>(i);
         place(PyTuple_GET_ITEM(keys.ptr(), at), PyTuple_GET_ITEM(values.ptr(), at), objects);
     }
-    return std::move(values);
+    return values;
 }
 
 }  // namespace bindings

@@ -29,8 +29,8 @@ private:
     void check_outputs(Pointers& objects, bool sizes_hold);
 
     // These two return what keeps the objects alive.
-    py::object place_mapping(py::handle buffers, Pointers& objects) const;
-    py::object place_list(py::handle buffers, py::handle uids, Pointers& objects) const;
+    py::dict place_mapping(py::handle buffers, Pointers& objects) const;
+    py::tuple place_list(py::handle buffers, py::handle uids, Pointers& objects) const;
 
     fe::detail::Launch const& launch_;
     BufferReader reader_;
