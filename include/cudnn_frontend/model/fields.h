@@ -106,6 +106,11 @@ public:
         if (present(name, value != fallback)) field(name, value);
     }
 
+    // Comparing with an empty list draws a false -Wnonnull from g++ 13.
+    void field_unless_empty(char const* name, std::vector<int64_t>& list) {
+        if (present(name, !list.empty())) field(name, list);
+    }
+
 protected:
     ~Fields() = default;
 

@@ -85,7 +85,7 @@ public:
         }
         for (auto const& list : LISTS) {
             f.field(list.name, (a.*list.member).numerators);
-            f.field_unless(list.denominators, (a.*list.member).denominators, {});
+            f.field_unless_empty(list.denominators, (a.*list.member).denominators);
         }
         f.input("X", port(In::X), CUDNN_ATTR_OPERATION_RESAMPLE_FWD_XDESC);
         f.result("Y", port(Out::Y), CUDNN_ATTR_OPERATION_RESAMPLE_FWD_YDESC);

@@ -35,10 +35,10 @@ struct SavedPlan {
         f.field("scratch_bytes", layout.scratch_bytes);
         f.field("zeroed", layout.zeroed);
         f.field("constants", layout.constants);
-        f.field_unless("batch_only_uids", layout.batch_only, {});
-        f.field_unless("query_uids", layout.queries, {});
-        f.field_unless("aligned_uids", layout.aligned, {});
-        f.field_unless("written_uids", layout.written, {});
+        f.field_unless_empty("batch_only_uids", layout.batch_only);
+        f.field_unless_empty("query_uids", layout.queries);
+        f.field_unless_empty("aligned_uids", layout.aligned);
+        f.field_unless_empty("written_uids", layout.written);
         f.field("plan", plan);
     }
 
