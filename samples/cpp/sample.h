@@ -32,12 +32,13 @@ inline void check(cudaError_t status) {
 inline double to_bf16(double x) { return __bfloat162float(__float2bfloat16(static_cast<float>(x))); }
 inline double exact(double x) { return x; }
 
-/// Normal numbers that bfloat16 holds exactly.
+/// Normal numbers that bfloat16 holds exactly. Drawing is slow, so they repeat after a million.
 inline Values random_values(int64_t count, unsigned seed) {
     std::minstd_rand generator(seed);
     std::normal_distribution<float> normal;
     Values values(static_cast<size_t>(count));
-    for (double& value : values) value = to_bf16(normal(generator));
+    constexpr size_t PERIOD = 1000003;
+    for (size_t i = 0; i < values.size(); ++i) values[i] = i < PERIOD ? to_bf16(normal(generator)) : values[i - PERIOD];
     return values;
 }
 
