@@ -46,6 +46,9 @@ TEST_CASE("cuDNN's report is cut to each cause once, the most telling first", "[
           "\neng4, eng7: CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE; Reason: wide (in check_types)\nand 1 more");
     refusals.add_report("words in another form: CUDA_ERROR_OUT_OF_MEMORY");
     check_words(refusals.text(), {"eng9", "CUDA_ERROR_OUT_OF_MEMORY"});
+    CHECK(refusals.text().find("CUDA_VISIBLE_DEVICES") == std::string::npos);
+    refusals.add("eng8", "no kernel image is available for execution on the device");
+    check_words(refusals.text(), {"profile of another", "CUDA_VISIBLE_DEVICES="});
 }
 
 TEST_CASE("a DOUBLE scalar, which cuDNN would misread, is refused", "[explain]") {

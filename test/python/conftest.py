@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +29,18 @@ def pytest_itemcollected(item):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not gpu.available():
         pytest.skip("needs a GPU")
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    if not (pyfuncitem.get_closest_marker("hides_gpu") and gpu.available()):
+        return None
+    command = [sys.executable, "-m", "pytest", "-q", pyfuncitem.nodeid]
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTEST_ADDOPTS": ""}
+    done = subprocess.run(
+        command, cwd=pyfuncitem.config.rootpath, env=hidden, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout + done.stderr
+    return True
 
 
 @pytest.fixture

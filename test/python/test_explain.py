@@ -10,8 +10,11 @@ from support.graphs import matmul_bias_gelu
 from support.planning import new_graph, plan
 from support.unplannable import GRAPHS, attention
 
+# A GPU would let cuBLASLt take the first, and refuse the kernels of the second.
+WITH_NO_GPU = ("HALF arithmetic", "wide backward on SM80")
 
-@pytest.mark.parametrize("name", GRAPHS)
+
+@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.hides_gpu] * (x in WITH_NO_GPU)) for x in GRAPHS])
 def test_the_cause_is_named_and_each_suggestion_builds(name):
     describe, step, reason, cure, has_plan = GRAPHS[name]
     graph = describe()

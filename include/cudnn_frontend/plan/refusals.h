@@ -50,6 +50,10 @@ public:
             }
         }
         if (shown > most) append(out, {"\nand ", shown - most, " more"});
+        if (has(out, "no kernel image is available"))
+            out +=
+                "\ncuDNN loads each kernel into the GPU that it sees. To build for the profile of another, set "
+                "CUDA_VISIBLE_DEVICES= to hide it";
         return out;
     }
 
