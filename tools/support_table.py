@@ -38,6 +38,7 @@ REMEDIES = {
     "MASK_TWICE": "Applies the padding mask twice",
     "DENSE_WORKSPACE": "Ignores the totals",
     "FIXED_ENGINE": "Chooses that kernel itself",
+    "SHUN_ENGINE_9": "In Python, [leaves it out](attention.md#empty-sequences) of the candidates",
     "FULL_BIAS": "Describes the bias with every row, at stride 0",
 }
 SCOPES = {1: "16-bit forward", 2: "16-bit backward", 3: "16-bit", 4: "FP8 forward", 8: "FP8 backward", 12: "FP8"}

@@ -90,7 +90,9 @@ void bind_structure(GraphClass& graph) {
                  self->set_compute_data_type(compute).set_sm_count(sm_count).set_sm_version(sm_version);
                  self->set_device_properties(device).set_dynamic_shape_enabled(dynamic_shapes);
                  self->set_override_shape_enabled(override_shapes).set_kernel_cache(kernels);
+                 self->context._settings.shuns_engines = true;
              })
+        .def("_allow_shunned_engines", [](PyGraph& self) { self->context._settings.shuns_engines = false; })
         .def("_declare", [](PyGraph& self, Tensor_attributes const& attributes) { return self->tensor(attributes); })
         .def("_copy_tensor",
              [](PyGraph& self, Tensor const& model, std::string const& name) { return self->tensor_like(model, name); })

@@ -78,6 +78,18 @@ TEST_CASE("shapes may come after sdpa, and validate judges them", "[attention]")
     REQUIRE_OK(with_head_dim(64));
 }
 
+TEST_CASE("C++ keeps the engine that Python leaves out for padded attention", "[attention]") {
+    Attention a;
+    auto const lengths = [&](char const* name) {
+        return input(a.graph, name, {a.q->get_dim()[0], 1, 1, 1}, Type::INT32);
+    };
+    a.forward(SDPA_attributes().set_padding_mask(true).set_seq_len_q(lengths("lq")).set_seq_len_kv(lengths("lkv")));
+    REQUIRE_OK(plan(a.graph));
+    std::string name;
+    REQUIRE_OK(a.graph.get_plan_name_at_index(0, name));
+    CHECK(name.substr(0, 5) == (has(91500) ? "eng9_" : "eng2_"));
+}
+
 TEST_CASE("a chosen implementation is never swapped for the other", "[attention]") {
     Attention a;
     a.forward(a.cumulative_lengths().set_implementation(Implementation::COMPOSITE));

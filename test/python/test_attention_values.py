@@ -70,6 +70,15 @@ def test_a_sequence_without_keys_gives_zeros_in_a_zeroed_output(case, monkeypatc
     run.check()
 
 
+@pytest.mark.parametrize("case", [Case(padding=True, stats=True), Case(ragged="i32"), Case(page=16)], ids=str)
+def test_the_unified_form_writes_zeros_for_a_sequence_without_keys(case):
+    run = AttentionRun(dataclasses.replace(case, implementation="UNIFIED"))
+    run.lengths = {"q": np.full(2, case.sq), "kv": np.array([0, case.skv])}
+    refusal = pytest.raises(cudnn.cudnnGraphNotSupportedError, match=r"need cuDNN 9\.15")
+    with refusal if cudnn.backend_version() < 91500 else contextlib.nullcontext():
+        run.check()
+
+
 @pytest.mark.parametrize("kv_heads", [4, 2])
 def test_a_sequence_without_queries_gives_zeros_in_zeroed_gradients(kv_heads, monkeypatch):
     run = AttentionRun(Case(padding=True, hk=kv_heads, training=True))

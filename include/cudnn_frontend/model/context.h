@@ -30,6 +30,8 @@ struct Settings {
     bool override_shapes = false;
     std::shared_ptr<const DeviceProperties> device;  ///< Not part of a graph's JSON.
     std::shared_ptr<KernelCache> kernel_cache;       ///< Nor is this.
+    /// Nor is this. It turns on the rules that trade speed for right values, as NVIDIA's frontend does in Python alone.
+    bool shuns_engines = false;
 
     /// The architecture that is built for, or 0 while it is unknown.
     CUDNN_FRONTEND_OUTLINED int sm() const {
@@ -41,6 +43,7 @@ struct Settings {
     void keep_resources_of(Settings const& other) {
         device = other.device;
         kernel_cache = other.kernel_cache;
+        shuns_engines = other.shuns_engines;
     }
 
     void describe(Fields& f) {

@@ -23,6 +23,7 @@ struct EngineFaults {
     std::string compiled;     ///< Those that compile a kernel for the graph.
     std::string precompiled;  ///< All others.
     std::string elementwise;  ///< Engine 1 of graphs with only pointwise operations and reductions.
+    int64_t shunned = -1;     ///< An engine that is wrong only for rare values: offered if no other is, and not barred.
 };
 
 /// Where the memory of a real tensor that the user never sees comes from.

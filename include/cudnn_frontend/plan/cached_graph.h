@@ -21,7 +21,8 @@ public:
         key_ = concat({describe_machine_for_plans(), "\n", settings.device ? settings.device->_json() : "", "\n",
                        sm_count_, " ", required_.engine, required_.knobs, required_.values, !faults_.cublaslt.empty(),
                        faults_.compiled.empty() ? "" : "c", faults_.precompiled.empty() ? "" : "p",
-                       faults_.elementwise.empty() ? "" : "e", " ", layout_->scratch_bytes, "\n"});
+                       faults_.elementwise.empty() ? "" : "e", faults_.shunned < 0 ? "" : "s", " ",
+                       layout_->scratch_bytes, "\n"});
         graph_.transcribe(key_);
         return {};
     }

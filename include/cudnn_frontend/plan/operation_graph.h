@@ -86,6 +86,7 @@ public:
                 out.pop_back();
             }
         }
+        if (faults_.shunned >= 0) drop_shunned(out, before);
         if (out.size() > before) return {};
         CUDNN_FRONTEND_REQUIRE(
             asked, HEURISTIC_QUERY_FAILED,
@@ -202,6 +203,14 @@ private:
             return faults_.cublaslt.c_str();
         if (candidate.choice.engine == 1 && !faults_.elementwise.empty()) return faults_.elementwise.c_str();
         return (compiled ? faults_.compiled : faults_.precompiled).c_str();
+    }
+
+    CUDNN_FRONTEND_COLD void drop_shunned(std::vector<Candidate>& candidates, size_t first) const {
+        std::vector<Candidate> kept;
+        for (size_t i = 0; i < candidates.size(); ++i) {
+            if (i < first || candidates[i].choice.engine != faults_.shunned) kept.push_back(candidates[i]);
+        }
+        if (kept.size() > first) candidates.swap(kept);
     }
 
     /// The heuristics report only on the engines that they would have proposed.

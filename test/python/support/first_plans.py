@@ -1,6 +1,7 @@
 """Prints, as JSON, the first plan that the importable `cudnn` gets for each attention feature.
 
-Usage: python -m support.first_plans [FEATURE...]. The named features are also compiled, for their workspace size.
+Usage: python -m support.first_plans [--shun-engine-9] [FEATURE...]
+The named features are also compiled, for their workspace size.
 """
 
 import json
@@ -12,7 +13,7 @@ from .attention_features import FEATURES
 from .planning import PROFILES, plan_attention
 
 
-def first_plans(compiled):
+def first_plans(compiled, shuns_engine_9=False):
     plans = {}
     for profile in PROFILES:
         for name, case in FEATURES.items():
@@ -20,7 +21,10 @@ def first_plans(compiled):
                 build = profile == "h100" and name in compiled
                 try:
                     graph = plan_attention(cudnn, case, profile, backward, build).graph
-                    plan = [graph.get_plan_name_at_index(0), graph.get_workspace_size() if build else None]
+                    names = map(graph.get_plan_name_at_index, range(graph.get_execution_plan_count()))
+                    if shuns_engine_9 and profile == "h100" and case.padding and not (backward or case.fp8):
+                        names = sorted(names, key=lambda name: name.startswith("eng9_"))
+                    plan = [next(iter(names)), graph.get_workspace_size() if build else None]
                 except (cudnn.cudnnGraphNotSupportedError, ValueError, RuntimeError):
                     plan = None
                 plans[f"{profile} {name} {'backward' if backward else 'forward'}"] = plan
@@ -28,4 +32,5 @@ def first_plans(compiled):
 
 
 if __name__ == "__main__":
-    print(json.dumps({"version": cudnn.backend_version(), "file": cudnn.__file__, "plans": first_plans(sys.argv[1:])}))
+    plans = first_plans(sys.argv[1:], "--shun-engine-9" in sys.argv)
+    print(json.dumps({"version": cudnn.backend_version(), "file": cudnn.__file__, "plans": plans}))

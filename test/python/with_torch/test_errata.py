@@ -5,6 +5,8 @@ import torch
 
 import cudnn.torch
 from cudnn.torch import _errata, _lengths, _plans
+from cudnn.torch._graphs import describe
+from support.planning import plan
 
 
 @pytest.fixture(params=[91400, 91900])
@@ -53,3 +55,11 @@ def test_a_packed_sequence_with_no_queries_has_no_gradient_of_its_keys(old):
     wanted = [0, 7, 7, 0, 0, 0, 7, 7, 0] if old else [7] * 9
     for x in (k, v):
         assert [row.unique().item() for row in x.grad] == wanted
+
+
+def test_padded_plans_keep_the_fast_engine_since_their_results_are_cleared(planner):
+    q, lengths = leaf(2, 4, 128, 64).detach(), torch.tensor([128, 0], dtype=torch.int32)
+    out = cudnn.torch.scaled_dot_product_attention(q, q, q, seq_len_kv=lengths)
+    device = cudnn.create_device_properties(cudnn.device_profile("h100"))
+    graph = plan(cudnn, describe(*planner[-1], device_property=device), compile_kernels=False)
+    assert graph.get_plan_name_at_index(0).startswith("eng9_") and not out.any()

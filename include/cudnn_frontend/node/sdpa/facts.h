@@ -58,7 +58,7 @@ struct AttentionFacts {
     X(WARN, -1, 0)              /* It works for most inputs. Validation logs a warning. */ \
     /* Workarounds, which the expansion applies. */ \
     X(FULL_LENGTHS, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) X(MASK_TWICE, -1, 0) X(DENSE_WORKSPACE, -1, 0) \
-    X(FIXED_ENGINE, -1, 0) X(FULL_BIAS, -1, 0) 
+    X(FIXED_ENGINE, -1, 0) X(FULL_BIAS, -1, 0) X(SHUN_ENGINE_9, -1, 0) 
 CUDNN_FRONTEND_ENUM(Effect, -1, CUDNN_FRONTEND_LIST)
 #undef CUDNN_FRONTEND_LIST
 // clang-format on

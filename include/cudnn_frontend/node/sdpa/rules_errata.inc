@@ -26,6 +26,9 @@ CUDNN_FRONTEND_RULE("token-totals", DENSE_WORKSPACE, BACKWARD_16,
 CUDNN_FRONTEND_RULE("gapped-totals", DENSE_WORKSPACE, BACKWARD_16,
     f.arch() == 9 && f.gradient_unlike_input,
     "with max_total_seq_len, dQ is zero after the first sequences if its strides are not those of Q", "measured")
+CUDNN_FRONTEND_RULE("empty-keys-unified", SHUN_ENGINE_9, FORWARD_16,
+    f.arch() == 9 && f.padding && f.version < 92500,
+    "engine 9 of the unified form leaves O and Stats unwritten for a sequence with no keys", "measured, FE")
 
 // Those without.
 CUDNN_FRONTEND_RULE("release-9.10", REFUSE, ALL_16,
@@ -151,6 +154,9 @@ CUDNN_FRONTEND_RULE("gapped-gradients", REFUSE, BACKWARD_16,
 CUDNN_FRONTEND_RULE("gradient-offsets", WARN, BACKWARD_16,
     f.arch() == 9 && f.gradient_own_offsets && f.version < 91900,
     "on SM90, a ragged dK or dV with as many heads as Q can be written at the offsets of K or V; keep their values equal, or use cuDNN 9.19.0", "measured")
+CUDNN_FRONTEND_RULE("padded-tail", WARN, FORWARD_16,
+    f.arch() == 9 && f.padding && !f.ragged && !f.paged && f.sq != 1,
+    "on SM90, whole tiles of V are read, so a NaN beyond the length reaches O; clear the padding of V", "measured")
 CUDNN_FRONTEND_RULE("paged-tail", WARN, FORWARD_16,
     f.arch() == 9 && f.paged && f.sq != 1,
     "on SM90, whole tiles of V are read, so a NaN beyond the length reaches O; clear new pages, and fill the table with pages that are clear", "measured")

@@ -90,6 +90,8 @@ public:
             op->softmax = own(make_softmax(make.temporary(scores())));
         }
 
+        if (expansion.settings.shuns_engines && applies(Effect::SHUN_ENGINE_9, known)) expansion.faults.shunned = 9;
+
         // The modifiers form a graph of their own. The operation itself scales, and masks by the lengths.
         Subgraph& modifiers = a._options.score_mod;
         modifiers.input = options.score_mod ? options.score_mod.input : make.temporary(scores());
