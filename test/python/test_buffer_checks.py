@@ -164,7 +164,7 @@ def test_the_check_is_against_the_build_and_not_later_changes():
 
 @pytest.mark.per_version
 def test_overridden_shapes_are_what_is_checked():
-    graph = new_graph(cudnn, is_dynamic_shape_enabled=True)
+    graph = new_graph(cudnn, is_dynamic_shape_enabled=True, is_override_shape_enabled=cudnn.backend_version() >= 92100)
     a = graph.tensor([1, 64, 64], name="a")
     graph.gelu(graph.matmul(a, graph.tensor([1, 64, 64]))).set_output(True)
     plan(cudnn, graph)
