@@ -159,9 +159,17 @@ def test_filters_and_the_budget_show_in_the_table():
     assert "deselected" in notes[barred] and "the time ran out" in notes.values()
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job inherits an ignored SIGINT, and Python then installs no handler."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("stage", ["building", "timing", "searching"])
-def test_ctrl_c_leaves_the_plans_and_the_input_as_they_were(stage):
+def test_ctrl_c_leaves_the_plans_and_the_input_as_they_were(stage, interruptible):
     work = Accumulation()
     plan(cudnn, work.graph, compile_kernels=False)
     names, timer = work.names(), threading.Timer(0, signal.raise_signal, [signal.SIGINT])
