@@ -97,7 +97,10 @@ def test_draw(saved, dumped, tmp_path):
     assert command("draw", saved).stdout == graph.to_dot()
     done = command("draw", dumped, "--expand", "--device", "h100", "-o", tmp_path / "x.svg", "--json")
     assert done.facts == {"format": "svg", "output": str(tmp_path / "x.svg")}
-    assert "matmul" in ElementTree.parse(tmp_path / "x.svg").getroot().itertext()
+    usable = min(cudnn.backend_version(), cudnn._compiled_module._compiled_cudnn_version())
+    assert ("matmul" if usable < 92500 else "unified attention") in ElementTree.parse(
+        tmp_path / "x.svg"
+    ).getroot().itertext()
 
 
 MISTAKES = {
@@ -130,8 +133,8 @@ def test_with_no_gpu_a_device_must_be_named(saved):
     assert done.returncode == 3 and "--device h100" in done.stderr
 
 
-def test_a_broken_installation_is_not_an_unsupported_graph(saved, tmp_path):
-    done = command("explain", saved, "--device", "h100", **without(tmp_path, "cuda"))
+def test_a_broken_installation_is_not_an_unsupported_graph(dumped, tmp_path):
+    done = command("explain", dumped, "--device", "h100", **without(tmp_path, "cuda"))
     assert done.returncode == 3 and "cudnn doctor" in done.stdout + done.stderr
 
 

@@ -64,7 +64,7 @@ REFUSED = {
     "dbn_weight: DBN_WEIGHT EQ_BIAS: every second": "EQ_BIAS .*must be packed",
     "dbn_weight: POINTWISE OUT_0: FLOAT": "must be HALF, as 'x'",
 }
-BARRED = {
+BARRED_ELEMENTWISE = {
     "elementwise [32,48] 01 None": "'x'.*put a dim of 1 in front",
     "elementwise [2,32,48] 012 [1,1,48]": "'operand'.*merge the batch into the rows",
     "elementwise [2,32,48] 012 [2,1,1]": "'operand'.*merge the batch into the rows",
@@ -73,6 +73,8 @@ BARRED = {
     "fusion-elementwise-batch: POINTWISE IN_1: even gap": "operands packed",
     "fusion-elementwise-image: POINTWISE IN_0: first two swapped": "needs channels-last",
     "reduction: REDUCTION Y: every second": "'sum::Y'.*channels-last",
+}
+BARRED = BARRED_ELEMENTWISE | {
     "product_epilogue [2,32,48] 012 [2,32,1] 102": "'operand'.*stride of 1",
     "product_sum [2,32,48] [1,32,48] 021": "'y'.*row-major",
     "convolution fprop 16 (0123,0231,0231) gelu": "'first'.*needs channels-last",
@@ -92,9 +94,20 @@ def test_validate_names_the_tensor_and_what_it_must_be(name):
         described(name).validate()
 
 
+def has_engine_3(graph):
+    """For elementwise graphs, cuDNN 9.29 has it beside the barred engine 1, and 9.21 does not."""
+    graph.build_operation_graph()
+    return graph.get_engine_count() > 3
+
+
 @pytest.mark.parametrize("name", BARRED)
 def test_an_engine_that_gives_wrong_values_is_barred_and_says_why(name):
     graph = described(name)
+    if name in BARRED_ELEMENTWISE and has_engine_3(described(name)):
+        plan(cudnn, graph, compile_kernels=False)
+        names = [graph.get_plan_name_at_index(i) for i in range(graph.get_execution_plan_count())]
+        assert {each.partition("_")[0] for each in names} == {"eng3"}
+        return
     found = graph.explain(0)
     assert found.step == "create_execution_plans", found
     assert re.search(f"would give wrong values for .*{BARRED[name]}", str(found)), found
@@ -103,10 +116,11 @@ def test_an_engine_that_gives_wrong_values_is_barred_and_says_why(name):
 
 
 def test_a_barred_engine_cannot_be_chosen_by_hand():
-    graph = described("elementwise [32,48] 01 None")
+    graph = described("elementwise [2,32,48] 012 [1,1,48]")
     graph.build_operation_graph()
+    knobs = {knob.type: knob.min_value for knob in graph.get_knobs_for_engine(1)}
     with pytest.raises(NotSupported, match="engine 1 would give wrong values"):
-        graph.create_execution_plan(1, {cudnn.knob_type.KERNEL_CFG: 34})
+        graph.create_execution_plan(1, knobs)
 
 
 def test_the_other_engines_remain():

@@ -21,10 +21,13 @@ def first_plans(compiled, shuns_engine_9=False):
                 build = profile == "h100" and name in compiled
                 try:
                     graph = plan_attention(cudnn, case, profile, backward, build).graph
-                    names = map(graph.get_plan_name_at_index, range(graph.get_execution_plan_count()))
+                    first = 0
                     if shuns_engine_9 and profile == "h100" and case.padding and not (backward or case.fp8):
-                        names = sorted(names, key=lambda name: name.startswith("eng9_"))
-                    plan = [next(iter(names)), graph.get_workspace_size() if build else None]
+                        names = map(graph.get_plan_name_at_index, range(graph.get_execution_plan_count()))
+                        first = next((i for i, each in enumerate(names) if not each.startswith("eng9_")), 0)
+                    if build and first:
+                        graph.build_plan_at_index(first)
+                    plan = [graph.get_plan_name_at_index(first), graph.get_workspace_size() if build else None]
                 except (cudnn.cudnnGraphNotSupportedError, ValueError, RuntimeError):
                     plan = None
                 plans[f"{profile} {name} {'backward' if backward else 'forward'}"] = plan

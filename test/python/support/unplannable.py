@@ -200,8 +200,8 @@ unplannable(
     "activation after attention",
     lambda g: g.relu(attention(g)[0].set_data_type(TYPE.HALF), name="act"),
     H,
-    "requires a single op",
-    "leave out pointwise 'act'",
+    "requires a single op" if VERSION < 92900 else "unexpected op in graph",
+    "leave out pointwise 'act'" if VERSION < 92900 else "the second begins with pointwise 'act'",
 )
 unplannable(
     "HALF arithmetic",
