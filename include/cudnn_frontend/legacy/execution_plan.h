@@ -1,6 +1,7 @@
 // ExecutionPlanBuilder.
 #pragma once
 
+#include "../backend/kernel_number.h"
 #include "engine.h"
 
 namespace cudnn_frontend {
@@ -86,7 +87,9 @@ public:
         need(d, handle_ || device_, {"loadFromJson needs setHandle or setDeviceProperties first"});
         need(d, !text.empty(), {"loadFromJson was given no text"});
         if (!handle_ && device_) d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP), device_);
-        d.set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, text).finalize();
+        std::string renumbered = text;
+        renumber_kernel(renumbered);
+        d.set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, renumbered).finalize();
         Part config;
         absorb(d, read_part(d, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
                             "engine configuration", config));

@@ -52,7 +52,7 @@ public:
         if (entry->plan) return cache.count(&plan_cache::Statistics::memory_hits), adopt(entry->plan, candidate);
 
         std::string saved = cache.read(entry->key);
-        if (!saved.empty()) {
+        if (!saved.empty() && renumber_kernel(saved)) {
             Descriptor const plan = load_plan(saved, handle_, device_);
             if (cache.note(adopt(plan, candidate)))
                 return entry->plan = plan, cache.count(&plan_cache::Statistics::disk_hits), error_t{};

@@ -1,6 +1,7 @@
 // One way to run a graph, and the filters that may bar it.
 #pragma once
 
+#include "../backend/kernel_number.h"
 #include "launch.h"
 
 namespace cudnn_frontend::detail {
@@ -8,12 +9,14 @@ namespace cudnn_frontend::detail {
 /// cuDNN writes the JSON into the plan, which graphs and threads share.
 inline error_t plan_to_json(Descriptor const& plan, std::string& text) {
     std::lock_guard<std::mutex> const lock(plan.mutex());
-    return plan.get(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, text);
+    CHECK_CUDNN_FRONTEND_ERROR(plan.get(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, text));
+    renumber_kernel(text);  // Here too, so that a plan that is loaded and saved keeps its bytes.
+    return {};
 }
 
 /// A plan from its JSON, for the handle's GPU or else the described one. With neither, cuDNN crashes.
-CUDNN_FRONTEND_COLD inline Descriptor load_plan(std::string const& plan, cudnnHandle_t handle,
-                                                Descriptor const& device) {
+CUDNN_FRONTEND_COLD inline Descriptor load_plan(std::string& plan, cudnnHandle_t handle, Descriptor const& device) {
+    renumber_kernel(plan);
     forget_last_error();
     Descriptor d(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "execution plan");
     if (handle) {
