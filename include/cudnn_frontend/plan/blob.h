@@ -86,6 +86,7 @@ struct SavedPlan {
     error_t load(cudnnHandle_t handle, Settings const& settings) {
         CUDNN_FRONTEND_REQUIRE(handle || (settings.device && settings.device->_descriptor()), ATTRIBUTE_NOT_SET,
                                "loading a plan needs a handle, or set_device_properties first");
+        renumber_kernel(plan);  // If that fails, the plan is loaded as it is: only the user can build it again.
         Descriptor const d = load_plan(plan, handle, handle ? Descriptor() : settings.device->_descriptor());
         int64_t bytes = 0;
         error_t const result = d.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, bytes);

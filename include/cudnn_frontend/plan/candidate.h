@@ -15,8 +15,9 @@ inline error_t plan_to_json(Descriptor const& plan, std::string& text) {
 }
 
 /// A plan from its JSON, for the handle's GPU or else the described one. With neither, cuDNN crashes.
-CUDNN_FRONTEND_COLD inline Descriptor load_plan(std::string& plan, cudnnHandle_t handle, Descriptor const& device) {
-    renumber_kernel(plan);
+/// Call `renumber_kernel` first: what to do with a plan that it cannot make safe is the caller's choice.
+CUDNN_FRONTEND_COLD inline Descriptor load_plan(std::string const& plan, cudnnHandle_t handle,
+                                                Descriptor const& device) {
     forget_last_error();
     Descriptor d(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "execution plan");
     if (handle) {
