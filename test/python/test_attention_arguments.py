@@ -10,7 +10,7 @@ import pytest
 import cudnn
 from support.attention_case import Case
 from support.graphs import qkv
-from support.planning import new_graph, plan, plan_attention
+from support.planning import new_graph, plan, plan_attention, usable_version
 
 TYPES = cudnn.data_type
 NotSupported = cudnn.cudnnGraphNotSupportedError
@@ -174,7 +174,7 @@ def test_arguments_of_the_wrong_type_are_named(graph):
 def test_stats_in_base_2_need_9_27(graph):
     for result in graph.sdpa(*qkv(graph), generate_stats=True, stats_use_log2=True):
         result.set_output(True)
-    if min(cudnn.backend_version(), cudnn._compiled_module._compiled_cudnn_version()) >= 92700:
+    if usable_version(cudnn) >= 92700:
         assert plan(cudnn, graph).get_plan_name().startswith("eng")
     else:
         with pytest.raises(NotSupported, match=r"base 2 needs cuDNN 9\.27"):

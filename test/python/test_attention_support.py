@@ -14,7 +14,7 @@ from support.attention_case import AttentionGraph, Case
 from support.attention_features import SLICED
 from support.attention_sampler import ask, sample
 from support.graphs import run_python
-from support.planning import PROFILES, new_graph, plan_attention
+from support.planning import PROFILES, new_graph, plan_attention, usable_version
 
 F16, FP8 = cudnn.data_type.BFLOAT16, cudnn.data_type.FP8_E4M3
 BASE = {"batch": 2, "heads": 16, "seq_len_q": 1024, "seq_len_kv": 1024, "head_dim": 128, "causal": True}
@@ -110,8 +110,7 @@ def test_a_malformed_version_is_an_error(version):
 
 @pytest.mark.per_version
 def test_the_version_defaults_to_the_loaded_one():
-    usable = min(cudnn.backend_version(), cudnn._compiled_module._compiled_cudnn_version())
-    assert bool(cudnn.attention_support(sm=90, cu_seq_len=True)) == (usable >= 92400)
+    assert bool(cudnn.attention_support(sm=90, cu_seq_len=True)) == (usable_version(cudnn) >= 92400)
 
 
 @pytest.mark.per_version

@@ -11,7 +11,7 @@ import pytest
 import cudnn
 from support.graphs import child_environment, qkv
 from support.installations import command, without
-from support.planning import new_graph
+from support.planning import new_graph, usable_version
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -97,10 +97,8 @@ def test_draw(saved, dumped, tmp_path):
     assert command("draw", saved).stdout == graph.to_dot()
     done = command("draw", dumped, "--expand", "--device", "h100", "-o", tmp_path / "x.svg", "--json")
     assert done.facts == {"format": "svg", "output": str(tmp_path / "x.svg")}
-    usable = min(cudnn.backend_version(), cudnn._compiled_module._compiled_cudnn_version())
-    assert ("matmul" if usable < 92500 else "unified attention") in ElementTree.parse(
-        tmp_path / "x.svg"
-    ).getroot().itertext()
+    label = "matmul" if usable_version(cudnn) < 92500 else "unified attention"
+    assert label in ElementTree.parse(tmp_path / "x.svg").getroot().itertext()
 
 
 MISTAKES = {

@@ -8,7 +8,7 @@ import pytest
 import cudnn
 from support import gpu
 from support.graphs import matmul_bias_gelu
-from support.planning import plan
+from support.planning import plan, usable_version
 
 TYPES = cudnn.data_type
 NotSupported = cudnn.cudnnGraphNotSupportedError
@@ -180,7 +180,7 @@ def test_what_came_in_9_22_is_refused_before(graph, operation):
     else:
         y = graph.reshape(x, "swap", cudnn.reshape_mode.LOGICAL).set_dim([2, 16, 8])
     y.set_output(True)
-    if min(cudnn.backend_version(), cudnn._compiled_module._compiled_cudnn_version()) >= 92200:
+    if usable_version(cudnn) >= 92200:
         graph.validate()
         assert y.get_dim() == [2, 16, 8]
     else:

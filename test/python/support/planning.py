@@ -8,6 +8,11 @@ PROFILES = {"sm80": 80, "h100": 90, "sm100": 100, "sm120": 120}
 _DEVICES = Path(__file__).resolve().parents[3] / "python" / "cudnn" / "devices"
 
 
+def usable_version(cudnn):
+    """The older of the cuDNN that is loaded and the one whose headers built the module."""
+    return min(cudnn.backend_version(), cudnn._compiled_module._compiled_cudnn_version())
+
+
 def new_graph(cudnn, profile="h100", io="HALF", **options):
     """With no profile, the graph is for the GPU of this machine."""
     if profile:
