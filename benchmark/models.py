@@ -107,14 +107,11 @@ def summary(rows: list[Row], workload: str) -> Row:
     return {"workload": workload, "best": best.get("contender"), "speedup": best.get("speedup"), "untimed": missing}
 
 
-def measure(main: dict[str, Worker], flex: dict[str, Worker], report: Row) -> None:
+def measure(main: dict[str, Worker], flex: dict[str, Worker], turns: int, report: Row) -> None:
     def add(rows: list[Row]) -> None:
         for row in rows:
             show(row)
         report["rows"] += rows
-
-    def rounds(workload: str) -> int:
-        return 3 if workload.endswith("generate") else 5
 
     ready = {workload: worker.answer() for workload, worker in main.items()}
     report["machine"] = next((x["machine"] for x in ready.values() if "machine" in x), None)
@@ -123,7 +120,7 @@ def measure(main: dict[str, Worker], flex: dict[str, Worker], report: Row) -> No
     for workload, worker in main.items():
         if workload.endswith("generate"):
             worker.ask("eager")
-        add(take_turns(workload, dict.fromkeys(WORKLOADS[workload], worker), rounds(workload)))
+        add(take_turns(workload, dict.fromkeys(WORKLOADS[workload], worker), turns))
     waiting = dict(flex)
     while waiting:
         left = max(min(worker.deadline for worker in waiting.values()) - time.monotonic(), 0)
@@ -133,25 +130,28 @@ def measure(main: dict[str, Worker], flex: dict[str, Worker], report: Row) -> No
         if "error" in (found := worker.answer()):
             add([{"workload": workload, "contender": FLEX} | found])
         else:
-            add(take_turns(workload, {"cudnn": main[workload], FLEX: worker}, min(rounds(workload), 3))[1:])
+            add(take_turns(workload, {"cudnn": main[workload], FLEX: worker}, min(turns, 3))[1:])
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument("--only", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=15, help="the turns of each contender (default 15)")
     parser.add_argument("--seconds", type=float, default=200, help="report what there is by then (default 200)")
     parser.add_argument("--no-flex", action="store_true", help="leave out flex_attention, which is slow to compile")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--tiny", action="store_true", help="tiny models, to check this program")
     options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     deadline = time.monotonic() + options.seconds
     # "eager" warms up later, because several at once would not fit in memory.
     workers = {name: Worker(name, WORKLOADS[name][:-1], options, deadline) for name in dict.fromkeys(options.only)}
     flex = {name: Worker(name, [FLEX], options, deadline) for name in workers if not options.no_flex}
     report: Row = {"rows": []}
     try:
-        measure(workers, flex, report)
+        measure(workers, flex, options.rounds, report)
     finally:
         for worker in (*workers.values(), *flex.values()):
             worker.process.kill()
