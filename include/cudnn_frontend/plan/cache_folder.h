@@ -78,8 +78,8 @@ public:
             step = ::read(file, &bytes[done], bytes.size() - done);
             if (step > 0) done += static_cast<size_t>(step);
         }
-        ::futimens(file, nullptr);  // The least recently used entries go first.
         ::close(file);
+        mark_used(name);
         if (trusted && status.st_size > limit) return {};
 
         size_t const end = HEADER_BYTES + key.size();
@@ -121,6 +121,7 @@ public:
             ::unlinkat(folder, draft.c_str(), 0);
             return result;
         }
+        mark_used(name);
         trim(limit);
         return {};
     }
@@ -128,17 +129,19 @@ public:
     /// Removes the least recently used files, drafts of killed processes too, until they fit. Gives what is left.
     CUDNN_FRONTEND_COLD FolderUse trim(int64_t limit) const {
         Dims files;  // Pairs of time and size.
-        FolderUse const use = sweep(-1, files);
+        FolderUse const use = sweep(-1, 0, files);
         if (use.bytes <= limit) return use;
         int64_t low = -1;
         int64_t high = INT64_MAX / 2;
+        int64_t room = limit;  // What the files newer than `high` leave free.
         while (high - low > 1) {
             int64_t const middle = low + (high - low) / 2;
             int64_t kept = 0;
             for (size_t i = 0; i < files.size(); i += 2) kept += files[i] > middle ? files[i + 1] : 0;
             (kept > limit ? low : high) = middle;
+            if (kept <= limit) room = limit - kept;
         }
-        return sweep(high, files);
+        return sweep(high, room, files);
     }
 
 private:
@@ -165,16 +168,28 @@ private:
         return fail(error_code_t::INVALID_VALUE, {action, " failed: ", reason});
     }
 
-    /// Removes our files that were last used at `cutoff` or before, and lists the others. It touches no other file.
-    FolderUse sweep(int64_t cutoff, Dims& files) const {
+    /// The kernel's own time for files stands still for milliseconds, in which several entries can be used.
+    void mark_used(std::string const& name) const {
+        std::timespec times[2] = {};
+        std::timespec_get(&times[0], TIME_UTC);
+        times[1] = times[0];
+        ::utimensat(::dirfd(folder_), name.c_str(), times, AT_SYMLINK_NOFOLLOW);
+    }
+
+    /// Removes our files that were last used before `cutoff`, and lists the others. It touches no other file.
+    /// Many can have that very time, after a copy or on a coarse file system: of those, `room` bytes stay.
+    FolderUse sweep(int64_t cutoff, int64_t room, Dims& files) const {
         FolderUse use;
         ::rewinddir(folder_);
         while (dirent const* entry = ::readdir(folder_)) {
             struct stat status = {};
             if (std::strncmp(entry->d_name, "cudnn-v", 7) != 0 || !std::strstr(entry->d_name, ".entry")) continue;
             if (::fstatat(::dirfd(folder_), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-            int64_t const time = saturating_product(status.st_mtim.tv_sec, 1000000) / 4 + status.st_mtim.tv_nsec / 4000;
-            if (time <= cutoff && ::unlinkat(::dirfd(folder_), entry->d_name, 0) == 0) continue;
+            int64_t const time =
+                saturating_sum(saturating_product(status.st_mtim.tv_sec, 1000000000), status.st_mtim.tv_nsec) / 2;
+            bool const goes = time < cutoff || (time == cutoff && status.st_size > room);
+            if (goes && ::unlinkat(::dirfd(folder_), entry->d_name, 0) == 0) continue;
+            if (time == cutoff) room -= status.st_size;
             files.push_back(time);
             files.push_back(status.st_size);
             use = {use.files + 1, use.bytes + status.st_size};

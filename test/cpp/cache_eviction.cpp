@@ -1,0 +1,82 @@
+// Which entries leave a full cache folder.
+#include <filesystem>
+
+#include "support.h"
+
+namespace {
+
+/// Entries of one size, in a folder of their own.
+class NumberedEntries {
+public:
+    NumberedEntries() {
+        REQUIRE(::mkdtemp(path_.data()));
+        REQUIRE_OK(folder_.open(path_));
+        write(0, 1000);
+        entry_bytes_ = folder_.trim(INT64_MAX).bytes;
+        folder_.trim(-1);
+    }
+
+    ~NumberedEntries() {
+        std::error_code ignored;
+        std::filesystem::remove_all(path_, ignored);
+    }
+
+    void write(int number, int64_t room_for) const {
+        REQUIRE_OK(folder_.write(std::to_string(1000 + number), "plan", room_for * entry_bytes_));
+    }
+
+    bool read(int number) const {
+        std::string contents;
+        REQUIRE_OK(folder_.read(std::to_string(1000 + number), INT64_MAX, contents));
+        return contents == "plan";
+    }
+
+    int64_t trim(int64_t room_for) const { return folder_.trim(room_for * entry_bytes_).files; }
+
+    void backdate(std::time_t seconds) const {
+        std::timespec const times[] = {{seconds, 0}, {seconds, 0}};
+        for (auto const& file : std::filesystem::directory_iterator(path_))
+            REQUIRE(::utimensat(AT_FDCWD, file.path().c_str(), times, 0) == 0);
+    }
+
+private:
+    std::string path_ = std::filesystem::temp_directory_path() / "cudnn-eviction-XXXXXX";
+    cudnn_frontend::detail::CacheFolder folder_;
+    int64_t entry_bytes_ = 1;
+};
+
+}  // namespace
+
+TEST_CASE("of entries with one time, as in a container image, no more go than must", "[cache]") {
+    for (std::time_t const seconds : {0, 1700000000}) {
+        CAPTURE(seconds);
+        NumberedEntries const entries;
+        for (int number = 0; number < 10; ++number) entries.write(number, 10);
+        entries.backdate(seconds);
+        REQUIRE(entries.read(4));
+        entries.write(10, 10);
+        CHECK(entries.trim(10) == 10);
+        CHECK(entries.trim(2) == 2);
+        CHECK((entries.read(4) && entries.read(10)));
+        entries.backdate(seconds);
+        CHECK(entries.trim(0) == 0);
+    }
+}
+
+TEST_CASE("entries go in the order of their use, however quickly it comes", "[cache]") {
+    NumberedEntries const entries;
+    auto const those_left = [&] {
+        std::vector<int> left;
+        for (int number = 0; number < 20; ++number) {
+            if (entries.read(number)) left.push_back(number);
+        }
+        return left;
+    };
+    for (int number = 0; number < 20; ++number) entries.write(number, 10);
+    CHECK(those_left() == std::vector<int>{10, 11, 12, 13, 14, 15, 16, 17, 18, 19});
+
+    entries.backdate(1700000000);
+    for (int number = 19; number >= 10; --number) REQUIRE(entries.read(number));
+    entries.trim(4);
+    CHECK(those_left() == std::vector<int>{10, 11, 12, 13});
+}
