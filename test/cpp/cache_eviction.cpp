@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "support.h"
+#include "temporary_folder.h"
 
 namespace {
 
@@ -9,16 +10,10 @@ namespace {
 class NumberedEntries {
 public:
     NumberedEntries() {
-        REQUIRE(::mkdtemp(path_.data()));
-        REQUIRE_OK(folder_.open(path_));
+        REQUIRE_OK(folder_.open(temporary_.path));
         write(0, 1000);
         entry_bytes_ = folder_.trim(INT64_MAX).bytes;
         folder_.trim(-1);
-    }
-
-    ~NumberedEntries() {
-        std::error_code ignored;
-        std::filesystem::remove_all(path_, ignored);
     }
 
     void write(int number, int64_t room_for) const {
@@ -35,12 +30,12 @@ public:
 
     void backdate(std::time_t seconds) const {
         std::timespec const times[] = {{seconds, 0}, {seconds, 0}};
-        for (auto const& file : std::filesystem::directory_iterator(path_))
+        for (auto const& file : std::filesystem::directory_iterator(temporary_.path))
             REQUIRE(::utimensat(AT_FDCWD, file.path().c_str(), times, 0) == 0);
     }
 
 private:
-    std::string path_ = std::filesystem::temp_directory_path() / "cudnn-eviction-XXXXXX";
+    TemporaryFolder temporary_;
     cudnn_frontend::detail::CacheFolder folder_;
     int64_t entry_bytes_ = 1;
 };

@@ -2,27 +2,16 @@
 #include <filesystem>
 
 #include "support.h"
+#include "temporary_folder.h"
 
 using namespace support;
 
 namespace {
 
 /// Sets CUDNN_FRONTEND_DUMP_DIR while it lives.
-struct DumpFolder {
-    DumpFolder() {
-        REQUIRE(::mkdtemp(path.data()) != nullptr);
-        ::setenv("CUDNN_FRONTEND_DUMP_DIR", path.c_str(), 1);
-    }
-    DumpFolder(DumpFolder const&) = delete;
-    DumpFolder& operator=(DumpFolder const&) = delete;
-
-    ~DumpFolder() {
-        ::unsetenv("CUDNN_FRONTEND_DUMP_DIR");
-        std::error_code ignored;
-        std::filesystem::remove_all(path, ignored);
-    }
-
-    std::string path = (std::filesystem::temp_directory_path() / "cudnn-dump-XXXXXX").string();
+struct DumpFolder : TemporaryFolder {
+    DumpFolder() { ::setenv("CUDNN_FRONTEND_DUMP_DIR", path.c_str(), 1); }
+    ~DumpFolder() { ::unsetenv("CUDNN_FRONTEND_DUMP_DIR"); }
 };
 
 Graph saved_by(std::string const& message) {
