@@ -11,7 +11,7 @@ import argparse
 import statistics
 import sys
 
-from contest import Contender, add_nvidia, in_turn
+from contest import Contender, add_nvidia, in_turn, require_optimized
 from workloads import WORKLOADS
 
 
@@ -40,6 +40,7 @@ def main() -> None:
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")
 
+    require_optimized()
     contenders = [Contender("ours", "graph"), Contender("NVIDIA", "graph", arguments.nvidia)]
     contenders += [Contender("PyTorch cuDNN", "CUDNN_ATTENTION"), Contender("PyTorch flash", "FLASH_ATTENTION")]
     for contender in contenders:

@@ -19,7 +19,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from contest import add_nvidia
+from contest import add_nvidia, require_optimized
 
 HERE = Path(__file__).resolve().parent
 
@@ -56,6 +56,7 @@ def main() -> None:
     arguments, flags = parser.parse_known_args()
     if arguments.rounds < 2:
         parser.error("--rounds must be at least 2")
+    require_optimized()
 
     answers = {}
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""What the benchmarks share: NVIDIA's folder, contenders in processes of their own, and the order of their turns."""
+"""What the benchmarks share: the modules to time, contenders in processes of their own, and their turns."""
 
 from __future__ import annotations
 
@@ -23,6 +23,17 @@ def _nvidia_folder(text: str) -> Path:
 def add_nvidia(parser: argparse.ArgumentParser, **options: Any) -> None:
     meaning = "a folder made by pip install --target FOLDER nvidia-cudnn-frontend"
     parser.add_argument("--nvidia", type=_nvidia_folder, help=meaning, **options)
+
+
+def require_optimized() -> None:
+    """Asks in another process, so that this one loads no cuDNN."""
+    question = "import cudnn; print(cudnn._compiled_module._optimized, cudnn.__path__[0])"
+    answer = subprocess.run([sys.executable, "-c", question], stdout=subprocess.PIPE, text=True, check=False)
+    if answer.returncode:
+        sys.exit("`import cudnn` must give this library; install it with `pip install .`")
+    optimized, folder = answer.stdout.splitlines()[-1].split(" ", 1)
+    if optimized != "True":
+        sys.exit(f"the module in {folder} is not optimized, so its times would mislead; use one from `pip install .`")
 
 
 def in_turn(items: Sequence[Item], turn: int) -> list[Item]:

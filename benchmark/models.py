@@ -19,6 +19,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from contest import require_optimized
+
 FLEX = "flex_attention"
 WORKLOADS = {
     "llama-train": ["cudnn", "sdpa", "sdpa-no-cudnn", "eager"],
@@ -145,6 +147,7 @@ def main() -> int:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    require_optimized()
     deadline = time.monotonic() + options.seconds
     # "eager" warms up later, because several at once would not fit in memory.
     workers = {name: Worker(name, WORKLOADS[name][:-1], options, deadline) for name in dict.fromkeys(options.only)}

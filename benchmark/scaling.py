@@ -20,7 +20,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from contest import add_nvidia
+from contest import add_nvidia, require_optimized
 
 HERE = Path(__file__).resolve().parent
 SHAPES, SIZES = ("chain", "wide"), (1000, 10000)
@@ -68,6 +68,7 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=60, help="seconds, after which a graph is given up")
     parser.add_argument("--json", type=Path, help="a file for the figures")
     arguments, flags = parser.parse_known_args()
+    require_optimized()
 
     samples: dict[tuple[str, str, int, str], list[tuple[float, float]]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:

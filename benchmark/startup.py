@@ -16,7 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from contest import add_nvidia
+from contest import add_nvidia, require_optimized
 
 WORKER = Path(__file__).with_name("startup_worker.py")
 
@@ -27,6 +27,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--json", type=Path, help="also write the figures here")
     arguments = parser.parse_args()
+    require_optimized()
 
     with tempfile.TemporaryDirectory() as scratch:
 

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 import torch
-from contest import add_nvidia, in_turn
+from contest import add_nvidia, in_turn, require_optimized
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Work = Callable[[], object]
@@ -165,6 +165,7 @@ def main() -> None:
     if arguments.as_nvidia:
         print(json.dumps(small_call_of_nvidia()))
         return
+    require_optimized()
 
     import cudnn.torch
 

@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from contest import Contender, add_nvidia, in_turn
+from contest import Contender, add_nvidia, in_turn, require_optimized
 from tuning_shapes import SHAPES
 
 BASELINE = "NVIDIA default"
@@ -106,6 +106,7 @@ def main() -> None:
         parser.error("--rounds must be 1 or more")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"there is no folder {arguments.json.parent}")
+    require_optimized()
 
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     os.environ.pop("CUDNN_FRONTEND_CACHE_DIR", None)

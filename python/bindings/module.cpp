@@ -85,6 +85,11 @@ PYBIND11_MODULE(_compiled_module, module) {
     using namespace bindings;
     module.attr("__version__") = fe::detail::concat(
         {CUDNN_FRONTEND_MAJOR_VERSION, ".", CUDNN_FRONTEND_MINOR_VERSION, ".", CUDNN_FRONTEND_PATCH_VERSION});
+#ifdef __OPTIMIZE__
+    module.attr("_optimized") = true;
+#else
+    module.attr("_optimized") = false;
+#endif
     bind_errors(module);
     bind_enums(module);
     bind_backend(module);

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Literal, overload
 from typing_extensions import Self
 
 __version__: str
+_optimized: bool
 FRONTEND_KNOB_TYPE_BASE: int
 
 class cudnnGraphNotSupportedError(Exception): ...

@@ -26,6 +26,7 @@ def check(environment, major):
     assert {"libcudnn.so.9", f"libcudart.so.{major}", f"libnvrtc.so.{major}"} <= {file.name for file in files}
     assert "No problem was found" in environment.run("-m", "cudnn", "doctor").stdout
     assert Path(environment.value("cudnn.get_cmake_dir()"), "cudnn_frontend-config.cmake").is_file()
+    assert environment.value("'optimized' * cudnn._compiled_module._optimized") == "optimized"
 
 
 def test_one_wheel_serves_cuda_12_and_13(new, tmp_path):
