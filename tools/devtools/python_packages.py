@@ -15,6 +15,7 @@ from .store import Store
 TESTS = ("pybind11>=2.13", "pytest>=7", "pytest-xdist>=3", "numpy>=1.23", "ml_dtypes>=0.5")
 PACKAGING = ("setuptools>=77", "mypy>=1.14")
 NVIDIA_FRONTEND = "nvidia-cudnn-frontend==1.35.1"
+FLASHINFER = "flashinfer-python==0.7.8"
 
 
 def version_of(text: str) -> tuple[int, ...]:
@@ -50,3 +51,8 @@ def nvidia_frontend(store: Store, cuda_major: int) -> Path:
 
     name = f"{NVIDIA_FRONTEND.replace('==', '-')}-cu{cuda_major}-{sys.implementation.cache_tag}"
     return store.fetch(name, f"{NVIDIA_FRONTEND} and {bindings}", fill)
+
+
+def flashinfer(store: Store) -> Path:
+    """Only the files with which it calls cuDNN."""
+    return store.fetch(FLASHINFER.replace("==", "-"), FLASHINFER, routes.wheel_files(FLASHINFER, "flashinfer/cudnn/"))

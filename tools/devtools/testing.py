@@ -82,6 +82,10 @@ class Suite:
             self.torch_path = pytorch.provide(self.store, self.toolkit)
         except SetupError as error:
             self.store.skip("the tests that need torch", error)
+        try:
+            self.variables["CUDNN_FRONTEND_TEST_FLASHINFER"] = str(python_packages.flashinfer(self.store))
+        except SetupError as error:
+            self.store.skip("the calls of FlashInfer", error)
 
     def _provide_for_toolchain(self) -> None:
         try:

@@ -13,13 +13,17 @@ def usable_version(cudnn):
     return min(cudnn.backend_version(), cudnn._compiled_module._compiled_cudnn_version())
 
 
+def profile_options(cudnn, profile):
+    text = next(_DEVICES.glob(f"{profile}*.json")).read_text()
+    # Newer cuDNN releases demand this key, and NVIDIA's module does not supply it.
+    text = text.replace("{", '{"memoryBusWidth":5120,', 1)
+    return {"device_property": cudnn.create_device_properties(text), "sm_version": PROFILES[profile]}
+
+
 def new_graph(cudnn, profile="h100", io="HALF", **options):
     """With no profile, the graph is for the GPU of this machine."""
     if profile:
-        text = next(_DEVICES.glob(f"{profile}*.json")).read_text()
-        # Newer cuDNN releases demand this key, and NVIDIA's module does not supply it.
-        text = text.replace("{", '{"memoryBusWidth":5120,', 1)
-        options |= {"device_property": cudnn.create_device_properties(text), "sm_version": PROFILES[profile]}
+        options |= profile_options(cudnn, profile)
     types = cudnn.data_type
     return cudnn.pygraph(
         io_data_type=getattr(types, io), intermediate_data_type=types.FLOAT, compute_data_type=types.FLOAT, **options

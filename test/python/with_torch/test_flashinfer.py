@@ -1,0 +1,79 @@
+"""FlashInfer's attention on this module: the plans that NVIDIA's frontend gets, and the right values."""
+
+import json
+import math
+import os
+
+import pytest
+import torch
+
+import cudnn
+from support.flashinfer_calls import CALLS, FP8, HEADS, KEYS, KV_HEADS, SCALE, inputs, run
+from support.graphs import child_environment, run_python
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("CUDNN_FRONTEND_TEST_FLASHINFER"), reason="CUDNN_FRONTEND_TEST_FLASHINFER names no folder"
+)
+REFUSED_ON_SM90 = {
+    "ragged-fp8-to-bf16": "fp8-wide-output",
+    "paged-fp8-to-bf16": "fp8-wide-output",
+    "decode-sinks": "sink-decode",
+}
+if cudnn.backend_version() >= 92500:
+    REFUSED_ON_SM90["ragged-fp8-tokens"] = "unified-fp8-hopper"
+if cudnn.backend_version() < 91701:  # By FlashInfer itself.
+    REFUSED_ON_SM90 |= {name: "FP8 is not supported" for name, call in CALLS.items() if call.dtype == FP8}
+
+
+def plans(**environment):
+    return json.loads(run_python("-m", "support.flashinfer_calls", "h100", **environment).splitlines()[-1])
+
+
+def test_its_plans_equal_those_of_nvidias_frontend():
+    ours = plans()["plans"]
+    assert {name for name, plan in ours.items() if isinstance(plan, str)} == set(REFUSED_ON_SM90)
+    for name, reason in REFUSED_ON_SM90.items():
+        assert reason in ours.pop(name)
+
+    folder = os.environ.get("CUDNN_FRONTEND_TEST_NVIDIA")
+    if not folder:
+        pytest.skip("CUDNN_FRONTEND_TEST_NVIDIA names no folder with NVIDIA's wheel")
+    theirs = plans(PYTHONPATH=os.pathsep.join([folder, child_environment()["PYTHONPATH"]]))
+    assert theirs["file"].startswith(folder) and theirs["version"] == cudnn.backend_version()
+    for name, plan in ours.items():
+        # NVIDIA's module applies the rule "empty-keys-unified" only where it sees a GPU.
+        if cudnn.backend_version() < 92500 and theirs["plans"][name][0].startswith("eng9_"):
+            assert not plan[0].startswith("eng9_"), name
+        else:
+            assert plan == theirs["plans"][name], name
+
+
+def reference(call):
+    """In float64, one sequence at a time."""
+    q, k, v, sinks = (x.double() for x in inputs(call))
+    k, v = (x.repeat_interleave(HEADS // KV_HEADS, 1) for x in (k, v))
+    outputs, sums = [], []
+    for queries, keys, values in zip(q.split(call.queries), k.split(KEYS), v.split(KEYS)):
+        behind = torch.arange(len(keys) - len(queries), len(keys))[:, None, None] - torch.arange(len(keys))
+        hidden = (behind < 0) & call.causal | (behind > (call.window or len(keys)))
+        scores = (torch.einsum("qhd,khd->qhk", queries, keys) * SCALE).masked_fill(hidden, -math.inf)
+        total = torch.logaddexp(scores.logsumexp(-1), sinks) if call.sinks else scores.logsumexp(-1)
+        outputs.append(torch.einsum("qhk,khd->qhd", (scores - total[..., None]).exp(), values))
+        sums.append(total / math.log(2))
+    return torch.cat(outputs), torch.cat(sums)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CALLS)
+def test_its_values(name):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("the refusals are those of SM90")
+    call = CALLS[name]
+    if name in REFUSED_ON_SM90:
+        with pytest.raises((cudnn.cudnnGraphNotSupportedError, RuntimeError), match=REFUSED_ON_SM90[name]):
+            run(call, "cuda")
+        return
+    (output, lse), (want, want_lse) = run(call, "cuda"), reference(call)
+    assert (output.cpu().double() - want).norm() < (0.08 if call.dtype == FP8 else 0.01) * want.norm()
+    if call.lse:
+        torch.testing.assert_close(lse.cpu().double(), want_lse, rtol=0, atol=2e-3)
