@@ -3,8 +3,7 @@
 Importing it needs no torch, no GPU and no cuDNN. Start with `cudnn.pygraph`.
 """
 
-from . import _loader, _mixing, datatypes, plan_cache, wrapper
-from ._checking import reference, verify
+from . import _mixing, datatypes, plan_cache, wrapper
 from ._compiled_module import (
     FRONTEND_KNOB_TYPE_BASE,
     Explanation,
@@ -39,14 +38,16 @@ from ._compiled_module import (
     tensor,
     tensor_reordering,
 )
-from ._devices import device_profile
-from ._handles import DeviceInfo, Handle, create_handle, destroy_handle
-from ._paths import get_cmake_dir, get_include
-from ._pygraph import pygraph
-from ._support import AttentionSupport, attention_support
-from ._tuning import TunedPlan, TuningResult
-from ._verification import OutputCheck, Verification
-from ._wrappers import graph, graph_cache, jit
+from ._graph.pygraph import pygraph
+from ._graph.support import AttentionSupport, attention_support
+from ._graph.tuning import TunedPlan, TuningResult
+from ._graph.wrappers import graph, graph_cache, jit
+from ._runtime import loader as _loader
+from ._runtime.devices import device_profile
+from ._runtime.handles import DeviceInfo, Handle, create_handle, destroy_handle
+from ._runtime.paths import get_cmake_dir, get_include
+from ._verify.checking import reference, verify
+from ._verify.verification import OutputCheck, Verification
 from .wrapper import Graph
 
 handle = Handle

@@ -11,10 +11,10 @@ from typing import Any
 
 from . import _compiled_module as native
 from ._compiled_module import heur_mode, tensor
-from ._handles import Handle, create_handle
-from ._labels import Labels, describe
-from ._operands import Operands, operations
-from ._pygraph import pygraph
+from ._graph.labels import Labels, describe
+from ._graph.operands import Operands, operations
+from ._graph.pygraph import pygraph
+from ._runtime.handles import Handle, create_handle
 from .datatypes import _cudnn_to_torch_data_type, is_torch_available
 
 __all__ = ["Graph", "get_default_handle"]

@@ -11,7 +11,7 @@ import runpy
 import pytest
 
 import cudnn
-from cudnn._operands import operations
+from cudnn._graph.operands import operations
 from support.graphs import qkv
 from support.manual import PAGES, ROOT, attribute_rows, blocks, broken_links, name_of
 from support.planning import plan

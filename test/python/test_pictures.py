@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 import cudnn
-from cudnn import _svg
+from cudnn._graph import svg
 from support.attention_case import AttentionGraph
 from support.attention_features import FEATURES
 from support.graphs import matmul_bias_gelu, qkv
@@ -146,7 +146,7 @@ def check_picture(graph, expand):
     targets = {target for _, target, _ in arrows}
     assert not any("virtual" in box[0] for i, box in enumerate(boxes) if i not in targets)
 
-    root = ElementTree.fromstring(_svg.draw(caption, clusters, boxes, arrows))
+    root = ElementTree.fromstring(svg.draw(caption, clusters, boxes, arrows))
     frames = {
         kind: [
             [float(x.get(key)) for key in ("x", "y", "width", "height")]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import cudnn
-from cudnn._tuning import _ProgressBar
+from cudnn._graph.tuning import _ProgressBar
 from support import gpu
 from support.attention_features import FEATURES
 from support.attention_run import AttentionRun

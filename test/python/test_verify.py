@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import cudnn
-from cudnn import _cuda_runtime
+from cudnn._runtime import cuda_runtime
 from support.attention_case import AttentionGraph
 from support.attention_case import Case as Attention
 from support.graphs import run_python
@@ -60,7 +60,7 @@ def host(graph, monkeypatch):
 
     calls = {"allocate": allocate, "free": blocks.pop, "fill": ctypes.memset, "copy": ctypes.memmove}
     for name, function in (calls | {"synchronize": bool, "require_gpu": bool}).items():
-        monkeypatch.setattr(_cuda_runtime, name, function)
+        monkeypatch.setattr(cuda_runtime, name, function)
     for name in ("execute", "execute_plan_at_index"):
         monkeypatch.setattr(graph, name, execute)
     return state

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "../model/writer.h"
-#include "../plan/cache_folder.h"
+#include "../store/cache_folder.h"
 
 namespace cudnn_frontend::detail {
 

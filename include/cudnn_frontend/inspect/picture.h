@@ -1,8 +1,8 @@
 // What a picture of a graph shows: boxes, arrows and their text. It is a template, so only its users compile it.
 #pragma once
 
+#include "../faults/pitfalls.h"
 #include "../model/writer.h"
-#include "../node/pitfalls.h"
 #include "../node/sdpa/node.h"
 
 namespace cudnn_frontend::detail {

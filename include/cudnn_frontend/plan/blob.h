@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../model/reader.h"
-#include "blob_format.h"
+#include "../store/blob_format.h"
 #include "candidate.h"
 
 namespace cudnn_frontend::detail {

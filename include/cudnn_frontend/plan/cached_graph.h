@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../backend/machine.h"
-#include "cache.h"
+#include "../store/cache.h"
 #include "operation_graph.h"
 
 namespace cudnn_frontend::detail {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../backend/kernel_number.h"
-#include "launch.h"
+#include "../run/launch.h"
 
 namespace cudnn_frontend::detail {
 

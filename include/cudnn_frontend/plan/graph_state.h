@@ -2,10 +2,10 @@
 #pragma once
 
 #include "../model/reader.h"
-#include "arguments.h"
+#include "../run/arguments.h"
+#include "../run/overrides.h"
 #include "blob.h"
-#include "overrides.h"
-#include "tuner.h"
+#include "tune/tuner.h"
 
 namespace cudnn_frontend::detail {
 

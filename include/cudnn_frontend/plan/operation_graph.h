@@ -1,9 +1,9 @@
 // A lowered graph, and what cuDNN can be asked about it: heuristics, engines, knobs and plans.
 #pragma once
 
+#include "../faults/engine_faults.h"
+#include "../faults/pitfalls.h"
 #include "../model/lowering.h"
-#include "../node/engine_faults.h"
-#include "../node/pitfalls.h"
 #include "candidate.h"
 #include "knob.h"
 #include "refusals.h"

@@ -9,7 +9,7 @@ import re
 import zipfile
 from pathlib import Path
 
-from .._paths import get_include
+from .._runtime.paths import get_include
 from .outcome import YES, Outcome, Stop
 
 _METADATA = """\

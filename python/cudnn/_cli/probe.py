@@ -16,7 +16,7 @@ from typing import Any
 import cudnn
 
 from .. import _compiled_module as native
-from .. import _loader
+from .._runtime import loader
 from .diagnosis import FATAL
 from .doctor import MARK
 
@@ -30,14 +30,14 @@ def _report(name: str, **facts: Any) -> None:
 
 def _open(name: str, file: str, folders: Iterable[Path] = ()) -> ctypes.CDLL | None:
     """Opens the file that cuDNN would: one that is loaded, or from the library path, `folders` or the system."""
-    found = next((x / file for x in (*_loader._library_path(), *folders) if os.path.isfile(x / file)), None)
+    found = next((x / file for x in (*loader._library_path(), *folders) if os.path.isfile(x / file)), None)
     _report(name, file=file, path=found and os.path.realpath(found), error=FATAL)
     try:
-        library = _loader._open(file, only_if_loaded=True) or ctypes.CDLL(str(found or file))
+        library = loader._open(file, only_if_loaded=True) or ctypes.CDLL(str(found or file))
     except OSError as error:
         _report(name, error=str(error))
         return None
-    _report(name, path=os.path.realpath(_loader._path_of(library)), error=None)
+    _report(name, path=os.path.realpath(loader._path_of(library)), error=None)
     return library
 
 
@@ -94,13 +94,13 @@ def libraries() -> None:
     headers = f"{compiled // 10000}.{compiled // 100 % 100}.{compiled % 100}"
     _report("frontend", version=cudnn.__version__, headers=headers)
     _driver()
-    library = _loader._find_cudnn()
+    library = loader._find_cudnn()
     if not library:
-        _open("cudnn", "libcudnn.so.9", [*_loader._wheel_folders("cudnn", "cudnn_jit"), *_loader._conda_folders()])
+        _open("cudnn", "libcudnn.so.9", [*loader._wheel_folders("cudnn", "cudnn_jit"), *loader._conda_folders()])
         return
-    path = _loader._path_of(library)
+    path = loader._path_of(library)
     _report("cudnn", file=path.name, path=os.path.realpath(path), error=None)
-    if _loader._has_graph_library(library):
+    if loader._has_graph_library(library):
         cuda = library.cudnnGetCudartVersion()
         _report("cudnn", version=cudnn.backend_version_string(), cuda=_cuda_version(cuda))
         major = cuda // 1000

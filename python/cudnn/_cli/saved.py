@@ -8,9 +8,9 @@ import sys
 from typing import NamedTuple
 
 from .. import _compiled_module as native
-from .._devices import device_profile
-from .._pygraph import pygraph
-from .._saved import _BLOB_MAGIC
+from .._graph.pygraph import pygraph
+from .._graph.saved import _BLOB_MAGIC
+from .._runtime.devices import device_profile
 from .outcome import UNAVAILABLE, Stop
 
 GRAPH_ERRORS = (native.cudnnGraphNotSupportedError, RuntimeError, ValueError)

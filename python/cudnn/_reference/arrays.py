@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _compiled_module as native
-from .. import _cuda_runtime
+from .._runtime import cuda_runtime
 from ..datatypes import _is_torch_tensor, _torch_to_cudnn_data_type
 from .formats import FORMATS, Array
 
@@ -35,8 +35,8 @@ def _copy(address: int, on_host: bool, shape: Sequence[int], strides: Sequence[i
     if on_host:
         ctypes.memmove(memory.ctypes.data, start, memory.nbytes)
     elif memory.size:
-        _cuda_runtime.synchronize()
-        _cuda_runtime.copy(memory.ctypes.data, start, memory.nbytes)
+        cuda_runtime.synchronize()
+        cuda_runtime.copy(memory.ctypes.data, start, memory.nbytes)
     return np.ndarray(
         shape, dtype, memory.view(np.uint8), -first * memory.itemsize, [memory.itemsize * x for x in strides]
     )

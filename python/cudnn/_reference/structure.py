@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _compiled_module as native
-from .._labels import describe
-from .._pygraph import pygraph
+from .._graph.labels import describe
+from .._graph.pygraph import pygraph
 from ..wrapper import Graph
 from .formats import FORMATS, Format
 

@@ -7,7 +7,7 @@ import numpy as np
 from .._reference.formats import FLOAT, Array
 from .._reference.step import Evaluation
 from .._reference.structure import Tensor
-from .._verification import OutputCheck
+from .verification import OutputCheck
 
 _SLACK = 1 + 1e-9  # For the roundings of float64 itself, where an error is exactly at its bound.
 

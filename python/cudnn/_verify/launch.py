@@ -8,10 +8,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .. import _cuda_runtime as cuda
 from .._reference.formats import Array
 from .._reference.layout import Layout
 from .._reference.structure import Structure, Tensor
+from .._runtime import cuda_runtime as cuda
 
 GUARD = 4096
 POISON = 0xFF  # NaN in each float type that has one.

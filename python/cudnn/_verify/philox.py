@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from .._compiled_module import data_type
-from .._pygraph import pygraph
+from .._graph.pygraph import pygraph
 from .._reference.attention import score_dims
 from .._reference.estimate import DEVIATIONS
 from .._reference.formats import Array

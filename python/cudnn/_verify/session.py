@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import _cuda_runtime as cuda
 from .._compiled_module import build_plan_policy, cudnnGraphNotSupportedError
-from .._pygraph import pygraph
+from .._graph.pygraph import pygraph
 from .._reference.evaluation import evaluate
 from .._reference.given import random_nodes, read_inputs, read_masks
 from .._reference.structure import Structure
-from .._verification import Verification
+from .._runtime import cuda_runtime as cuda
 from .comparison import Expectation
 from .launch import Launcher
 from .philox import dumped_mask, mask_faults
 from .samples import Sampler
 from .saved import make_consistent
+from .verification import Verification
 
 
 def _indices(plans: Any) -> list[int] | None:

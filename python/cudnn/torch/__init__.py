@@ -1,8 +1,6 @@
 """cuDNN attention for PyTorch. It needs torch at run time only."""
 
-from . import _overrides, _sharding, _transformers
-from ._enable import disable, enable
-from ._flash import (
+from ._api.flash import (
     flash_attn_func,
     flash_attn_kvpacked_func,
     flash_attn_qkvpacked_func,
@@ -10,13 +8,17 @@ from ._flash import (
     flash_attn_varlen_kvpacked_func,
     flash_attn_varlen_qkvpacked_func,
 )
-from ._flex import flex_attention
-from ._kv_cache import flash_attn_with_kvcache
-from ._merge import merge_attention
-from ._overrides import install, install_sdpa_overrides
-from ._plans import calls, served_plan_names
-from ._routing import Route, last_route, strict
-from ._sdpa import route, scaled_dot_product_attention
+from ._api.flex import flex_attention
+from ._api.kv_cache import flash_attn_with_kvcache
+from ._api.merge import merge_attention
+from ._api.sdpa import route, scaled_dot_product_attention
+from ._core.routing import Route, last_route, strict
+from ._cudnn.plans import calls, served_plan_names
+from ._dispatch import sharding as _sharding
+from ._hooks import overrides as _overrides
+from ._hooks import transformers as _transformers
+from ._hooks.enable import disable, enable
+from ._hooks.overrides import install, install_sdpa_overrides
 
 __all__ = [
     "Route",

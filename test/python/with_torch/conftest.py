@@ -3,8 +3,9 @@ import os
 import pytest
 
 import cudnn
-from cudnn.torch import _lengths, _plans, _routing
-from cudnn.torch._graphs import describe
+from cudnn.torch._core import routing
+from cudnn.torch._cudnn import lengths, plans
+from cudnn.torch._cudnn.graphs import describe
 from support.planning import plan
 
 
@@ -30,7 +31,7 @@ def planner(monkeypatch):
         plan(cudnn, describe(form, layouts, device_property=device), compile_kernels=False)
         return form, layouts
 
-    monkeypatch.setattr(_routing, "architecture", lambda _: (9, 0))
+    monkeypatch.setattr(routing, "architecture", lambda _: (9, 0))
     for name, value in {
         "build": build,
         "Plan": Planned,
@@ -38,9 +39,9 @@ def planner(monkeypatch):
         "is_capturing": bool,
         "current_stream": bool,
     }.items():
-        monkeypatch.setattr(_plans, name, value)
+        monkeypatch.setattr(plans, name, value)
     for name in ("_exact", "_uses", "_tensors"):
-        monkeypatch.setattr(_lengths, name, {})
-    _routing.objections.cache_clear()
+        monkeypatch.setattr(lengths, name, {})
+    routing.objections.cache_clear()
     yield launches
-    _routing.objections.cache_clear()
+    routing.objections.cache_clear()

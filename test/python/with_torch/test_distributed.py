@@ -12,9 +12,9 @@ import torch
 import torch.distributed as dist
 
 import cudnn.torch
-from cudnn.torch import _ops
 from cudnn.torch import scaled_dot_product_attention as sdpa
-from cudnn.torch._call import Call
+from cudnn.torch._core.call import Call
+from cudnn.torch._dispatch import ops
 from support import torch_cases
 
 
@@ -97,7 +97,7 @@ def sharded(mesh, axis, function=sdpa):
 
 
 def operator(q, k, v, attn_mask=None, sinks=None, **_):
-    return _ops.attention(True, *Call(q, k, v, 0.125, training=True, bias=attn_mask, sinks=sinks))
+    return ops.attention(True, *Call(q, k, v, 0.125, training=True, bias=attn_mask, sinks=sinks))
 
 
 def check_dropout(mesh, axis, device):

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch.nn.functional import scaled_dot_product_attention as imported_early
 
 import cudnn.torch
-from cudnn.torch import _routing
+from cudnn.torch._core import routing
 
 PYTORCH = torch._C._nn.scaled_dot_product_attention
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -19,7 +19,7 @@ def disabled():
 
 
 def comes_here(function=None):
-    _routing.last.route = None
+    routing.last.route = None
     x = torch.ones(1, 1, 2, 8)
     (function or F.scaled_dot_product_attention)(x, x, x)
     return cudnn.torch.last_route() is not None
@@ -60,7 +60,7 @@ def test_multihead_attention_comes_here(compiled):
     layer, x = torch.nn.MultiheadAttention(16, 2), torch.randn(5, 3, 16)
     expected = layer(x, x, x, need_weights=False)[0]
     run = torch.compile(layer, fullgraph=True, backend="aot_eager") if compiled else layer
-    _routing.last.route = None
+    routing.last.route = None
     with cudnn.torch.enable():
         torch.testing.assert_close(run(x, x, x, need_weights=False)[0], expected)
     assert cudnn.torch.last_route().backend == "pytorch"

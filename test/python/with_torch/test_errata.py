@@ -4,8 +4,9 @@ import pytest
 import torch
 
 import cudnn.torch
-from cudnn.torch import _errata, _lengths, _plans
-from cudnn.torch._graphs import describe
+from cudnn.torch._cudnn import errata, plans
+from cudnn.torch._cudnn import lengths as _lengths
+from cudnn.torch._cudnn.graphs import describe
 from support.planning import plan
 
 
@@ -18,8 +19,8 @@ def old(request, planner, monkeypatch):
         for role in {"dq", "dk", "dv"} & planner[-1].keys():
             planner[-1][role].fill_(7)
 
-    monkeypatch.setattr(_plans.Plan, "run", run)
-    monkeypatch.setattr(_errata, "backend_version", lambda: request.param)
+    monkeypatch.setattr(plans.Plan, "run", run)
+    monkeypatch.setattr(errata, "backend_version", lambda: request.param)
     monkeypatch.setattr(_lengths, "FIRST_EXACT", 0)
     return request.param < 91900
 

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import cudnn.torch
-from cudnn.torch import _lengths, flex_attention
+from cudnn.torch import flex_attention
+from cudnn.torch._cudnn import lengths as _lengths
 from support import flex_cases
 from support.flex_cases import NAMES, block_mask, inputs
 

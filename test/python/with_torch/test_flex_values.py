@@ -7,7 +7,8 @@ import torch
 from torch.nn.attention import flex_attention as pytorch
 
 import cudnn.torch
-from cudnn.torch import _lengths, flex_attention
+from cudnn.torch import flex_attention
+from cudnn.torch._cudnn import lengths as _lengths
 from support import flex_cases, torch_cases
 from support.flex_cases import EXPRESSIONS, INF, NAMES, block_mask, fused, inputs, unfused
 

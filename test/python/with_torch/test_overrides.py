@@ -6,7 +6,7 @@ from torch.nn import attention
 from torch.nn.attention.varlen import AuxRequest, varlen_attn
 
 import cudnn.torch
-from cudnn.torch import _aten_varlen, _overrides
+from cudnn.torch._hooks import aten_varlen, overrides
 from support import torch_cases
 
 FORWARD = torch.ops.aten._scaled_dot_product_cudnn_attention.default
@@ -15,7 +15,7 @@ BACKWARD = torch.ops.aten._scaled_dot_product_cudnn_attention_backward.default
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request, monkeypatch):
-    monkeypatch.setattr(_overrides, "_DISPATCH_KEY", request.param.upper())
+    monkeypatch.setattr(overrides, "_DISPATCH_KEY", request.param.upper())
     before, handle = cudnn.torch.calls["fwd"], cudnn.torch.install_sdpa_overrides()
     yield request.param
     handle.remove()
@@ -110,7 +110,7 @@ def test_later_varlen_schemas_are_read_by_name(backend):
     )
     library.impl("into", lambda out, *_: out.fill_(7).clone(), "CompositeExplicitAutograd")
     operator = torch.ops.later_attn.into.default
-    library.impl("into", _aten_varlen._kernel(operator, _aten_varlen._forward_into, "CPU"), "CPU", with_keyset=True)
+    library.impl("into", aten_varlen._kernel(operator, aten_varlen._forward_into, "CPU"), "CPU", with_keyset=True)
     q, pages, out = torch.randn(3, 4, 8), torch.randn(2, 16, 2, 8), torch.empty(3, 4, 8)
     paged = {"seqused_k": torch.tensor([20]), "block_table": torch.tensor([[1, 0]]), "backend": backend}
     operator(out, q, pages, pages, torch.tensor([0, 3]), None, 3, 20, True, **paged)
@@ -136,7 +136,7 @@ def test_pytorchs_cudnn_backend_comes_here():
 
 
 def test_the_kernels_stay_until_the_last_handle_is_removed(monkeypatch):
-    monkeypatch.setattr(_overrides, "_DISPATCH_KEY", "CPU")
+    monkeypatch.setattr(overrides, "_DISPATCH_KEY", "CPU")
     x = torch.ones(1, 1, 2, 8)
     first = cudnn.torch.install()
     attention.activate_flash_attention_impl("CUDNN")
@@ -152,5 +152,5 @@ def test_the_kernels_stay_until_the_last_handle_is_removed(monkeypatch):
 def test_the_provider_gives_way_to_pytorchs_own_switch(monkeypatch):
     monkeypatch.setattr(attention._registry, "_FLASH_ATTENTION_IMPLS", {})
     monkeypatch.setattr(attention, "enable_cudnn_sdp_python", print, raising=False)
-    _overrides.register_provider()
+    overrides.register_provider()
     assert attention.list_flash_attention_impls() == []

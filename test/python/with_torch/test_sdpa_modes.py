@@ -10,7 +10,9 @@ from torch.nn.attention.bias import causal_lower_right
 from torch.utils.checkpoint import checkpoint
 
 import cudnn.torch
-from cudnn.torch import _attend, _ops, _sdpa, last_route
+from cudnn.torch import last_route
+from cudnn.torch._api import sdpa as _sdpa
+from cudnn.torch._dispatch import attend, ops
 from support import torch_cases
 from support.torch_cases import DEVICES, on_cudnn, qkv, randn
 
@@ -32,7 +34,7 @@ def test_opcheck(device, form):
         "bias": {"attn_mask": randn(1, 4, 1, 128, device=device).requires_grad_()},
         "lengths": {"seq_len_kv": torch.tensor([5, 128], device=device)},
     }.get(form, {})
-    call = _attend.prepare(
+    call = attend.prepare(
         _sdpa._make_call(
             q.transpose(1, 2).contiguous().transpose(1, 2).detach().requires_grad_(q.requires_grad),
             k,
@@ -42,12 +44,12 @@ def test_opcheck(device, form):
         )[0]
     )[0]
     # Gradients that are summed in no fixed order differ in their last bit.
-    torch.library.opcheck(_ops.attention, (True, *call), atol=2**-6, rtol=2**-6)
+    torch.library.opcheck(ops.attention, (True, *call), atol=2**-6, rtol=2**-6)
     if call.training:
         call = [x.detach() if isinstance(x, torch.Tensor) else x for x in call]
-        out, lse = _ops.attention(True, *call)
+        out, lse = ops.attention(True, *call)
         torch.library.opcheck(
-            _ops.attention_backward, (torch.ones_like(out), out, lse, True, *call), atol=2**-6, rtol=2**-6
+            ops.attention_backward, (torch.ones_like(out), out, lse, True, *call), atol=2**-6, rtol=2**-6
         )
 
 

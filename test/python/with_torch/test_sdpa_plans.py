@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import cudnn.torch
-from cudnn.torch import _lengths, _shortcuts
+from cudnn.torch._cudnn import lengths as _lengths
+from cudnn.torch._cudnn import shortcuts
 from support import torch_cases
 
 
@@ -46,7 +47,7 @@ def test_row_tables_that_were_made_ahead_stay_inside_each_sequence(planner, capa
 
 def test_an_empty_cache_does_not_take_the_shortcut_of_a_short_one(planner):
     q, cache = (torch.ones(2, 4, n, 64, dtype=torch.bfloat16) for n in (1, 2))
-    with _shortcuts.watching() as launches:
+    with shortcuts.watching() as launches:
         out = cudnn.torch.scaled_dot_product_attention(q, cache, cache)
     ((arrangement, plan),) = launches
-    assert _shortcuts._decode(plan, out, arrangement)(q, cache[:, :, :0], cache[:, :, :0]) is None
+    assert shortcuts._decode(plan, out, arrangement)(q, cache[:, :, :0], cache[:, :, :0]) is None

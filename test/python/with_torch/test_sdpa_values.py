@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import cudnn.torch
-from cudnn.torch import _lengths
 from cudnn.torch import scaled_dot_product_attention as sdpa
+from cudnn.torch._cudnn import lengths
 from support import torch_cases
 
 
@@ -21,8 +21,8 @@ def test_the_fallbacks_have_the_same_semantics(seed):
 @pytest.mark.gpu
 @pytest.mark.parametrize("seed", range(400))
 def test_values_and_gradients(seed, monkeypatch):
-    monkeypatch.setattr(_lengths, "_exact", {})
-    monkeypatch.setattr(_lengths, "FIRST_EXACT", seed % 2)  # Exact plans and buckets in turn.
+    monkeypatch.setattr(lengths, "_exact", {})
+    monkeypatch.setattr(lengths, "FIRST_EXACT", seed % 2)  # Exact plans and buckets in turn.
     q, k, v, options = torch_cases.sample(seed, "cuda")
     torch_cases.compare(sdpa, q, k, v, options, seed)
     promised, taken = cudnn.torch.route(q, k, v, **options), cudnn.torch.last_route()

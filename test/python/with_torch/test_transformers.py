@@ -10,7 +10,8 @@ import torch
 import transformers
 
 import cudnn.torch
-from cudnn.torch import _lengths, _transformers
+from cudnn.torch._cudnn import lengths
+from cudnn.torch._hooks import transformers as _transformers
 
 MODELS = {
     "llama": {},
@@ -185,7 +186,7 @@ assert "cudnn" in AttentionInterface() and "cudnn" in AttentionMaskInterface()
 @pytest.mark.parametrize("case", ["plain", "left", "packed"])
 @pytest.mark.parametrize("kind", MAIN)
 def test_cudnn_has_a_plan_for_every_call(planner, kind, case, monkeypatch):
-    monkeypatch.setattr(_lengths, "FIRST_EXACT", 2 * (kind == "llama"))
+    monkeypatch.setattr(lengths, "FIRST_EXACT", 2 * (kind == "llama"))
     model = build(kind).bfloat16()
     for layer in model.model.layers:  # Nothing runs, and a router must not see what the memory held.
         layer.self_attn.register_forward_hook(lambda _, __, out: (out[0].nan_to_num().clamp(-1, 1), None))
@@ -201,7 +202,7 @@ def test_cudnn_has_a_plan_for_every_call(planner, kind, case, monkeypatch):
 @pytest.mark.parametrize("case", ["plain", "left", "packed"])
 @pytest.mark.parametrize("kind", MAIN)
 def test_bfloat16_has_at_most_twice_the_error_of_eager(kind, case, device, monkeypatch):
-    monkeypatch.setattr(_lengths, "FIRST_EXACT", 2 * (kind == "llama"))  # Exact plans, and buckets.
+    monkeypatch.setattr(lengths, "FIRST_EXACT", 2 * (kind == "llama"))  # Exact plans, and buckets.
     model, inputs = build(kind).to(device), batch(case, device)
     wide, narrow = eager(model), eager(model).bfloat16()
     tokens = None if case == "packed" else generated(wide, inputs)["tokens"]

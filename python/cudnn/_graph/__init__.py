@@ -1,0 +1,1 @@
+"""The methods of pygraph, by kind of operation."""

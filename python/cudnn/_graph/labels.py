@@ -1,0 +1,50 @@
+"""The many ways in which a user of cudnn.Graph may refer to a tensor."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from typing import Any, Callable
+
+from .._compiled_module import tensor
+from .pygraph import pygraph
+
+
+class Labels:
+    def __init__(self, graph: pygraph) -> None:
+        self._graph = graph
+        self.by_port: dict[str, tensor] = {}  # By "<node>::<argument or result>".
+        self._by_identity: dict[int, tuple[Callable[[], object], tensor]] = {}
+
+    def of_array(self, array: object) -> tensor | None:
+        reference, found = self._by_identity.get(id(array), (None, None))
+        return found if reference and reference() is array else None
+
+    def add_array(self, array: object, described: tensor) -> tensor:
+        """The array was only an example, so its memory is not held if that can be avoided."""
+        try:
+            self._by_identity[id(array)] = weakref.ref(array), described
+        except TypeError:
+            self._by_identity[id(array)] = (lambda: array), described
+        return described
+
+    def find(self, key: Any) -> tensor:
+        found: tensor | None
+        if isinstance(key, tensor):
+            found, shown = key if key in self._graph._tensors() else None, f"the tensor {describe(key)}"
+        elif isinstance(key, str):
+            found, shown = self.by_port.get(key) or self._graph.find_tensor(key), f"the name {key!r}"
+        elif hasattr(key, "__dlpack__"):
+            found, shown = self.of_array(key), f"the array of shape {tuple(getattr(key, 'shape', ()))}"
+        elif hasattr(key, "__index__"):
+            found, shown = self._graph.find_tensor(operator.index(key)), f"the uid {key}"
+        else:
+            raise ValueError(f"{key!r} is no name, uid, cudnn.tensor or array that the graph was built with")
+        if found is None:
+            real = ", ".join(describe(x) for x in self._graph._tensors() if not x.is_virtual)
+            raise ValueError(f"the graph does not know {shown}; it has {real}")
+        return found
+
+
+def describe(x: tensor) -> str:
+    return repr(x.name) if x.name else f"(uid {x.uid})" if x._has_uid() else f"(unnamed, {x.dim})"

@@ -1,0 +1,1 @@
+"""Finding and loading cuDNN and CUDA, handles and device profiles."""

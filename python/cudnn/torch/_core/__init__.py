@@ -1,0 +1,1 @@
+"""One call of attention, its checks and its route."""

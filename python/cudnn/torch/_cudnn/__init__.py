@@ -1,0 +1,1 @@
+"""The graphs and plans that run a call on cuDNN."""

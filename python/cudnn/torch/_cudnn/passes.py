@@ -1,0 +1,162 @@
+"""Runs a call on cuDNN. Each pass raises cudnnGraphNotSupportedError, having launched nothing, if there is no plan."""
+
+from __future__ import annotations
+
+import contextlib
+
+import torch
+from torch import Tensor
+
+from ... import cudnnGraphNotSupportedError
+from .._core import routing
+from .._core.call import FP8, Call, dequantized, like, new_output, sizes, without_pages
+from . import errata
+from .arrangements import Decode, Exact, Ragged
+from .lengths import bucket, is_exact, power_of_two
+
+_WEIGHT_SCALE = 256.0  # FP8 softmax weights, which are at most 1, use the top of the type's range.
+
+
+def _arrange(call: Call, bias_grad: bool = False) -> Exact:
+    batch, queries, keys = sizes(call)
+    if 0 in (*call.q.shape, *call.k.shape, call.v.shape[3], batch, queries, keys):
+        raise cudnnGraphNotSupportedError("a tensor is empty")
+    f = routing.facts(call, bias_grad)
+    decodes = queries == 1 and not (call.training or f.packed or call.dropout or call.program or call.q.dtype in FP8)
+    decodes = decodes and call.slopes is None and call.len_q is None and call.k.shape[1] == call.v.shape[1]
+    if decodes and (f.paged or max(call.k.numel(), call.v.numel()) < 2**30):
+        if call.left >= 0 and call.bottom_right and call.len_kv is None and call.pages is None:
+            window = (..., slice(-call.left - 1, None), slice(None))
+            bias = call.bias if call.bias is None else call.bias[..., -call.left - 1 :]
+            return _arrange(
+                call._replace(k=call.k[window], v=call.v[window], bias=bias, left=-1, right=-1, bottom_right=False)
+            )
+        if not routing.objections(f, False, True, batch, 1, power_of_two(keys, 1024)):
+            return Decode(call)
+    if f.paged:  # The other kernels multiply what pages hold beyond a length by 0, and a NaN there spreads.
+        return _arrange(without_pages(call))
+    no_bucket = routing.objections(f, True, False, batch, bucket(queries), bucket(keys))
+    if not (f.packed or f.has_lengths):
+        # Dropout's mask depends on the plan's dims, so both passes must choose alike.
+        adaptive = not (call.dropout or call.deterministic)
+        wanted = is_exact((f._replace(bias_grad=False), batch), queries, keys, adaptive)
+        if (wanted or (no_bucket and call.q.dtype not in FP8)) and not routing.objections(
+            f, False, False, batch, queries, keys
+        ):
+            return Exact(call)
+    if no_bucket or call.q.dtype in FP8:
+        raise cudnnGraphNotSupportedError("; ".join(no_bucket) or "FP8 has plans for exact lengths only")
+    return Ragged(call)
+
+
+def _add_inputs(a: Exact) -> None:
+    call = a.call
+    a.matrix("q", call.q)
+    a.matrix("k", call.k, True)
+    a.matrix("v", call.v, True)
+    if call.bias is not None:
+        a.scores("bias", a.widened(call.bias, True))
+    for i, x in enumerate(call.captured):
+        a.scores(f"captured{i}", a.widened(x))
+    if call.philox is not None:
+        a.column("seed", call.philox[:1])
+        a.column("offset", call.philox[1:])
+    if call.slopes is not None:
+        a.scores("slopes", a.widened(call.slopes.float()[:, :, None, None]))
+        if a.len_q is not None and a.len_kv is not None and _may_skip_rows(call):
+            a.plain("shift", a.widened((a.len_kv - a.len_q).float().view(-1, 1, 1, 1)).contiguous())
+        else:
+            a.column("shift", a.constants.full(1, a.keys - a.queries, torch.float32))
+
+
+def _may_skip_rows(call: Call) -> bool:
+    """cuDNN writes nothing beyond a length, nor for a sequence with no keys."""
+    return call.len_q is not None or call.len_kv is not None or call.cu_q is not None
+
+
+def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
+    if call.q.dtype in FP8:
+        try:
+            return _forward_fp8(call, wants_lse)
+        except cudnnGraphNotSupportedError:
+            call = dequantized(call)
+    a = _arrange(call)
+    out = new_output(call)
+    lse = call.q.new_empty(call.q.shape[:3], dtype=torch.float32) if wants_lse else None
+    if _may_skip_rows(call):
+        out.zero_()
+        if lse is not None:
+            lse.fill_(-torch.inf)
+    _add_inputs(a)
+    a.matrix("o", out, written=True)
+    if lse is not None:
+        a.stats(lse, True)
+    a.run(False)
+    if lse is not None and call.len_q is not None and call.cu_q is None:
+        lse.masked_fill_(torch.arange(a.queries, device=lse.device) >= call.len_q[:, None, None], -torch.inf)
+    return out, lse
+
+
+def _forward_fp8(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
+    """The result stays in V's type and scale, which fit any mean of V, until it is widened."""
+    if call.softcap or call.program or call.slopes is not None or call.dropout:
+        raise cudnnGraphNotSupportedError("FP8 takes no score modifier or dropout")
+    a = _arrange(call)
+    descale = a.constants.full(3, 1.0, torch.float32) if call.descale is None else call.descale
+    narrow = like(call.q, call.v.shape[3], call.q.dtype)
+    lse = call.q.new_empty(call.q.shape[:3], dtype=torch.float32) if wants_lse else None
+    _add_inputs(a)
+    for role, scale in zip(("descale_q", "descale_k", "descale_v"), descale):
+        a.column(role, scale)
+    a.column("descale_s", a.constants.full(1, 1 / _WEIGHT_SCALE, torch.float32))
+    a.column("scale_s", a.constants.full(1, _WEIGHT_SCALE, torch.float32))
+    a.column("scale_o", descale[2].reciprocal())
+    a.matrix("o", narrow, written=True)
+    if lse is not None:
+        a.stats(lse, True)
+    a.run(False)
+    return new_output(call).copy_(narrow).mul_(descale[2]), lse
+
+
+def backward(
+    call: Call, grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """The bias's gradient has every row."""
+    dbias = None
+    if bias_grad and call.bias is not None:
+        bias = call.bias.expand(-1, -1, sizes(call)[1], -1)
+        call, dbias = call._replace(bias=bias), call.q.new_zeros(bias.shape)  # cuDNN writes no float32.
+    a = _arrange(call, bias_grad)
+    dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
+    cures = isinstance(a, Ragged) and errata.are_needed()
+    if cures:
+        a.call = call = errata.without_gaps(call, dk, dv)
+    if call.program and a.len_q is None:  # It also runs on the rest of the last tile, where it may give NaN.
+        a.len_q, a.len_kv = a.constants.full(a.batch, a.queries), a.constants.full(a.batch, a.keys)
+    if _may_skip_rows(call):
+        torch._foreach_zero_([dq, dk, dv])
+    if _may_skip_rows(call) or call.bias is not None or call.program or call.bottom_right or call.left >= 0:
+        lse = lse.nan_to_num(torch.nan, torch.inf, 0.0)  # The weights of a row with no keys would be exp(-inf + inf).
+    _add_inputs(a)
+    a.matrix("o", out)
+    a.matrix("do", grad)
+    a.stats(lse.contiguous(), False)
+    a.matrix("dq", dq, False, True)
+    a.matrix("dk", dk, True, True)
+    a.matrix("dv", dv, True, True)
+    if dbias is not None:
+        a.scores("dbias", dbias, True)
+    a.run(True)
+    if cures and a.len_q is not None:
+        errata.clear_unqueried(call, a.len_q, dk, dv)
+    return dq, dk, dv, dbias
+
+
+def runs_forward(call: Call) -> bool:
+    """Whether `forward` runs on cuDNN, for a call with dropout."""
+    try:
+        with torch.cuda.device(call.q.device) if call.q.is_cuda else contextlib.nullcontext():
+            forward(call, True)
+    except cudnnGraphNotSupportedError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""The operators, and the choice between cuDNN and the fallbacks."""

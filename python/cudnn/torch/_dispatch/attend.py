@@ -1,0 +1,126 @@
+"""The way from any public function to a backend: checks, autocast, routing, and the operator or a direct call."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from .._core import checks, routing
+from .._core.call import FP8, Call, dequantized, sizes
+from . import fallback, ops, sharding
+
+_Function = TypeVar("_Function")
+
+
+def constant_when_compiled(function: _Function) -> _Function:
+    """torch.compiler.assume_constant_result, without importing the compiler, which takes seconds."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
+def is_plain_eager() -> bool:
+    """Whether nothing watches operators, so that the dispatcher can be left out."""
+    return not (torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+
+
+def is_transformed() -> bool:
+    return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)
+
+
+def additive(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """A mask as a bias of rank 4, in which an axis that was expanded has size 1 again."""
+    mask = mask[(None,) * (4 - mask.ndim)] if mask.ndim < 4 else mask
+    if not mask.requires_grad:
+        for axis in range(mask.ndim):
+            if mask.stride(axis) == 0 and mask.shape[axis] > 1:
+                mask = mask.narrow(axis, 0, 1)
+    if mask.dtype != torch.bool:
+        return mask
+    # Only -inf makes a row with no keys zero; a large negative number would make it the mean of V.
+    return torch.where(mask, mask.new_zeros((), dtype=torch.bfloat16 if dtype in FP8 else dtype), -torch.inf)
+
+
+def _autocast(x: Any, dtype: torch.dtype) -> Any:
+    eligible = x is not None and x.dtype in (torch.float32, torch.float16, torch.bfloat16)
+    return x.to(dtype) if eligible else x
+
+
+def _completed(call: Call) -> Call:
+    """Fills in what follows from torch's modes, and puts the masks in their simplest form."""
+    q, k, v = call[:3]
+    if torch.is_autocast_enabled(q.device.type if q.is_cuda else "cpu"):
+        dtype = torch.get_autocast_dtype(q.device.type if q.is_cuda else "cpu")
+        q, k, v, bias = (_autocast(x, dtype) for x in (q, k, v, call.bias))
+        call = call._replace(q=q, k=k, v=v, bias=bias)
+    training = torch.is_grad_enabled() and any(
+        x is not None and x.requires_grad for x in (q, k, v, call.bias, call.sinks)
+    )
+    if training and q.dtype in FP8:
+        call = dequantized(call)
+    left, right, bottom_right = call.left, call.right, call.bottom_right
+    if bottom_right:
+        _, queries, keys = sizes(call)
+        if queries == 1:
+            right = -1 if left < 0 else 0  # The one query is the last, so no key comes after it.
+        whole = call.len_q is None and call.len_kv is None and call.pages is None
+        if (left < 0 and right < 0) or (whole and call.cu_q is call.cu_kv and queries == keys):
+            bottom_right = False
+    deterministic = call.deterministic or torch.are_deterministic_algorithms_enabled()
+    if (right, bottom_right, deterministic, training) == (
+        call.right,
+        call.bottom_right,
+        call.deterministic,
+        call.training,
+    ):
+        return call
+    return call._replace(right=right, bottom_right=bottom_right, deterministic=deterministic, training=training)
+
+
+def _specialized(fact: Any) -> Any:
+    """Its value, where torch.compile has made it a symbol."""
+    from torch.fx.experimental.symbolic_shapes import guard_scalar  # It takes 0.7 s, unless a compiler has it already.
+
+    return guard_scalar(fact) if isinstance(fact, (bool, int, float)) else fact
+
+
+@constant_when_compiled
+def _objections(*facts: Any) -> tuple[str, ...]:
+    return routing.objections_at_any_length(routing.Facts(*facts))
+
+
+@constant_when_compiled
+def _note_fallback(*reasons: str) -> bool:
+    routing.fall_back("pytorch", reasons)
+    return True
+
+
+def prepare(call: Call) -> tuple[Call, tuple[str, ...]]:
+    """The call as it will run, and why cuDNN cannot run it at any length."""
+    call = _completed(call)
+    checks.check(call)
+    if not torch.compiler.is_compiling() and is_transformed():
+        return call, ("torch.func and forward-mode AD need PyTorch's own operators",)
+    bias_grad = call.training and call.bias is not None and call.bias.requires_grad
+    facts = routing.facts(call, bias_grad)
+    return call, _objections(*(map(_specialized, facts) if torch.compiler.is_compiling() else facts))
+
+
+def attend(call: Call, wants_lse: bool = False) -> tuple[Tensor, Tensor | None]:
+    """Runs a call. `training` and `philox` are filled in here. The log-sum-exp is [B,H,Sq], and None unless wanted."""
+    if sharding.is_distributed(call.q):
+        checks.check(_completed(call))
+        return sharding.attend(call, wants_lse, attend)
+    call, reasons = prepare(call)
+    if reasons and not wants_lse and call.philox is None and fallback.can_run(call):
+        _note_fallback(*reasons)
+        return fallback.run(call), None
+    if call.dropout and call.philox is None:
+        # A random operator follows manual_seed and checkpointing, and draws anew at each replay of a CUDA graph.
+        call = call._replace(philox=torch.randint(2**40, (2,), device=call.q.device))
+    if not (call.training or call.q.is_meta) and is_plain_eager() and all(type(x) is Tensor for x in call[:3]):
+        out, lse = ops.forward(call, wants_lse)
+    else:
+        out, lse = ops.attention(wants_lse, *call)
+    return out, lse if wants_lse else None

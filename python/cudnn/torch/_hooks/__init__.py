@@ -1,0 +1,1 @@
+"""What puts cuDNN behind the calls of PyTorch and Transformers."""

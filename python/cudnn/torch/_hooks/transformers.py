@@ -1,0 +1,107 @@
+"""The attention function of attn_implementation="cudnn" in Hugging Face Transformers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._api.sdpa import scaled_dot_product_attention
+from .._core.call import Call
+from .._core.imports import when_imported
+from .._dispatch.attend import attend
+from .transformers_masks import make_mask, shape_of
+
+_SPARSE = ("indices", "block_indices")  # Models give these in place of a mask to all but "eager" and "sdpa".
+
+
+def _packed(call: Call) -> Tensor:
+    """Attention with the batch's rows end to end."""
+    batch, _, length, _ = call.q.shape
+    q, k, v = (x.transpose(1, 2).flatten(0, 1).transpose(0, 1)[None] for x in call[:3])
+    return attend(call._replace(q=q, k=k, v=v))[0][0].transpose(0, 1).unflatten(0, (batch, length)).contiguous()
+
+
+def _same_sequence(q: Tensor, k: Tensor, cu_q: Tensor, cu_kv: Tensor) -> Tensor:
+    rows, columns = (
+        torch.bucketize(torch.arange(x.shape[0] * x.shape[2], device=x.device), starts, right=True).view(x.shape[0], -1)
+        for x, starts in ((q, cu_q), (k, cu_kv))
+    )
+    return rows[:, None, :, None] == columns[:, None, None, :]
+
+
+def _both(a: Tensor | None, b: Tensor) -> Tensor:
+    """Each is boolean or additive."""
+    if a is None:
+        return b
+    if a.dtype == torch.bool:
+        return a & b if b.dtype == torch.bool else torch.where(a, b, -torch.inf)
+    return torch.where(b, a, -torch.inf) if b.dtype == torch.bool else a + b
+
+
+def attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None = None, dropout: float = 0.0,
+    scaling: float | None = None, is_causal: bool | None = None, sliding_window: int | None = None,
+    softcap: float | None = None, s_aux: Tensor | None = None, position_bias: Tensor | None = None,
+    cu_seq_lens_q: Tensor | None = None, cu_seq_lens_k: Tensor | None = None, max_length_q: int | None = None,
+    max_length_k: int | None = None, **rest: Any,
+) -> tuple[Tensor, None]:  # fmt: skip
+    for name in _SPARSE:
+        if rest.get(name) is not None:
+            raise ValueError(f'attn_implementation="cudnn" has no sparse attention, which `{name}` asks for')
+    queries, keys, mask = query.shape[2], key.shape[2], attention_mask
+    cu_q, cu_kv = cu_seq_lens_q, cu_seq_lens_q if cu_seq_lens_k is None else cu_seq_lens_k
+    window, bottom_right = (-1, -1), False
+    if mask is None:
+        if getattr(module, "is_causal", True) if is_causal is None else is_causal:
+            window = sliding_window - 1 if sliding_window else -1, 0
+            bottom_right = bool(queries != keys)
+    elif mask.ndim != 4:
+        raise ValueError(f"attention_mask is {tuple(mask.shape)}; a layer takes [batch,1 or heads,queries,keys]")
+    else:
+        shape = shape_of(mask)
+        if shape is None or (shape.starts is not None and position_bias is not None):
+            mask = mask[..., :keys]
+        else:
+            window, mask = shape.window, shape.keys
+            if cu_q is None:
+                cu_q, cu_kv, max_length_q, max_length_k = shape.starts, shape.starts, shape.longest, shape.longest
+    if window[0] >= max(queries, keys) - 1:
+        window = -1, window[1]
+    if position_bias is not None:
+        mask = _both(mask, position_bias)
+    if cu_q is not None and cu_kv is not None:
+        cu_q, cu_kv = cu_q.to(query.device), cu_kv.to(query.device)
+        if mask is None:
+            call = Call(
+                query, key, value, float(query.shape[3] ** -0.5 if scaling is None else scaling), *window, bottom_right,
+                float(softcap or 0), float(dropout), sinks=s_aux, cu_q=cu_q, cu_kv=cu_kv,
+                max_q=int(max_length_q or query.shape[0] * queries), max_kv=int(max_length_k or key.shape[0] * keys),
+            )  # fmt: skip
+            return _packed(call), None
+        mask = _both(mask, _same_sequence(query, key, cu_q, cu_kv))
+
+    options: dict[str, Any] = {}  # With none of these and no mask, a call takes a shortcut to its plan.
+    if queries == 1 and mask is None and (bottom_right or keys == 1):
+        if window[0] >= 0:
+            key, value = key[:, :, -window[0] - 1 :], value[:, :, -window[0] - 1 :]
+    elif window == (-1, 0) and mask is None and not bottom_right:
+        options["is_causal"] = True
+    elif window != (-1, -1):
+        options.update(window_size=window, bottom_right=bottom_right)
+    if mask is not None:
+        options["attn_mask"] = mask
+    if dropout:
+        options["dropout_p"] = dropout
+    if softcap:
+        options["softcap"] = softcap
+    if s_aux is not None:
+        options["sinks"] = s_aux
+    out = scaled_dot_product_attention(query, key, value, scale=scaling, enable_gqa=True, **options)
+    return out.transpose(1, 2).contiguous(), None
+
+
+def register() -> None:
+    when_imported("transformers.modeling_utils", lambda found: found.AttentionInterface.register("cudnn", attention))
+    when_imported("transformers.masking_utils", lambda found: found.AttentionMaskInterface.register("cudnn", make_mask))

@@ -1,0 +1,116 @@
+"""The masks of attn_implementation="cudnn".
+
+A mask is None or complete and boolean, as for "sdpa", because models and `generate` may read or change it. None is
+every key for a layer that is not causal, and otherwise the band that ends at the last key. A complete mask may carry a
+`Shape`, which says the same in terms that let the kernel skip work.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._dispatch.attend import constant_when_compiled
+
+# The layers of these pass `sliding_window` on. In another model, the mask may be all that knows of the window.
+_TELL_THEIR_WINDOW = (
+    "cohere2", "gemma2", "gemma3_text", "gpt_oss", "ministral", "mistral", "mixtral", "olmo3", "phi3", "qwen2", "qwen3",
+    "starcoder2",
+)  # fmt: skip
+
+
+class Shape(NamedTuple):
+    window: tuple[int, int]  # From the top left
+    keys: Tensor | None = None  # [B,1,1,Skv], True for a real token
+    starts: Tensor | None = None  # Of the packed sequences, with the batch's rows end to end
+    longest: int = 0
+
+
+def shape_of(mask: Tensor) -> Shape | None:
+    if torch.compiler.is_compiling():
+        return None
+    shape, version = getattr(mask, "_cudnn_shape", (None, 0))
+    return shape if shape is not None and version == mask._version else None
+
+
+@constant_when_compiled
+def _has_own_attention(configuration: str) -> bool:
+    models = sys.modules.get(configuration.replace(".configuration_", ".modeling_"))
+    is_built_in = configuration.startswith("transformers.models.")
+    return is_built_in and models is not None and not hasattr(models, "ALL_ATTENTION_FUNCTIONS")
+
+
+def _may_read(x: Tensor) -> bool:
+    is_recorded = torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor or x.is_meta
+    return not (is_recorded or (x.is_cuda and torch.cuda.is_current_stream_capturing()))
+
+
+def _terms(function: Any) -> list[tuple[str, Any]]:
+    """The functions that a mask function is the conjunction of: the name of each one's maker, and what it was given."""
+    if getattr(function, "__module__", "") != "transformers.masking_utils":
+        return [("", None)]
+    name, given = (
+        function.__qualname__.partition(".")[0],
+        function.__closure__ and function.__closure__[0].cell_contents,
+    )
+    return [term for part in given for term in _terms(part)] if name == "and_masks" else [(name, given)]
+
+
+def _shape(function: Any, keys: Tensor | None, is_aligned: bool) -> Shape | None:
+    terms = _terms(function)
+    named = dict(terms)
+    keys = keys if keys is None else keys[:, None, None]
+    if list(named) == ["bidirectional_mask_function"]:
+        return Shape((-1, -1), keys)
+    if len(named) != len(terms) or not is_aligned:
+        return None
+    window = named.pop("sliding_window_overlay", 0) - 1, 0
+    sequences = named.pop("packed_sequence_mask_function", None)
+    if list(named) != ["causal_mask_function"]:
+        return None
+    if sequences is None:
+        return Shape(window, keys)
+    if keys is not None or not _may_read(sequences):
+        return None
+    firsts = (sequences.diff(prepend=sequences[:, :1] - 1) != 0).flatten()
+    starts = torch.cat([firsts, firsts.new_ones(1)]).nonzero()[:, 0]
+    return Shape(window, None, starts, int(starts.diff().max()))
+
+
+def make_mask(
+    *, q_length: int, kv_length: int, q_offset: Any = 0, kv_offset: Any = 0, attention_mask: Tensor | None = None,
+    allow_is_causal_skip: bool = True, allow_is_bidirectional_skip: bool = False, local_size: int | None = None,
+    config: Any = None, **rest: Any,
+) -> Tensor | None:  # fmt: skip
+    if _has_own_attention(type(config).__module__):
+        raise ValueError(
+            f'{config.model_type} computes its own attention, so it cannot use attn_implementation="cudnn"'
+        )
+    is_placed = not (isinstance(q_offset, Tensor) or isinstance(kv_offset, Tensor))  # Else a static cache
+    keys = attention_mask
+    if keys is not None and is_placed:
+        keys = keys[:, kv_offset : kv_offset + kv_length]
+        if keys.shape[1] < kv_length:
+            keys = torch.nn.functional.pad(keys, (0, kv_length - keys.shape[1]))
+    is_plain = allow_is_bidirectional_skip and local_size is None
+    if allow_is_causal_skip and is_placed and q_offset + q_length == kv_offset + kv_length:
+        is_told = getattr(config, "model_type", "") in _TELL_THEIR_WINDOW
+        is_plain = local_size is None or is_told or kv_offset + kv_length <= local_size
+    if is_plain and (keys is None or (is_placed and _may_read(keys) and bool(keys.all()))):
+        return None
+
+    from transformers.masking_utils import sdpa_mask
+
+    mask = sdpa_mask(
+        q_length=q_length, kv_length=kv_length, q_offset=q_offset, kv_offset=kv_offset, attention_mask=attention_mask,
+        allow_is_causal_skip=False, local_size=local_size, **rest,
+    )  # fmt: skip
+    if is_placed and q_length > 1 and not torch.compiler.is_compiling():
+        if mask.is_inference():  # Such a tensor does not count the changes to it.
+            with torch.inference_mode(False):
+                mask = mask.clone()
+        mask._cudnn_shape = _shape(rest.get("mask_function"), keys, q_offset == kv_offset), mask._version
+    return mask

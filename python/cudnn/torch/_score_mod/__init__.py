@@ -1,0 +1,1 @@
+"""Turns a Python score_mod into operations of a graph."""
