@@ -12,6 +12,7 @@ from .._reference.formats import Array
 from .._reference.layout import Layout
 from .._reference.structure import Structure, Tensor
 from .._runtime import cuda_runtime as cuda
+from .unowned import owned
 
 GUARD = 4096
 POISON = 0xFF  # NaN in each float type that has one.
@@ -49,7 +50,7 @@ class Launcher:
     def __init__(self, structure: Structure, inputs: Mapping[Tensor, Array], handle: int | None) -> None:
         self.structure, self.handle = structure, handle
         self.layouts = {x: Layout(structure, x, inputs) for x in (*structure.inputs, *structure.outputs)}
-        self.inputs = {x: self._bytes(x, inputs[x]) for x in structure.inputs}
+        self.inputs = {x: self._bytes(x, inputs[x], owned(structure, x, inputs)) for x in structure.inputs}
         for x in structure.outputs:
             if x.handle.reordering_type.name != "NONE":
                 raise NotImplementedError(f"{x} is reordered, and verify cannot read that layout")
@@ -57,14 +58,20 @@ class Launcher:
                 raise ValueError(f"the offsets of {x}, {x.offsets}, leave too little room for its sequences")
         self.poisoned = {x: self._poisoned(x, inputs) for x in structure.outputs}
 
-    def _bytes(self, tensor: Tensor, values: Array) -> Array:
+    def _bytes(self, tensor: Tensor, values: Array, is_owned: Array) -> Array:
+        """Gaps and padding hold NaN, so that a kernel which reads them shows it."""
         layout = self.layouts[tensor]
         flat = layout.pack(values)
         if tensor.handle.reordering_type.name != "NONE" and np.any(values != values.ravel()[:1]):
             raise NotImplementedError(f"{tensor} is reordered, so verify can lay it out only if its values are equal")
         if not np.array_equal(flat[layout.places], values[layout.present], equal_nan=True):
             raise ValueError(f"elements of {tensor} share memory under its strides, but their values differ")
-        return tensor.format.to_bytes(flat)
+        memory = tensor.format.to_bytes(flat)
+        if tensor.format.bits < 8 or not tensor.format.is_float:
+            return memory
+        kept = np.zeros(layout.size, bool)
+        kept[layout.places[is_owned[layout.present]]] = True
+        return np.where(kept.repeat(tensor.format.bits // 8), memory, np.uint8(POISON))
 
     def _poisoned(self, tensor: Tensor, inputs: Mapping[Tensor, Array]) -> Array:
         """An output's bytes before the run. The in-place input of a concatenation is there already."""
