@@ -24,6 +24,29 @@ public:
 
     Graph& set_name(std::string const& name) { return change().name = name, *this; }
 
+    /// Leaves out the cures of these faults of cuDNN, for data that cannot trigger them. The names are the ids in
+    /// docs/faults.md and docs/attention-support.md, and they replace those of the last call. A refusal changes nothing.
+    error_t waive_cures(std::vector<std::string> const& ids) {
+        std::string waived;
+        for (auto const& id : ids) CHECK_CUDNN_FRONTEND_ERROR(detail::check_waiver(id));
+        for (detail::Faults const& table : {detail::attention_rules(), detail::tensor_faults()}) {
+            for (detail::Fault const& row : table) {
+                if (std::find(ids.begin(), ids.end(), row.id) != ids.end())
+                    detail::append(waived, {waived.empty() ? "" : " ", row.id});
+            }
+        }
+        change().waived = waived;
+        return {};
+    }
+
+    /// After a build or a load: the ids of the faults whose cures are part of the launch.
+    std::vector<std::string> get_cures() const {
+        std::vector<std::string> ids;
+        std::istringstream words(_state.plans.layout() ? _state.plans.layout()->cured : "");
+        for (std::string id; words >> id;) ids.push_back(id);
+        return ids;
+    }
+
     /// Has the heuristics aim at this many SMs.
     Graph& set_sm_count(int32_t count) { return change().sm_count = count, *this; }
 

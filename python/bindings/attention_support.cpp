@@ -1,4 +1,4 @@
-// The attention support query, and the table of rules behind it.
+// The attention support query, and the tables of rules and faults.
 #include "bindings.h"
 
 namespace bindings {
@@ -13,11 +13,11 @@ void bind_attention_support(py::module_& module) {
                                       is[11], is[12], is[13], is[14], is[15], is[16], is[17], is[18], is[19]}).reasons;
         // clang-format on
     });
-    module.def("_attention_rules", [] {
+    module.def("_faults", [](bool of_attention) {
         py::list rows;
-        for (auto const& rule : fe::detail::attention_rules()) {
-            rows.append(py::make_tuple(rule.id, _enum_info(rule.effect).name_of(static_cast<int64_t>(rule.effect)),
-                                       rule.scope, rule.condition, rule.reason, rule.source));
+        for (auto const& row : of_attention ? fe::detail::attention_rules() : fe::detail::tensor_faults()) {
+            rows.append(py::make_tuple(row.id, fe::detail::concat({row.cure}), row.scope, row.condition, row.reason,
+                                       row.source));
         }
         return rows;
     });

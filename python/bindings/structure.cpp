@@ -90,9 +90,16 @@ void bind_structure(GraphClass& graph) {
                  self->set_compute_data_type(compute).set_sm_count(sm_count).set_sm_version(sm_version);
                  self->set_device_properties(device).set_dynamic_shape_enabled(dynamic_shapes);
                  self->set_override_shape_enabled(override_shapes).set_kernel_cache(kernels);
-                 self->context._settings.shuns_engines = true;
              })
-        .def("_allow_shunned_engines", [](PyGraph& self) { self->context._settings.shuns_engines = false; })
+        .def(
+            "waive_cures",
+            [](PyGraph& self, std::vector<std::string> const& ids) { check(self->waive_cures(ids)); },
+            py::arg("ids"),
+            "Leaves out the cures of these faults of cuDNN, for data that cannot trigger them. Call it before the "
+            "build. The ids are those of docs/faults.md and docs/attention-support.md, and replace the last call's.")
+        .def(
+            "get_cures", [](PyGraph const& self) { return self->get_cures(); },
+            "After a build or a load: the ids of the faults whose cures are part of the launch.")
         .def("_declare", [](PyGraph& self, Tensor_attributes const& attributes) { return self->tensor(attributes); })
         .def("_copy_tensor",
              [](PyGraph& self, Tensor const& model, std::string const& name) { return self->tensor_like(model, name); })

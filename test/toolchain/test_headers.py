@@ -4,7 +4,7 @@ import pytest
 from compiling import INCLUDE, NO_JSON, compile_cleanly
 
 LIBRARY = INCLUDE / "cudnn_frontend"
-LAYERS = ["core", "backend", "model", "store", "run", "node", "faults", "plan", "inspect", "legacy"]
+LAYERS = ["core", "backend", "model", "store", "kernel", "run", "node", "faults", "plan", "inspect", "legacy"]
 FORWARDING = [
     "cudnn_frontend_shim.h",
     "cudnn_frontend_utils.h",

@@ -39,16 +39,6 @@ inline error_t stream_of(cudnnHandle_t handle, cudaStream_t& stream) {
     return {};
 }
 
-inline error_t copy_to_device(void* target, void const* source, size_t bytes, cudaStream_t stream) {
-    return check_cuda(CUDNN_FRONTEND_ENTRY(cudaMemcpyAsync)(target, source, bytes, cudaMemcpyHostToDevice, stream),
-                      "cudaMemcpyAsync into the workspace");
-}
-
-inline error_t zero_on_device(void* target, size_t bytes, cudaStream_t stream) {
-    return check_cuda(CUDNN_FRONTEND_ENTRY(cudaMemsetAsync)(target, 0, bytes, stream),
-                      "cudaMemsetAsync in the workspace");
-}
-
 inline error_t is_capturing(cudaStream_t stream, bool& capturing) {
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     auto result = check_cuda(CUDNN_FRONTEND_ENTRY(cudaStreamIsCapturing)(stream, &status), "cudaStreamIsCapturing");

@@ -1,97 +1,105 @@
-// A CUDA graph that runs one plan: the nodes that prepare the workspace, and then cuDNN's own graph as a child.
+// A CUDA graph that runs a launch: a chain with a node for each step, in which cuDNN's own graphs are children.
 #pragma once
 
-#include "cuda_api.h"
+#include "module.h"
 
 namespace cudnn_frontend::detail {
 
-/// What must be done to the workspace before a plan runs.
-struct WorkspaceSetup {
-    char* workspace;
-    Dims const& zeroed;  ///< Pairs of offset and size.
-    std::string const& constants;
-    size_t constants_offset;
+/// Fills an empty graph or, to `update` one, goes along its edges. Call `begin`, a method for each step, and `end`.
+/// A template, so that only its users compile it.
+template <class CudaGraph>
+class Chain {
+public:
+    Chain(CudaGraph graph, bool update) : graph_(graph), update_(update) {}
+    Chain(Chain const&) = delete;
+    Chain& operator=(Chain const&) = delete;
 
-    cudaMemsetParams memset(size_t pair) const {
-        return {workspace + zeroed[2 * pair], 0, 0, 1, static_cast<size_t>(zeroed[2 * pair + 1]), 1};
+    /// A graph that could not be filled is left empty.
+    ~Chain() {
+        if (update_ || ended_) return;
+        for (cudaGraphNode_t node : nodes_) CUDNN_FRONTEND_ENTRY(cudaGraphDestroyNode)(node);
     }
+
+    /// `kinds` has the cudaGraphNodeType of each step.
+    error_t begin(Dims const& kinds) {
+        CUDNN_FRONTEND_REQUIRE(graph_, INVALID_VALUE, "the CUDA graph is null; make one with cudaGraphCreate");
+        size_t total = 0;
+        CHECK_CUDNN_FRONTEND_ERROR(
+            check_cuda(CUDNN_FRONTEND_ENTRY(cudaGraphGetNodes)(graph_, nullptr, &total), "cudaGraphGetNodes"));
+        CUDNN_FRONTEND_REQUIRE(update_ || total == 0, INVALID_VALUE, "the CUDA graph must be empty, but it has ", total,
+                               " nodes; use update_cuda_graph to change its pointers");
+        bool fits = !update_ || total == kinds.size();
+        while (update_ && fits && nodes_.size() < total) {
+            cudaGraphNode_t next[2] = {};
+            size_t count = 2;
+            CHECK_CUDNN_FRONTEND_ERROR(nodes_.empty()
+                                           ? CUDNN_FRONTEND_DRIVER(cuGraphGetRootNodes, graph_, next, &count)
+                                           : CUDNN_FRONTEND_DRIVER(cuGraphNodeGetDependentNodes, nodes_.back(), next, &count));
+            cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
+            fits = count == 1 && CUDNN_FRONTEND_ENTRY(cudaGraphNodeGetType)(next[0], &type) == cudaSuccess &&
+                   type == kinds[nodes_.size()];
+            nodes_.push_back(next[0]);
+        }
+        CUDNN_FRONTEND_REQUIRE(fits, INVALID_VALUE, "the CUDA graph, with ", total,
+                               " nodes, is not one that populate_cuda_graph filled for this plan");
+        return {};
+    }
+
+    error_t kernel(Module const& module, int64_t blocks, Parameters& parameters) {
+        void* arguments[] = {&parameters};
+        // CUDA_KERNEL_NODE_PARAMS. Its first version ends before the last two.
+        struct {
+            void* function;
+            unsigned grid[3], block[3], shared_bytes;
+            void** arguments;
+            void *extra, *kernel, *context;
+        } node = {nullptr, {static_cast<unsigned>(blocks), 1, 1}, {Module::THREADS, 1, 1}, 0, arguments, {}, {}, {}};
+        void* kernel = nullptr;
+        CHECK_CUDNN_FRONTEND_ERROR(module.load(kernel));
+        (void)current_context();
+        CHECK_CUDNN_FRONTEND_ERROR(CUDNN_FRONTEND_DRIVER(cuKernelGetFunction, &node.function, kernel));
+        if (update_) return CUDNN_FRONTEND_DRIVER(cuGraphKernelNodeSetParams, nodes_[done_++], &node);
+        cudaGraphNode_t added = nullptr;
+        return note(CUDNN_FRONTEND_DRIVER(cuGraphAddKernelNode, &added, graph_, last(), size_t{last() != nullptr}, &node),
+                    added);
+    }
+
+    /// `write(child)` has cuDNN fill or update its graph.
+    template <class Write>
+    error_t child(Write write) {
+        CudaGraph inner = nullptr;
+        if (update_) {
+            CHECK_CUDNN_FRONTEND_ERROR(
+                check_cuda(CUDNN_FRONTEND_ENTRY(cudaGraphChildGraphNodeGetGraph)(nodes_[done_++], &inner),
+                           "cudaGraphChildGraphNodeGetGraph"));
+            return write(inner);
+        }
+        CHECK_CUDNN_FRONTEND_ERROR(check_cuda(CUDNN_FRONTEND_ENTRY(cudaGraphCreate)(&inner, 0), "cudaGraphCreate"));
+        cudaGraphNode_t added = nullptr;
+        error_t result = write(inner);
+        if (result.is_good()) {
+            result = check_cuda(
+                CUDNN_FRONTEND_ENTRY(cudaGraphAddChildGraphNode)(&added, graph_, last(), last() != nullptr, inner),
+                "cudaGraphAddChildGraphNode");
+        }
+        CUDNN_FRONTEND_ENTRY(cudaGraphDestroy)(inner);
+        return note(result, added);
+    }
+
+    void end() { ended_ = true; }
+
+private:
+    cudaGraphNode_t const* last() const { return nodes_.empty() ? nullptr : &nodes_.back(); }
+
+    error_t note(error_t const& result, cudaGraphNode_t const& added) {
+        if (result.is_good()) nodes_.push_back(added);
+        return result;
+    }
+
+    CudaGraph graph_;
+    bool update_, ended_ = false;
+    std::vector<std::conditional_t<true, cudaGraphNode_t, CudaGraph>> nodes_;
+    size_t done_ = 0;
 };
-
-template <class GraphNode>
-error_t list_nodes(cudaGraph_t graph, std::vector<GraphNode>& nodes) {
-    CUDNN_FRONTEND_REQUIRE(graph, INVALID_VALUE, "the CUDA graph is null; make one with cudaGraphCreate");
-    size_t count = 0;
-    auto const list = CUDNN_FRONTEND_ENTRY(cudaGraphGetNodes);
-    CHECK_CUDNN_FRONTEND_ERROR(check_cuda(list(graph, nullptr, &count), "cudaGraphGetNodes"));
-    nodes.resize(count);
-    return count ? check_cuda(list(graph, nodes.data(), &count), "cudaGraphGetNodes") : error_t{};
-}
-
-/// Fills an empty graph. `fill(child)` has cuDNN write its part; if that fails, the graph stays empty.
-template <class Fill>
-error_t populate_graph(cudaGraph_t graph, WorkspaceSetup const& setup, Fill fill) {
-    std::vector<cudaGraphNode_t> nodes;
-    CHECK_CUDNN_FRONTEND_ERROR(list_nodes(graph, nodes));
-    CUDNN_FRONTEND_REQUIRE(nodes.empty(), INVALID_VALUE, "the CUDA graph must be empty, but it has ", nodes.size(),
-                           " nodes; use update_cuda_graph to change its pointers");
-    cudaGraph_t child = nullptr;
-    CHECK_CUDNN_FRONTEND_ERROR(check_cuda(CUDNN_FRONTEND_ENTRY(cudaGraphCreate)(&child, 0), "cudaGraphCreate"));
-    error_t result = fill(child);
-    for (size_t pair = 0; result.is_good() && pair < setup.zeroed.size() / 2; ++pair) {
-        cudaMemsetParams const params = setup.memset(pair);
-        result =
-            check_cuda(CUDNN_FRONTEND_ENTRY(cudaGraphAddMemsetNode)(&nodes.emplace_back(), graph, nullptr, 0, &params),
-                       "cudaGraphAddMemsetNode");
-    }
-    if (result.is_good() && !setup.constants.empty()) {
-        result = check_cuda(CUDNN_FRONTEND_ENTRY(cudaGraphAddMemcpyNode1D)(
-                                &nodes.emplace_back(), graph, nullptr, 0, setup.workspace + setup.constants_offset,
-                                setup.constants.data(), setup.constants.size(), cudaMemcpyHostToDevice),
-                            "cudaGraphAddMemcpyNode1D");
-    }
-    if (result.is_good()) {
-        cudaGraphNode_t last = nullptr;
-        result = check_cuda(
-            CUDNN_FRONTEND_ENTRY(cudaGraphAddChildGraphNode)(&last, graph, nodes.data(), nodes.size(), child),
-            "cudaGraphAddChildGraphNode");
-    }
-    CUDNN_FRONTEND_ENTRY(cudaGraphDestroy)(child);
-    return result;
-}
-
-/// Puts new pointers into a graph that `populate_graph` filled. `refill(child)` has cuDNN update its part.
-template <class Refill>
-error_t update_graph(cudaGraph_t graph, WorkspaceSetup const& setup, Refill refill) {
-    std::vector<cudaGraphNode_t> nodes, memsets, copies, children;
-    CHECK_CUDNN_FRONTEND_ERROR(list_nodes(graph, nodes));
-    for (cudaGraphNode_t node : nodes) {
-        cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
-        CHECK_CUDNN_FRONTEND_ERROR(
-            check_cuda(CUDNN_FRONTEND_ENTRY(cudaGraphNodeGetType)(node, &type), "cudaGraphNodeGetType"));
-        if (type == cudaGraphNodeTypeMemset) memsets.push_back(node);
-        if (type == cudaGraphNodeTypeMemcpy) copies.push_back(node);
-        if (type == cudaGraphNodeTypeGraph) children.push_back(node);
-    }
-    CUDNN_FRONTEND_REQUIRE(children.size() == 1 && memsets.size() == setup.zeroed.size() / 2 &&
-                               copies.size() == (setup.constants.empty() ? 0U : 1U) &&
-                               nodes.size() == 1 + memsets.size() + copies.size(),
-                           INVALID_VALUE, "the CUDA graph, with ", nodes.size(),
-                           " nodes, is not one that populate_cuda_graph filled for this plan");
-    cudaGraph_t child = nullptr;
-    CHECK_CUDNN_FRONTEND_ERROR(check_cuda(CUDNN_FRONTEND_ENTRY(cudaGraphChildGraphNodeGetGraph)(children[0], &child),
-                                          "cudaGraphChildGraphNodeGetGraph"));
-    CHECK_CUDNN_FRONTEND_ERROR(refill(child));
-    for (size_t pair = 0; pair < memsets.size(); ++pair) {
-        cudaMemsetParams const params = setup.memset(pair);
-        CHECK_CUDNN_FRONTEND_ERROR(
-            check_cuda(CUDNN_FRONTEND_ENTRY(cudaGraphMemsetNodeSetParams)(memsets[pair], &params),
-                       "cudaGraphMemsetNodeSetParams"));
-    }
-    if (copies.empty()) return {};
-    return check_cuda(CUDNN_FRONTEND_ENTRY(cudaGraphMemcpyNodeSetParams1D)(
-                          copies[0], setup.workspace + setup.constants_offset, setup.constants.data(),
-                          setup.constants.size(), cudaMemcpyHostToDevice),
-                      "cudaGraphMemcpyNodeSetParams1D");
-}
 
 }  // namespace cudnn_frontend::detail

@@ -1,47 +1,282 @@
-// What kind of graph a list of valid nodes is, as far as cuDNN's faults depend on that.
+// What the rows of tensors.inc and engines.inc may ask: about one tensor at one port, and about its whole graph.
 #pragma once
 
 #include "../node/pointwise.h"
+#include "../node/reduction.h"
 
 namespace cudnn_frontend::detail {
 
-class Survey {
-protected:
-    CUDNN_FRONTEND_COLD explicit Survey(Nodes const& nodes) {
+/// One tensor at one port. Nodes, the v0 builders and saved plans can all be described so.
+struct Site {
+    std::string operation;  ///< Its name and then its mode, with a space on each side of each: " pointwise TANH_FWD ".
+    char const* port;
+    Tensor tensor;
+    bool is_input;
+    size_t owner;  ///< Equal for the sites of one operation, which follow each other.
+    bool is_stored;
+    int64_t alignment;
+    bool is_nested = false;  ///< In a score_mod.
+    Node* node = nullptr;    ///< For a cure: the operation, and the port itself.
+    Tensor* place = nullptr;
+};
+
+class Sites {
+public:
+    std::vector<Site> all;
+
+    /// The next operation's ports follow.
+    void begin(Pieces operation) {
+        operation_ = concat({" ", concat(operation), " "});
+        ++owner_;
+    }
+
+    /// A null tensor is left out.
+    CUDNN_FRONTEND_COLD void add(char const* port, Tensor const& tensor, bool is_input) {
+        if (tensor) all.push_back({operation_, port, tensor, is_input, owner_, is_real(tensor), data(tensor).alignment});
+    }
+
+    /// The expansion tells which views have memory.
+    CUDNN_FRONTEND_COLD void add(Nodes const& nodes, Expansion const* expansion, bool nested = false) {
         for (auto const& node : nodes) {
+            if (std::strcmp(node->operation, "pointwise") == 0) {
+                auto const& p = static_cast<PointwiseNode const&>(*node);
+                begin({"pointwise ", p.a.get_mode(), p.clips() ? " clipped" : "", " in_", p.compute(), " axis_",
+                       p.a.get_axis().value_or(-1)});
+            } else if (std::strcmp(node->operation, "reduction") == 0) {
+                begin({"reduction ", static_cast<ReductionNode const&>(*node).a.get_mode().value_or(ReductionMode_t{})});
+            } else {
+                begin({node->operation});
+            }
             PortList const ports(*node);
-            if (is(*node, " conv_") && !convolved) convolved = *ports.uses.back().tensor;
-            if (is(*node, " matmul")) ++products;
-            if (is(*node, " batchnorm") || is(*node, " dbn_weight ")) normed = find(ports, "X");
-            if (is(*node, "layernorm ") || is(*node, " rmsnorm ")) gamma = find(ports, "SCALE");
-            generic = generic &&
-                      (is(*node, " conv_") || listed(node->operation, " matmul matmul_fp8 pointwise reduction slice "));
+            for (auto const& use : ports.uses) {
+                if (!*use.tensor) continue;
+                add(use.port.name, *use.tensor, use.port.is_input());
+                Site& site = all.back();
+                site.is_nested = nested;
+                site.node = node.get();
+                site.place = use.tensor;
+                site.is_stored = expansion ? expansion->has_memory(site.tensor) : site.is_stored;
+                site.alignment = expansion ? expansion->alignment(site.tensor) : site.alignment;
+            }
+            for (Subgraph const* body : ports.subgraphs) {
+                if (body) add(body->nodes, expansion, true);
+            }
         }
     }
-    CUDNN_FRONTEND_COLD ~Survey() = default;
 
-    /// `list` has a space on each side of each name.
-    CUDNN_FRONTEND_COLD static bool listed(char const* name, char const* list) {
-        return std::strstr(list, concat({" ", name, " "}).c_str()) != nullptr;
+private:
+    std::string operation_;
+    size_t owner_ = 0;
+};
+
+/// The generated docs/faults.md shows these names.
+class Survey : public Facts {
+public:
+    /// The engines that a row is about. From ENGINE on, one by its number.
+    enum Scope : unsigned { EVERY, CUBLASLT, COMPILED, PRECOMPILED, ELEMENTWISE, ENGINE, ENGINE_3 = ENGINE + 3, ENGINE_25 = ENGINE + 25 };
+
+    CUDNN_FRONTEND_COLD Survey(std::vector<Site> const& sites, Settings const& settings) : sites_(sites), settings_(settings) {
+        version = static_cast<int64_t>(versions().running);
+        waived = settings.waived.c_str();
+        for (Site const& each : sites) {
+            visit(each);
+            if (each.is_nested) continue;
+            if (&each == sites.data() || each.owner != (&each - 1)->owner) note_operation();
+            if (!largest || size_of(each.tensor) > size_of(largest)) largest = each.tensor;
+        }
+        for (Site const& each : sites) {
+            visit(each);
+            if (!gamma || each.tensor != gamma || each.is_input || !is(" pointwise ")) continue;
+            stored_gamma = port("IN_0")->get_volume() > 1 ? port("IN_0") : port("IN_1");
+        }
     }
 
-    /// Whether the operation's name, with a space on each side, has this part.
-    CUDNN_FRONTEND_COLD static bool is(Node const& node, char const* part) {
-        return std::strstr(concat({" ", node.operation, " "}).c_str(), part) != nullptr;
+    /// Turns to one of the sites.
+    CUDNN_FRONTEND_COLD void visit(Site const& next) {
+        site = &next;
+        t = &data(next.tensor);
+        input = next.is_input;
+        array = next.is_stored && volume(t->dim) > 1;
+        operand = array && input && is(" pointwise ");
     }
 
-    CUDNN_FRONTEND_COLD static Tensor find(PortList const& ports, char const* name) {
-        for (auto const& use : ports.uses) {
-            if (name && std::strcmp(use.port.name, name) == 0) return *use.tensor;
+    // ---- The graph ----
+
+    bool generic = true;  ///< It has only what cuDNN's general fusion engines take.
+    int operations = 0, products = 0;
+    bool reduces = false, takes_amax = false, filter_gradient = false;
+    Tensor product;       ///< The result of its matmul,
+    Tensor convolved;     ///< that of its convolution,
+    Tensor normed;        ///< the data of its batch norm,
+    Tensor gamma;         ///< the scale of its layer or RMS norm,
+    Tensor stored_gamma;  ///< and what that scale is computed from.
+    Tensor factor;        ///< The matmul's first operand.
+    Tensor largest;
+
+    bool fused() const { return operations > 1; }
+    bool beside_convolution() const { return array && generic && convolved && !products; }
+    bool beside_product() const { return array && generic && !convolved && products == 1; }
+    bool elementwise() const { return array && generic && !convolved && !products; }
+    size_t rank() const { return data(largest).rank(); }
+
+    /// Asking starts CUDA, so only the rows that need it do.
+    int arch() const { return sm_ < 0 ? (sm_ = settings_.sm()) / 10 : sm_ / 10; }
+
+    // ---- The site ----
+
+    Site const* site = nullptr;
+    TensorData const* t = nullptr;
+    bool input = false;
+    bool array = false;    ///< It is in memory, and has more than one element.
+    bool operand = false;  ///< Such an input of a pointwise operation.
+
+    bool is(char const* part) const { return std::strstr(site->operation.c_str(), part) != nullptr; }
+
+    /// Whether the tensor is in memory at one of these ports of such an operation.
+    CUDNN_FRONTEND_COLD bool at(char const* operation, char const* ports) const {
+        return site->is_stored && is(operation) && listed(site->port, ports);
+    }
+
+    /// The tensor at another port of this operation, or null.
+    CUDNN_FRONTEND_COLD Tensor port(char const* name) const {
+        Site const* at = site;
+        while (at != sites_.data() && (at - 1)->owner == site->owner) --at;
+        for (; at != sites_.data() + sites_.size() && at->owner == site->owner; ++at) {
+            if (std::strcmp(at->port, name) == 0) return at->tensor;
         }
         return nullptr;
     }
 
-    Tensor convolved;  ///< The result of the graph's convolution,
-    Tensor normed;     ///< the data of its batch norm,
-    Tensor gamma;      ///< and the scale of its layer or RMS norm.
-    int products = 0;
-    bool generic = true;  ///< It has only what cuDNN's general fusion engines take.
+    CUDNN_FRONTEND_COLD DataType_t type_at(char const* name) const {
+        Tensor const other = port(name);
+        return other ? data(other).type : t->type;
+    }
+
+    /// Whether a stride is 0: of an axis with more than one element or, with `any`, of any.
+    CUDNN_FRONTEND_COLD static bool expanded(TensorData const& x, bool any = false) {
+        for (size_t i = 0; i < x.rank(); ++i) {
+            if (x.stride[i] == 0 && (any || x.dim[i] > 1)) return true;
+        }
+        return false;
+    }
+
+    /// Whether another port has every axis in full along which the tensor is expanded, and so can keep the result's dims.
+    CUDNN_FRONTEND_COLD bool covered_by(char const* name, size_t last_axes_excluded = 0) const {
+        TensorData const& other = data(port(name));
+        bool covered = expanded(*t) && !expanded(other) && other.rank() == t->rank();
+        for (size_t i = 0; covered && i < t->rank(); ++i) {
+            if (t->stride[i] == 0 && t->dim[i] > 1) covered = other.dim[i] == t->dim[i] && i + last_axes_excluded < t->rank();
+        }
+        return covered;
+    }
+
+    /// Whether the axes of more than one element are in the layout's order, and the fastest of them has stride 1.
+    CUDNN_FRONTEND_COLD bool follows(Dims (*layout)(Dims const&)) const {
+        Dims const model = layout(t->dim);
+        for (size_t i = 0; i < t->rank(); ++i) {
+            if (t->dim[i] > 1 && model[i] == 1 && t->stride[i] != 1) return false;
+            for (size_t j = 0; j < t->rank(); ++j) {
+                if (t->dim[i] > 1 && t->dim[j] > 1 && model[i] < model[j] && t->stride[i] >= t->stride[j]) return false;
+            }
+        }
+        return true;
+    }
+
+    /// Whether it has the layout's very strides, on the axes of one element too.
+    CUDNN_FRONTEND_COLD bool exactly(Dims (*layout)(Dims const&)) const { return t->stride == layout(t->dim); }
+
+    /// In the last two axes. Kernels read a vector as contiguous, whatever the stride of its axis of 1.
+    CUDNN_FRONTEND_COLD bool has_unit_stride(bool is_read) const {
+        bool found = false, scalars = true;
+        for (size_t i = t->rank() > 2 ? t->rank() - 2 : 0; i < t->rank(); ++i) {
+            found = found || (t->stride[i] == 1 && (t->dim[i] > 1 || !is_read));
+            scalars = scalars && t->dim[i] == 1;
+        }
+        return found || scalars;
+    }
+
+    /// Whether the last two axes are a vector whose axis of 1 has neither the stride of a row nor that of a column.
+    CUDNN_FRONTEND_COLD bool odd_vector() const {
+        if (t->rank() < 2) return false;
+        size_t const last = t->rank() - 1, single = t->dim[last] == 1 ? last : last - 1, other = 2 * last - 1 - single;
+        return t->dim[single] == 1 && t->stride[single] != 1 && (t->stride[other] != 1 || t->stride[single] != t->dim[other]);
+    }
+
+    bool by_columns() const { return t->rank() > 1 && t->stride.back() != 1 && t->stride[t->rank() - 2] <= 1; }
+    bool for_channels() const { return t->dim == channel_dims(t->dim); }
+
+    /// A convolution's result with this tensor's channels.
+    CUDNN_FRONTEND_COLD bool for_pixels() const {
+        Dims pixels = data(convolved).dim;
+        pixels[1] = t->rank() == pixels.size() ? t->dim[1] : 0;
+        return t->dim == pixels;
+    }
+
+    /// At rank 3, whether it has the rows and columns of the largest tensor.
+    CUDNN_FRONTEND_COLD bool is_matrix() const {
+        Dims const& whole = data(largest).dim;
+        return t->rank() == 3 && t->dim[1] == whole[1] && t->dim[2] == whole[2];
+    }
+
+    /// Whether it is of the largest ragged offsets' type, among attention's matrices.
+    CUDNN_FRONTEND_COLD bool has_narrower_offsets() const {
+        bool wide = false;
+        for (char const* name : {"Q", "K", "V", "O", "dO", "dQ", "dK", "dV"})
+            wide = wide || (is_ragged(port(name)) && data(data(port(name)).ragged_offset).type == DataType_t::INT64);
+        return wide && t->ragged_offset && data(t->ragged_offset).type != DataType_t::INT64;
+    }
+
+    // ---- What a copy is to be. These note it, and are true. By default it is packed, in the graph's own layout. ----
+
+    mutable Dims wanted_dims, wanted_strides;
+    mutable DataType_t wanted_type = DataType_t::NOT_SET;
+
+    Dims natural(Dims const& dims) const {
+        return convolved || normed || (generic && !products && rank() > 3) ? channels_last(dims) : row_major(dims);
+    }
+
+    bool wants(DataType_t type) const { return wanted_type = type, true; }
+    CUDNN_FRONTEND_COLD bool wants(Dims (*layout)(Dims const&)) const { return wanted_strides = layout(t->dim), true; }
+    CUDNN_FRONTEND_COLD bool wants_dims_of(Tensor const& model) const { return wanted_dims = data(model).dim, true; }
+
+    /// True unless it is packed in the model's order.
+    CUDNN_FRONTEND_COLD bool wants_order_of(Tensor const& model) const {
+        wanted_strides = packed_like(t->dim, data(model).stride);
+        return !same_layout(t->dim, t->stride, wanted_strides);
+    }
+
+    /// Whether the row applies at this site.
+    CUDNN_FRONTEND_COLD bool shows(Fault const& row) const {
+        wanted_dims.clear();
+        wanted_strides.clear();
+        wanted_type = t->type;
+        // Blackwell has other engines for fusions, of which nothing is known.
+        return row.matches(*this) && (row.scope != COMPILED || arch() < 10);
+    }
+
+    CUDNN_FRONTEND_COLD std::string describe(Fault const& row) const {
+        return concat({site->port, " ", site->tensor, " of type ", t->type, " and strides ", t->stride, ": ", row.reason,
+                       " [", row.id, "]"});
+    }
+
+private:
+    static std::pair<int64_t, size_t> size_of(Tensor const& tensor) { return {tensor->get_volume(), data(tensor).rank()}; }
+
+    CUDNN_FRONTEND_COLD void note_operation() {
+        ++operations;
+        if (is(" conv_") && !convolved) convolved = port(is("fprop") ? "Y" : is("dgrad") ? "DX" : "DW");
+        if (is(" matmul")) ++products, product = port("C"), factor = port("A");
+        if (is(" batchnorm") || is(" dbn_weight ")) normed = port("X");
+        if (is("layernorm ") || is(" rmsnorm ")) gamma = port("SCALE");
+        reduces = reduces || is(" reduction ");
+        takes_amax = takes_amax || is(" reduction AMAX ");
+        filter_gradient = filter_gradient || is("wgrad");
+        generic = generic && (is(" conv_") || is(" matmul") || is(" pointwise ") || is(" reduction ") || is(" slice "));
+    }
+
+    std::vector<Site> const& sites_;
+    Settings const& settings_;
+    mutable int sm_ = -1;
 };
 
 }  // namespace cudnn_frontend::detail

@@ -62,7 +62,7 @@ public:
     ExplanationOf<Entry> run(GraphState const& state, Settings const& settings) {
         if (Launch const* launch = state.plans.launch({})) {
             result_.supported = true;
-            if (launch->plan()) result_.plan = state.plans.at(state.plans.selected).name();
+            if (!launch->is_empty()) result_.plan = state.plans.at(state.plans.selected).name();
             return result_;
         }
         if (settings.device) handle_ = nullptr;
@@ -206,7 +206,8 @@ private:
     /// Asks cuDNN directly, so that the many trials that fail leave the plan cache alone.
     static error_t has_candidate(Plans const& plans, Dims const& modes) {
         Plans trial = plans;
-        CHECK_CUDNN_FRONTEND_ERROR(plans.lowered.OperationGraph::suggest(modes, trial.candidates));
+        CHECK_CUDNN_FRONTEND_ERROR(trial.in_some_form(
+            [&](CachedGraph const& form) { return form.OperationGraph::suggest(modes, trial.candidates); }));
         return trial.check_support();
     }
 

@@ -1,7 +1,7 @@
 // What a picture of a graph shows: boxes, arrows and their text. It is a template, so only its users compile it.
 #pragma once
 
-#include "../faults/pitfalls.h"
+#include "../faults/table.h"
 #include "../model/writer.h"
 #include "../node/sdpa/node.h"
 
@@ -34,7 +34,7 @@ public:
         Verdict verdict;
         fault_ = validate(structure, settings, tracer, verdict);
         if (fault_.is_good() && !verdict.zero_element)
-            fault_ = Pitfalls(structure.nodes, settings).check(structure.nodes);
+            fault_ = check_faults(structure.nodes, settings);
         users_.add(structure.all_tensors().all());
         add_line(caption, {settings.name});
         if (fault_.is_bad()) add_paragraph(concat({expand ? "Not expanded. " : "", fault_.err_msg}));

@@ -28,10 +28,9 @@ struct Settings {
     int64_t sm_version = -1;
     bool dynamic_shapes = false;
     bool override_shapes = false;
+    std::string waived;  ///< The ids of the faults whose cures are left out, in order, with spaces between.
     std::shared_ptr<const DeviceProperties> device;  ///< Not part of a graph's JSON.
     std::shared_ptr<KernelCache> kernel_cache;       ///< Nor is this.
-    /// Nor is this. It turns on the rules that trade speed for right values, as NVIDIA's frontend does in Python alone.
-    bool shuns_engines = false;
 
     /// The architecture that is built for, or 0 while it is unknown.
     CUDNN_FRONTEND_OUTLINED int sm() const {
@@ -43,7 +42,6 @@ struct Settings {
     void keep_resources_of(Settings const& other) {
         device = other.device;
         kernel_cache = other.kernel_cache;
-        shuns_engines = other.shuns_engines;
     }
 
     void describe(Fields& f) {
@@ -55,6 +53,7 @@ struct Settings {
         f.field("sm_version", sm_version);
         f.field("is_dynamic_shape_enabled", dynamic_shapes);
         f.field("is_override_shape_enabled", override_shapes);
+        if (f.present("waived_cures", !waived.empty())) f.field("waived_cures", waived);
     }
 };
 

@@ -1,9 +1,14 @@
-// The pass that replaces composite nodes by primitive ones. It never changes a tensor of the user's.
+// The pass that replaces composite nodes by primitive ones, and notes what must run around cuDNN's plan. It never
+// changes a tensor of the user's.
 #pragma once
 
+#include "fault.h"
 #include "tensor_index.h"
 
 namespace cudnn_frontend::detail {
+
+constexpr int64_t WORKSPACE_ALIGNMENT = 16;
+constexpr int64_t MOST_SEQUENCES = 65535;  ///< Under overrides, the offsets and lengths of cures have room for so many.
 
 /// An engine with its knobs, as parallel lists of KnobType_t numbers and values.
 struct EngineChoice {
@@ -17,22 +22,50 @@ struct EngineChoice {
     }
 };
 
-/// What a family of engines would get wrong in a graph. One with a fault is barred.
-struct EngineFaults {
-    std::string cublaslt;
-    std::string compiled;     ///< Those that compile a kernel for the graph.
-    std::string precompiled;  ///< All others.
-    std::string elementwise;  ///< Engine 1 of graphs with only pointwise operations and reductions.
-    int64_t shunned = -1;     ///< An engine that is wrong only for rare values: offered if no other is, and not barred.
+/// One launch of a kernel of our own, in terms of tensors. kernel/errands.h makes them.
+struct Errand {
+    char const* kernel;
+    Tensors operands;  ///< Its pointers. Any may be null.
+    Dims words;
+    Dims taken;  ///< For each word that an override may change: its position, the operand, and the axis or 8 + axis.
+    int64_t blocks;
+
+    void take_dim(size_t word, size_t operand, size_t axis) { take(word, operand, axis); }
+    void take_stride(size_t word, size_t operand, size_t axis) { take(word, operand, MAX_RANK + axis); }
+
+private:
+    CUDNN_FRONTEND_COLD void take(size_t word, size_t operand, size_t part) {
+        TensorData const& t = data(operands[operand]);
+        words[word] = part < MAX_RANK ? t.dim[part] : t.stride[part - MAX_RANK];
+        for (size_t number : {word, operand, part}) taken.push_back(static_cast<int64_t>(number));
+    }
 };
 
 /// Where the memory of a real tensor that the user never sees comes from.
 struct Placement {
-    Tensor source;         ///< A tensor of the user's, or null for the workspace.
-    int64_t offset = 0;    ///< Bytes into the source.
-    int64_t bytes = 0;     ///< Size in the workspace.
-    bool zeroed = false;   ///< Cleared before each launch.
-    std::string contents;  ///< Copied from the host before each launch.
+    Tensor source;       ///< A tensor of the user's, or null for the workspace.
+    int64_t offset = 0;  ///< Bytes into either.
+    /// In the workspace: the tensor that the memory was made for, and the user's whose dims it follows under overrides.
+    Tensor stand_in, leader;
+    int64_t batch_bytes = 0, group_bytes = 0;  ///< How it moves with each batch entry and group of heads, in a split.
+    int64_t paging = -1;                       ///< One of Paging's addresses, in place of all the above.
+};
+
+/// A container of pages, and a pool in the workspace that cuDNN is to take for more of its pages. See Bases::place_pool.
+struct Paging {
+    enum Address : int64_t { POOL, ORIGIN, ORIGIN_IF_NEAR };
+
+    int64_t uid = 0;         ///< Of the container.
+    int64_t page_bytes = 0;  ///< From one page to the next; 0 if nothing is paged.
+    int64_t offset = 0;      ///< Of the pool.
+    int64_t far_bytes = 0;   ///< The size of a pool for every page, if the one in the workspace is smaller.
+};
+
+/// What the overrides of a launch must keep to. Each list has the uids of arguments.
+struct ShapeLimits {
+    Dims batch_only;  ///< Their kernel follows an override of dim 0 and of nothing else.
+    Dims queries;     ///< Attention's Q, whose kernel is either for one query or for several.
+    Dims fixed;       ///< A cure depends on their dims and strides.
 };
 
 class Expansion {
@@ -50,6 +83,7 @@ public:
             }
         }
     }
+    CUDNN_FRONTEND_OUTLINED ~Expansion() = default;
 
     /// Appends the primitive form of `nodes`. It recurses only as deep as composites are made of composites.
     CUDNN_FRONTEND_OUTLINED void flatten(Nodes const& nodes, Nodes& primitives) {
@@ -74,9 +108,7 @@ public:
 
     /// Has `view`, even if it is virtual, stand for the source's memory from a byte offset on.
     CUDNN_FRONTEND_OUTLINED void place_in(Tensor const& view, Tensor const& source, int64_t offset) {
-        Placement placement;
-        if (Placement const* inner = find(source)) placement = *inner;
-        if (!placement.source) placement.source = source;
+        Placement placement = placement_of(source);
         placement.offset += offset;
         place(view, placement);
     }
@@ -95,22 +127,41 @@ public:
 
     /// Gives memory to a virtual tensor of the user's, which stays as it is.
     void materialize(Tensor const& tensor) {
-        TensorData const& t = data(tensor);
-        place(tensor, {nullptr, 0, t.bytes_of(span(t.dim, t.stride)), false, {}});
+        if (!find(tensor)) reserve(tensor, data(tensor).bytes_of(span(data(tensor).dim, data(tensor).stride)), nullptr);
     }
 
-    /// Makes `tensor` real, in the workspace.
-    CUDNN_FRONTEND_OUTLINED Tensor in_workspace(Tensor tensor, int64_t bytes, bool zeroed = false,
-                                                std::string const& contents = {}) {
+    /// Makes `tensor` real, in the workspace. Its dims follow the overrides of `leader`, if that is given.
+    CUDNN_FRONTEND_OUTLINED Tensor in_workspace(Tensor tensor, int64_t bytes, Tensor const& leader = nullptr) {
         tensor->set_output(true);
-        place(tensor, {nullptr, 0, bytes, zeroed, contents});
+        reserve(tensor, bytes, leader);
         return tensor;
+    }
+
+    CUDNN_FRONTEND_OUTLINED void place(Tensor const& tensor, Placement const& placement) {
+        positions_.set(tensor, placements_.size());
+        placements_.push_back(placement);
+        placed_.push_back(tensor);
     }
 
     Placement const* find(Tensor const& tensor) const {
         size_t const position = positions_.find(tensor);
         return position == IndexMap::ABSENT ? nullptr : &placements_[position];
     }
+
+    /// A tensor of the user's is its own source.
+    CUDNN_FRONTEND_OUTLINED Placement placement_of(Tensor const& tensor) const {
+        Placement const* found = find(tensor);
+        return found ? *found : Placement{tensor, 0, nullptr, nullptr};
+    }
+
+    /// The tensor of the user's that this one shows or stands in for, or null.
+    CUDNN_FRONTEND_COLD Tensor origin(Tensor const& tensor) const {
+        Placement const placement = placement_of(tensor);
+        return placement.source ? placement.source : placement.leader;
+    }
+
+    bool is_written(Tensor const& tensor) const { return uses_.find(tensor) == WRITTEN; }
+    void note_written(Tensor const& tensor) { uses_.set(tensor, WRITTEN); }
 
     bool has_memory(Tensor const& tensor) const {
         Placement const* placement = find(tensor);
@@ -120,34 +171,47 @@ public:
     /// What can be promised of the tensor's address.
     int64_t alignment(Tensor const& tensor) const {
         Placement const* placement = find(tensor);
-        if (!placement || !placement->source) return data(tensor).alignment;
-        return std::gcd(std::gcd(data(tensor).alignment, data(placement->source).alignment), placement->offset);
+        if (!placement) return data(tensor).alignment;
+        int64_t const base = placement->source ? data(placement->source).alignment : WORKSPACE_ALIGNMENT;
+        return std::gcd(std::gcd(data(tensor).alignment, base), placement->offset);
     }
 
     /// Has the pointer behind the tensor checked as one that kernels access in wide words. False for a view that no
     /// such pointer can align.
     CUDNN_FRONTEND_COLD bool require_words(Tensor const& tensor) {
-        Placement const* placement = find(tensor);
-        if (placement && !placement->source) return true;
-        aligned.push_back(data(placement ? placement->source : tensor).uid);
-        return !placement || placement->offset % 16 == 0 || !data(tensor).has_aligned_rows();
+        Placement const placement = placement_of(tensor);
+        if (placement.offset % 16 != 0 && data(tensor).has_aligned_rows()) return false;
+        if (placement.source && !contains(aligned, data(placement.source).uid))
+            aligned.push_back(data(placement.source).uid);
+        return true;
+    }
+
+    /// Notes that a row's cure is part of the launch.
+    CUDNN_FRONTEND_COLD void note(Fault const& row) {
+        if (!listed(row.id, cured.c_str())) append(cured, {cured.empty() ? "" : " ", row.id});
     }
 
     Settings const& settings;
-    EngineChoice required;  ///< Replaces the heuristics, where only one configuration is right.
-    EngineFaults faults;
+    EngineChoice required;       ///< Replaces the heuristics, where only one configuration is right.
     bool reuses_kernels = true;  ///< False where a kernel from the kernel cache would keep its first shape.
-    Dims batch_only;             ///< The uids of tensors whose kernel follows an override of dim 0 and of nothing else.
-    Dims queries;                ///< The uids of attention's Q, whose kernel is either for one query or for several.
-    Dims aligned;  ///< The uids of tensors that kernels access in wide words, whatever alignment is declared.
+    ShapeLimits limits;
+    Dims aligned;   ///< The uids of tensors that kernels access in wide words, whatever alignment is declared.
+    Dims positive;  ///< The uids of by-value FLOATs that must be above 0.
+    Paging paging;
+    std::string cured;  ///< The ids of the rows whose cures were applied.
+    int64_t scratch_bytes = 0;
+
+    std::vector<Errand> before;  ///< They run in this order, ahead of the plan,
+    std::vector<Errand> after;   ///< and these behind it, from the last to the first.
+    Dims starts;                 ///< If the plan runs several times: each time's first batch entry and group of heads.
+    size_t once = 0;             ///< Then, how many of `before` are not repeated with it.
 
 private:
     enum Use : size_t { READ_ONCE, READ_OFTEN, WRITTEN };
 
-    CUDNN_FRONTEND_OUTLINED void place(Tensor const& tensor, Placement const& placement) {
-        positions_.set(tensor, placements_.size());
-        placements_.push_back(placement);
-        placed_.push_back(tensor);
+    CUDNN_FRONTEND_OUTLINED void reserve(Tensor const& tensor, int64_t bytes, Tensor const& leader) {
+        place(tensor, {nullptr, scratch_bytes, tensor, leader});
+        scratch_bytes = saturating_sum(scratch_bytes, round_up(bytes, WORKSPACE_ALIGNMENT));
     }
 
     IndexMap uses_;

@@ -17,6 +17,7 @@ class Expansion;
 class Inference;
 class Lowering;
 class Node;
+class Staging;
 
 using NodePtr = std::shared_ptr<Node>;
 using Nodes = std::vector<NodePtr>;
@@ -33,9 +34,11 @@ class Node {
 public:
     CUDNN_FRONTEND_OUTLINED Node(char const* operation_name, CommonAttributes const& attributes)
         : operation(operation_name), name(attributes.name), compute_type(attributes.compute_data_type) {}
-    Node(Node const&) = delete;
     Node& operator=(Node const&) = delete;
     CUDNN_FRONTEND_OUTLINED virtual ~Node() = default;
+
+    /// A copy with the same tensors, for cures to change.
+    virtual Node* clone() const = 0;
 
     /// Lists the ports and fields.
     virtual void describe(Fields& f) = 0;
@@ -51,6 +54,12 @@ public:
 
     /// Refuses a valid node that this GPU or cuDNN cannot run. Zero-element graphs skip it.
     virtual error_t check_support(Settings const& /*settings*/) const { return {}; }
+
+    /// Notes which overrides its kernels cannot follow.
+    virtual void limit_shapes(Expansion& /*expansion*/) const {}
+
+    /// Changes a copy of the node so that cuDNN gets it right, beyond what the types and strides of its tensors need.
+    virtual void cure(Staging& /*staging*/) {}
 
     /// Appends the nodes that stand for this one and returns true, or returns false to be lowered as it is.
     virtual bool expand(Expansion& /*expansion*/, Nodes& /*out*/) const { return false; }
@@ -71,6 +80,8 @@ public:
     bool names_inputs = false;
 
 protected:
+    CUDNN_FRONTEND_OUTLINED Node(Node const&) = default;
+
     error_t require_compute_type() const {
         CUDNN_FRONTEND_REQUIRE(compute() != DataType_t::NOT_SET, ATTRIBUTE_NOT_SET,
                                "it has no compute type; call set_compute_data_type on it or on the graph");

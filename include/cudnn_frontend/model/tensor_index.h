@@ -15,6 +15,8 @@ public:
     CUDNN_FRONTEND_OUTLINED IndexMap() = default;
     CUDNN_FRONTEND_OUTLINED ~IndexMap() = default;
 
+    void clear() { map_.clear(); }
+
     CUDNN_FRONTEND_OUTLINED size_t find(int64_t key) const {
         auto const found = map_.find(key);
         return found == map_.end() ? ABSENT : found->second;

@@ -54,6 +54,8 @@ namespace detail {
 
 class BlockScaleDequantizeNode final : public NodeOf<graph::Block_scale_dequantize_attributes> {
 public:
+    Node* clone() const override { return new BlockScaleDequantizeNode(*this); }
+
     explicit BlockScaleDequantizeNode(graph::Block_scale_dequantize_attributes const& attributes = {})
         : NodeOf("block_scale_dequantize", attributes) {}
 

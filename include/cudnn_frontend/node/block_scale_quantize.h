@@ -31,6 +31,8 @@ namespace detail {
 
 class BlockScaleQuantizeNode final : public NodeOf<graph::Block_scale_quantize_attributes> {
 public:
+    Node* clone() const override { return new BlockScaleQuantizeNode(*this); }
+
     explicit BlockScaleQuantizeNode(graph::Block_scale_quantize_attributes const& attributes = {})
         : NodeOf("block_scale_quantize", attributes) {}
 

@@ -27,6 +27,8 @@ namespace detail {
 
 class ConcatenateNode final : public NodeOf<graph::Concatenate_attributes> {
 public:
+    Node* clone() const override { return new ConcatenateNode(*this); }
+
     explicit ConcatenateNode(graph::Concatenate_attributes const& attributes = {})
         : NodeOf("concatenate", attributes) {}
 

@@ -45,6 +45,8 @@ namespace detail {
 
 class ConvolutionNode final : public NodeOf<ConvolutionData> {
 public:
+    Node* clone() const override { return new ConvolutionNode(*this); }
+
     enum Kind { FPROP, DGRAD, WGRAD };
 
     explicit ConvolutionNode(Kind kind, ConvolutionData const& attributes = {})

@@ -33,6 +33,8 @@ namespace detail {
 
 class DiagonalBandMaskNode final : public NodeOf<graph::DiagonalBandMask_attributes> {
 public:
+    Node* clone() const override { return new DiagonalBandMaskNode(*this); }
+
     explicit DiagonalBandMaskNode(graph::DiagonalBandMask_attributes const& attributes = {})
         : NodeOf("diagonal_band_mask", attributes) {}
 

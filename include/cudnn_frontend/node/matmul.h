@@ -58,6 +58,8 @@ inline error_t product_dims(Tensor const& a, Tensor const& b, Dims& dims) {
 
 class MatmulNode final : public NodeOf<graph::Matmul_attributes> {
 public:
+    Node* clone() const override { return new MatmulNode(*this); }
+
     explicit MatmulNode(graph::Matmul_attributes const& attributes = {}) : NodeOf("matmul", attributes) {
         names_inputs = true;
     }

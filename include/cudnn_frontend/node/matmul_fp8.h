@@ -20,6 +20,8 @@ namespace detail {
 
 class MatmulFp8Node final : public NodeOf<graph::Matmul_fp8_attributes> {
 public:
+    Node* clone() const override { return new MatmulFp8Node(*this); }
+
     explicit MatmulFp8Node(graph::Matmul_fp8_attributes const& attributes = {}) : NodeOf("matmul_fp8", attributes) {
         // It does not take the graph's, and the key and the JSON must say so.
         if (compute_type == DataType_t::NOT_SET) compute_type = DataType_t::FLOAT;
@@ -47,13 +49,12 @@ public:
         return expect_shape("C", port(Out::C), dims, row_major(dims));
     }
 
-    bool expand(Expansion& expansion, Nodes& out) const override {
+    bool expand(Expansion&, Nodes& out) const override {
         Builder b(out, name, {types.io, DataType_t::FLOAT, compute_type});
         bool const wants_amax = is_real(port(Out::Amax_C));
         Tensor const& c = port(Out::C);
         Tensor t = b.matmul(port(In::A), port(In::B), {}, {}, {}, b.temporary(data(c).dim));
         if (!wants_amax) return b.multiply(t, {port(In::Descale_A), port(In::Descale_B), port(In::Scale_C)}, c), true;
-        if (data(c).type == DataType_t::HALF) expansion.faults.cublaslt = "would fail on a HALF result with its amax";
         t = b.multiply(t, {port(In::Descale_A), port(In::Descale_B)});
         b.apply(port(In::Scale_C) ? PointwiseMode_t::MUL : PointwiseMode_t::IDENTITY, t, port(In::Scale_C), c);
         b.reduce(ReductionMode_t::AMAX, t, port(Out::Amax_C));

@@ -47,6 +47,8 @@ inline error_t check_tokens(Tensor const& token, Tensor const& offsets) {
 #define CUDNN_FRONTEND_MOE(name) CUDNN_FRONTEND_SINCE(91500, CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_##name)
 class MoeGroupedMatmulNode final : public NodeOf<graph::Moe_grouped_matmul_attributes> {
 public:
+    Node* clone() const override { return new MoeGroupedMatmulNode(*this); }
+
     explicit MoeGroupedMatmulNode(graph::Moe_grouped_matmul_attributes const& attributes = {})
         : NodeOf("moe_grouped_matmul", attributes) {}
 
@@ -107,6 +109,8 @@ private:
 #define CUDNN_FRONTEND_MOE(name) CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_BWD_##name)
 class MoeGroupedMatmulBwdNode final : public NodeOf<graph::Moe_grouped_matmul_bwd_attributes> {
 public:
+    Node* clone() const override { return new MoeGroupedMatmulBwdNode(*this); }
+
     explicit MoeGroupedMatmulBwdNode(graph::Moe_grouped_matmul_bwd_attributes const& attributes = {})
         : NodeOf("moe_grouped_matmul_bwd", attributes) {}
 

@@ -53,6 +53,8 @@ namespace detail {
 
 class PointwiseNode final : public NodeOf<graph::Pointwise_attributes> {
 public:
+    Node* clone() const override { return new PointwiseNode(*this); }
+
     using Mode = PointwiseMode_t;
 
     CUDNN_FRONTEND_OUTLINED explicit PointwiseNode(graph::Pointwise_attributes const& attributes = {})
@@ -124,11 +126,13 @@ public:
         return {};
     }
 
+    /// Whether a ReLU has more to it than max(x, 0).
+    bool clips() const {
+        return a.lower_clip_.value_or(0) != 0 || a.lower_clip_slope_.value_or(0) != 0 ||
+               a.upper_clip_.value_or(FLT_MAX) < FLT_MAX;
+    }
+
     bool expand(Expansion& expansion, Nodes& out) const override {
-        if (a.lower_clip_.value_or(0) != 0 || a.lower_clip_slope_.value_or(0) != 0 ||
-            a.upper_clip_.value_or(FLT_MAX) < FLT_MAX) {
-            expansion.faults.cublaslt = "would ignore the clips and the slope of a ReLU";
-        }
         // cuDNN wants equal ranks, so an input of lower rank is described again with leading ones.
         size_t const rank = data(port(Out::OUT_0)).rank();
         PointwiseNode* widened = nullptr;

@@ -45,6 +45,8 @@ namespace detail {
 
 class ReductionNode final : public NodeOf<graph::Reduction_attributes> {
 public:
+    Node* clone() const override { return new ReductionNode(*this); }
+
     explicit ReductionNode(graph::Reduction_attributes const& attributes = {}) : NodeOf("reduction", attributes) {}
 
     void describe(Fields& f) override {

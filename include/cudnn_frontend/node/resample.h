@@ -74,6 +74,8 @@ namespace detail {
 
 class ResampleNode final : public NodeOf<graph::Resample_attributes> {
 public:
+    Node* clone() const override { return new ResampleNode(*this); }
+
     explicit ResampleNode(graph::Resample_attributes const& attributes = {}) : NodeOf("resample", attributes) {}
 
     void describe(Fields& f) override {

@@ -39,6 +39,8 @@ namespace detail {
 
 class ReshapeNode final : public NodeOf<graph::Reshape_attributes> {
 public:
+    Node* clone() const override { return new ReshapeNode(*this); }
+
     explicit ReshapeNode(graph::Reshape_attributes const& attributes = {}) : NodeOf("reshape", attributes) {}
 
     void describe(Fields& f) override {

@@ -57,6 +57,8 @@ inline error_t check_philox(char const* port, Tensor const& tensor) {
 
 class RngNode final : public NodeOf<graph::Rng_attributes> {
 public:
+    Node* clone() const override { return new RngNode(*this); }
+
     explicit RngNode(graph::Rng_attributes const& attributes = {}) : NodeOf("rng", attributes) {}
 
     void describe(Fields& f) override {

@@ -40,6 +40,8 @@ namespace detail {
 
 class RopeNode final : public NodeOf<RopeData> {
 public:
+    Node* clone() const override { return new RopeNode(*this); }
+
     explicit RopeNode(bool backward, RopeData const& attributes = {})
         : NodeOf(backward ? "rope_backward" : "rope", attributes),
           backward_(backward),

@@ -37,6 +37,8 @@ namespace detail {
 
 class SliceNode final : public NodeOf<graph::Slice_attributes> {
 public:
+    Node* clone() const override { return new SliceNode(*this); }
+
     explicit SliceNode(graph::Slice_attributes const& attributes = {}) : NodeOf("slice", attributes) {}
 
     void describe(Fields& f) override {

@@ -33,6 +33,8 @@ namespace detail {
 
 class TransposeNode final : public NodeOf<graph::Transpose_attributes> {
 public:
+    Node* clone() const override { return new TransposeNode(*this); }
+
     explicit TransposeNode(graph::Transpose_attributes const& attributes = {}) : NodeOf("transpose", attributes) {}
 
     void describe(Fields& f) override {

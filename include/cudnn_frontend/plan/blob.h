@@ -2,7 +2,8 @@
 #pragma once
 
 #include "../model/reader.h"
-#include "../store/blob_format.h"
+#include "blob_steps.h"
+#include "blob_version_1.h"
 #include "candidate.h"
 
 namespace cudnn_frontend::detail {
@@ -17,6 +18,8 @@ struct SavedPlan {
     Layout layout;
     Dims argument_uids;
     Dims slots;  ///< Three numbers each.
+    SavedSteps steps;
+    std::string waived;
     std::string plan;
 
     void describe(Fields& f) {
@@ -33,10 +36,24 @@ struct SavedPlan {
         f.field("slot_uids", layout.uids);
         f.field("slots", slots);
         f.field("scratch_bytes", layout.scratch_bytes);
-        f.field("zeroed", layout.zeroed);
-        f.field("constants", layout.constants);
-        f.field_unless_empty("batch_only_uids", layout.batch_only);
-        f.field_unless_empty("query_uids", layout.queries);
+        if (version_ == 1) {
+            f.field("zeroed", zeroed_);
+            f.field("constants", constants_);
+        } else {
+            f.field("steps", steps.numbers);
+            f.field("kernels", steps.kernels);
+            f.field("cures", layout.cured);
+            f.field("waived_cures", waived);
+            f.field("followers", layout.followers);
+            f.field("fixed_uids", layout.limits.fixed);
+            f.field("positive_uids", layout.positive);
+            f.field("paged_uid", layout.paging.uid);
+            f.field("page_bytes", layout.paging.page_bytes);
+            f.field("pool_offset", layout.paging.offset);
+            f.field("far_pool_bytes", layout.paging.far_bytes);
+        }
+        f.field_unless_empty("batch_only_uids", layout.limits.batch_only);
+        f.field_unless_empty("query_uids", layout.limits.queries);
         f.field_unless_empty("aligned_uids", layout.aligned);
         f.field_unless_empty("written_uids", layout.written);
         f.field("plan", plan);
@@ -53,9 +70,8 @@ struct SavedPlan {
                                    " of its plan");
             argument_uids.push_back(argument.uid);
         }
-        for (auto const& slot : layout.slots) {
-            for (int64_t number : {slot.source, slot.argument, slot.value}) slots.push_back(number);
-        }
+        slots = numbers_of(layout.slots);
+        steps.capture(*built.launch);
         return plan_to_json(built.launch->plan(), plan);
     }
 
@@ -65,7 +81,7 @@ struct SavedPlan {
         describe(writer);
         Value record = writer.take();
         record.put("tensors", RecordWriter::list(tensors.all(), style));
-        Bytes packed = pack_blob(record);
+        Bytes packed = pack_blob(record, version_);
         error_t const size = Tally{packed.size()}.add(record);
         if (size.is_bad()) return within({"the plan blob could not be read back"}, size);
         bytes.swap(packed);
@@ -75,7 +91,9 @@ struct SavedPlan {
     /// Reads and checks all of a blob, with no call to cuDNN.
     error_t unpack(Bytes const& bytes, Tensors& tensors) {
         Value record;
-        CHECK_CUDNN_FRONTEND_ERROR(BlobParser(bytes).parse(record));
+        BlobParser parser(bytes);
+        CHECK_CUDNN_FRONTEND_ERROR(parser.parse(record));
+        version_ = static_cast<int64_t>(parser.version);
         error_t const result = read(record, tensors);
         return result.is_good()
                    ? result
@@ -95,7 +113,17 @@ struct SavedPlan {
             convert_version_to_str(static_cast<size_t>(cudnn_version)), " for SM", sm, "; this is cuDNN ",
             get_backend_version_string(), " on SM", handle ? current_sm_version() : settings.sm(),
             ". A plan fits only its own cuDNN version and GPU, so build the graph again. ", result.err_msg);
-        candidate.launch.reset(new Launch(d, bytes, std::shared_ptr<const Layout>(new Layout(layout))));
+        Settings judged = settings;
+        append(judged.waived, {settings.waived.empty() || waived.empty() ? "" : " ", waived});
+        waived = judged.waived;
+        judged.sm_version = handle ? current_sm_version() : settings.device->_sm_version();
+        SavedGraph const graph(plan);
+        CHECK_CUDNN_FRONTEND_ERROR(graph.check(candidate.choice.engine, candidate.behavior_notes, judged));
+        if (version_ == 1) CHECK_CUDNN_FRONTEND_ERROR(Version1(layout, judged).migrate(zeroed_, constants_, graph, plan.find("_sm80_flash_") != std::string::npos));
+        Modules modules;
+        for (auto const& cubin : cubins_) modules.push_back(cubin.empty() ? nullptr : Module::find(cubin, &cubin));
+        CHECK_CUDNN_FRONTEND_ERROR(find_kernels(layout, judged.sm_version, modules));
+        candidate.launch.reset(new Launch(d, bytes, std::shared_ptr<const Layout>(new Layout(layout)), modules));
         candidate.workspace = candidate.launch->workspace_bytes();
         return {};
     }
@@ -122,7 +150,9 @@ private:
             arguments.push_back(tensor);
         }
         layout.set_arguments(arguments);
-        for (size_t i = 0; i + 2 < slots.size(); i += 3) layout.slots.push_back({slots[i], slots[i + 1], slots[i + 2]});
+        layout.slots = slots_of(slots);
+        if (version_ == 1) layout.steps.emplace_back();
+        CUDNN_FRONTEND_REQUIRE(steps.read(layout.steps, cubins_), INVALID_VALUE, "its steps cannot be read");
         CUDNN_FRONTEND_REQUIRE(is_consistent(), INVALID_VALUE, "its tensors, slots and workspace do not agree");
         return {};
     }
@@ -131,20 +161,18 @@ private:
         auto const inside = [&](int64_t offset, int64_t bytes) {
             return offset >= 0 && bytes >= 0 && saturating_sum(offset, bytes) <= layout.scratch_bytes;
         };
-        bool sound = layout.arguments.size() == argument_uids.size() && layout.uids.size() * 3 == slots.size() &&
-                     candidate.choice.knobs.size() == candidate.choice.values.size() && layout.zeroed.size() % 2 == 0 &&
-                     layout.scratch_bytes < TOO_LARGE / 2 && inside(0, static_cast<int64_t>(layout.constants.size()));
-        for (size_t i = 0; sound && i < layout.zeroed.size(); i += 2)
-            sound = inside(layout.zeroed[i], layout.zeroed[i + 1]);
-        for (auto const& slot : layout.slots) {
-            bool const from_argument = (slot.source == Slot::ARGUMENT || slot.source == Slot::TRANSPOSED_ARGUMENT) &&
-                                       slot.argument >= 0 && slot.value >= 0 &&
-                                       slot.argument < static_cast<int64_t>(layout.arguments.size());
-            sound = sound && (from_argument || slot.source == Slot::SCALAR ||
-                              (slot.source == Slot::WORKSPACE && inside(slot.value, 0)));
-        }
+        bool sound = layout.arguments.size() == argument_uids.size() && slots.size() % 3 == 0 && is_sound(layout) &&
+                     candidate.choice.knobs.size() == candidate.choice.values.size() && zeroed_.size() % 2 == 0 &&
+                     constants_.size() % 4 == 0 && inside(0, static_cast<int64_t>(constants_.size()));
+        for (size_t i = 0; sound && i < zeroed_.size(); i += 2) sound = inside(zeroed_[i], zeroed_[i + 1]);
         return sound;
     }
+
+    int64_t version_ = BLOB_VERSION;
+    std::vector<std::string> cubins_;  // One for each step.
+    // Version 1 has no steps, but ranges of the workspace to clear, and bytes for its end.
+    Dims zeroed_;
+    std::string constants_;
 };
 
 }  // namespace cudnn_frontend::detail

@@ -12,17 +12,14 @@ namespace cudnn_frontend::detail {
 class CachedGraph : public OperationGraph {
 public:
     CUDNN_FRONTEND_OUTLINED error_t build(Nodes const& nodes, Uids& uids, Settings const& settings,
-                                          cudnnHandle_t handle) {
-        CHECK_CUDNN_FRONTEND_ERROR(OperationGraph::build(nodes, uids, settings, handle));
+                                          cudnnHandle_t handle, Treatment::Form form) {
+        CHECK_CUDNN_FRONTEND_ERROR(OperationGraph::build(nodes, uids, settings, handle, form));
         handle_ = settings.device ? nullptr : handle;
         offered_.reset(new Offered);
         // A graph with a kernel cache is there to fill it.
         if (kernel_cache_) return {};
         key_ = concat({describe_machine_for_plans(), "\n", settings.device ? settings.device->_json() : "", "\n",
-                       sm_count_, " ", required_.engine, required_.knobs, required_.values, !faults_.cublaslt.empty(),
-                       faults_.compiled.empty() ? "" : "c", faults_.precompiled.empty() ? "" : "p",
-                       faults_.elementwise.empty() ? "" : "e", faults_.shunned < 0 ? "" : "s", " ",
-                       layout_->scratch_bytes, "\n"});
+                       sm_count_, " ", required_.engine, required_.knobs, required_.values, bars_.describe(), " ", layout_->scratch_bytes, "\n"});
         graph_.transcribe(key_);
         return {};
     }
@@ -33,8 +30,8 @@ public:
         auto const entry = cache.entry(concat({"candidates ", modes, "\n", key_}), 0);
         std::lock_guard<std::mutex> const lock(entry->mutex);
         if (entry->text.empty()) entry->text = cache.read(entry->key);
-        if (decode(entry->text, out)) return {};
         size_t const first = out.size();
+        if (decode_sound(entry->text, out)) return {};
         CHECK_CUDNN_FRONTEND_ERROR(OperationGraph::suggest(modes, out, most));
         entry->text.clear();
         for (size_t i = first; i < out.size(); ++i) encode(out[i], entry->text);
@@ -98,7 +95,7 @@ public:
         if (key_.empty()) return false;
         auto const entry = PlanCache::instance().entry(concat({"winner ", request, "\n", key_}), 0, false);
         std::lock_guard<std::mutex> const lock(entry->mutex);
-        return decode(entry->text.empty() ? PlanCache::instance().read(entry->key) : entry->text, out);
+        return decode_sound(entry->text.empty() ? PlanCache::instance().read(entry->key) : entry->text, out);
     }
 
     /// The mode, the engine and the workspace; then four lists, each after its length. Knobs and notes have our
@@ -132,6 +129,15 @@ public:
     }
 
 private:
+    /// An older release may have kept a candidate that is barred now. Its entry then counts as a miss.
+    CUDNN_FRONTEND_OUTLINED bool decode_sound(std::string const& text, std::vector<Candidate>& out) const {
+        size_t const first = out.size();
+        bool sound = decode(text, out);
+        for (size_t i = first; i < out.size(); ++i) sound = sound && !*fault_of(out[i]);
+        while (!sound && out.size() > first) out.pop_back();
+        return sound;
+    }
+
     struct Offered {
         std::mutex mutex;
         Dims modes;

@@ -3,7 +3,6 @@
 
 #include "../model/reader.h"
 #include "../run/arguments.h"
-#include "../run/overrides.h"
 #include "blob.h"
 #include "tune/tuner.h"
 
@@ -39,7 +38,7 @@ struct GraphState {
             plans.no_op.reset(new Launch);
             return {};
         }
-        CHECK_CUDNN_FRONTEND_ERROR(Pitfalls(structure.nodes, settings).check(structure.nodes));
+        CHECK_CUDNN_FRONTEND_ERROR(check_faults(structure.nodes, settings));
         CUDNN_FRONTEND_REQUIRE(!settings.kernel_cache || settings.dynamic_shapes, GRAPH_NOT_SUPPORTED,
                                "a kernel cache needs set_dynamic_shape_enabled(true)");
         if (settings.dynamic_shapes) CHECK_CUDNN_FRONTEND_ERROR(versions().require(90400, {"a dynamic shape"}));
@@ -64,7 +63,7 @@ struct GraphState {
                                "the device properties are empty; call build() or deserialize() on them");
         CUDNN_FRONTEND_REQUIRE(handle || settings.device, ATTRIBUTE_NOT_SET,
                                "build_operation_graph needs a handle, or set_device_properties first");
-        return plans.lowered.build(structure.nodes, uids, settings, handle);
+        return plans.lower(structure.nodes, uids, settings, handle);
     }
 
     CUDNN_FRONTEND_OUTLINED size_t key(Settings const& settings, Inference::Tracer tracer) const {
@@ -115,6 +114,7 @@ struct GraphState {
         SavedPlan saved;
         CHECK_CUDNN_FRONTEND_ERROR(saved.capture(plans.at(plans.selected)));
         saved.sm = settings.sm();
+        saved.waived = settings.waived;
         saved.key = static_cast<int64_t>(graph_key);
         saved.override_shapes = takes_overrides(settings);
         return saved.pack(structure.all_tensors(), bytes);
@@ -132,6 +132,7 @@ struct GraphState {
         plans.selected = 0;
         loaded_key = static_cast<size_t>(saved.key);
         settings.override_shapes = saved.override_shapes;
+        settings.waived = saved.waived;
         return {};
     }
 
@@ -158,9 +159,8 @@ struct GraphState {
         if (overrides.empty()) return execute(handle, given, workspace, index);
         return with_arguments(index, given, [&](Launch const& launch, void* const* arguments) {
             TranslatedOverrides translated;
-            CHECK_CUDNN_FRONTEND_ERROR(translated.translate(launch, takes_overrides(settings), overrides));
-            Overrides const view = translated.view();
-            return launch.run(handle, arguments, workspace, view.empty() ? nullptr : &view);
+            CHECK_CUDNN_FRONTEND_ERROR(translated.translate(launch.layout(), takes_overrides(settings), overrides));
+            return launch.run(handle, arguments, workspace, &translated);
         });
     }
 
@@ -168,7 +168,7 @@ struct GraphState {
     error_t write_cuda_graph(cudnnHandle_t handle, Given const& given, void* workspace, cudaGraph_t graph,
                              bool update) const {
         return with_arguments({}, given, [&](Launch const& launch, void* const* arguments) {
-            if (!launch.plan()) return error_t{};
+            if (launch.is_empty()) return error_t{};
             CHECK_CUDNN_FRONTEND_ERROR(versions().require(90500, {"filling a CUDA graph"}));
             Candidate const& plan = plans.at(plans.selected);
             constexpr auto NOTE = BehaviorNote_t::SUPPORTS_CUDA_GRAPH_NATIVE_API;
@@ -182,7 +182,7 @@ struct GraphState {
     template <class Given>
     error_t autotune(cudnnHandle_t handle, Given const& given, void* workspace) {
         return with_arguments({}, given, [&](Launch const& launch, void* const* arguments) {
-            if (!launch.plan()) return error_t{};
+            if (launch.is_empty()) return error_t{};
             CHECK_CUDNN_FRONTEND_ERROR(launch.check(arguments, workspace));
             return detail::autotune(plans, handle, arguments, workspace);
         });
@@ -211,7 +211,7 @@ struct GraphState {
         Launch const* launch = plans.launch(index);
         if (!launch || overrides.empty()) return workspace_size(index, bytes);
         TranslatedOverrides translated;
-        CHECK_CUDNN_FRONTEND_ERROR(translated.translate(*launch, takes_overrides(settings), overrides));
+        CHECK_CUDNN_FRONTEND_ERROR(translated.translate(launch->layout(), takes_overrides(settings), overrides));
         return launch->workspace_bytes(handle, translated.view(), bytes);
     }
 };

@@ -1,8 +1,7 @@
 // A lowered graph, and what cuDNN can be asked about it: heuristics, engines, knobs and plans.
 #pragma once
 
-#include "../faults/engine_faults.h"
-#include "../faults/pitfalls.h"
+#include "../faults/cures.h"
 #include "../model/lowering.h"
 #include "candidate.h"
 #include "knob.h"
@@ -14,14 +13,13 @@ class OperationGraph {
 public:
     explicit operator bool() const { return static_cast<bool>(graph_); }
 
-    /// Expands and lowers valid nodes whose tensors have uids.
+    /// Cures, expands and lowers valid nodes whose tensors have uids.
     CUDNN_FRONTEND_OUTLINED error_t build(Nodes const& nodes, Uids& uids, Settings const& settings,
-                                          cudnnHandle_t handle) {
+                                          cudnnHandle_t handle, Treatment::Form form) {
         Expansion expansion(settings, nodes);
         Nodes primitives;
-        expansion.flatten(nodes, primitives);
-        CHECK_CUDNN_FRONTEND_ERROR(Pitfalls(nodes, settings, &expansion).check(nodes));
-        EngineFaultFinder const finder(nodes, expansion);
+        Treatment treatment(expansion, form);
+        CHECK_CUDNN_FRONTEND_ERROR(treatment.run(nodes, primitives));
 
         forget_last_error();
         Lowering lowering(uids, expansion);
@@ -36,7 +34,9 @@ public:
         }
         CHECK_CUDNN_FRONTEND_ERROR(graph.finalize().error());
 
-        if (settings.kernel_cache) CHECK_CUDNN_FRONTEND_ERROR(settings.kernel_cache->_build(graph.raw(), graph));
+        // A kernel cache belongs to the first form.
+        expansion.reuses_kernels = expansion.reuses_kernels && form == Treatment::BARS;
+        if (settings.kernel_cache && form == Treatment::BARS) CHECK_CUDNN_FRONTEND_ERROR(settings.kernel_cache->_build(graph.raw(), graph));
 
         auto* layout = new Layout;
         layout_.reset(layout);
@@ -46,9 +46,12 @@ public:
         sm_count_ = static_cast<int32_t>(settings.sm_count);
         kernel_cache_ = expansion.reuses_kernels ? settings.kernel_cache : nullptr;
         required_ = expansion.required;
-        faults_ = expansion.faults;
+        bars_ = treatment.bars;
+        for (int i = 0; i < Treatment::FORMS; ++i) helps_[i] = treatment.helps[i];
+        // Our kernels are for the GPU that cuDNN's are for, whichever support is checked for.
+        sm_ = layout->steps.size() == 1 ? 0 : settings.device ? settings.device->_sm_version() : current_sm_version();
         graph_ = graph;
-        log_line({"lowered ", nodes.size(), " nodes to ", primitives.size(), " cuDNN operations"});
+        log_line({"lowered ", nodes.size(), " nodes to ", primitives.size(), " cuDNN operations", expansion.cured.empty() ? "" : ", with the cures of ", expansion.cured});
         return {};
     }
 
@@ -86,7 +89,6 @@ public:
                 out.pop_back();
             }
         }
-        if (faults_.shunned >= 0) drop_shunned(out, before);
         if (out.size() > before) return {};
         CUDNN_FRONTEND_REQUIRE(
             asked, HEURISTIC_QUERY_FAILED,
@@ -173,11 +175,21 @@ public:
     /// Whether only one engine, with fixed knobs, is right for this graph.
     bool has_required_engine() const { return required_.engine >= 0; }
 
+    /// Whether that form would lift a bar of this one.
+    bool is_helped_by(Treatment::Form form) const { return helps_[form]; }
+
+    /// Empty for a candidate that can be trusted.
+    char const* fault_of(Candidate const& candidate) const {
+        return bars_.objection(candidate.choice.engine, candidate.behavior_notes);
+    }
+
 protected:
     CUDNN_FRONTEND_OUTLINED error_t adopt(Descriptor const& plan, Candidate& candidate) const {
         int64_t bytes = 0;
         CHECK_CUDNN_FRONTEND_ERROR(plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, bytes));
-        candidate.launch.reset(new Launch(plan, bytes, layout_));
+        Modules modules;
+        CHECK_CUDNN_FRONTEND_ERROR(find_kernels(*layout_, sm_, modules));
+        candidate.launch.reset(new Launch(plan, bytes, layout_, modules));
         candidate.workspace = candidate.launch->workspace_bytes();
         return {};
     }
@@ -186,33 +198,13 @@ protected:
     Descriptor device_;
     std::shared_ptr<KernelCache> kernel_cache_;
     int32_t sm_count_ = -1;
+    int sm_ = 0;
+    bool helps_[Treatment::FORMS] = {};
     EngineChoice required_;
-    EngineFaults faults_;
+    Bars bars_;
     std::shared_ptr<const Layout> layout_;
 
 private:
-    /// Empty for a candidate that can be trusted.
-    CUDNN_FRONTEND_OUTLINED char const* fault_of(Candidate const& candidate) const {
-        auto const has = [&](BehaviorNote_t note) {
-            return contains(candidate.behavior_notes, static_cast<int64_t>(note));
-        };
-        bool const compiled = has(BehaviorNote_t::RUNTIME_COMPILATION);
-        // Before 9.15 no note marks cuBLASLt's engines, so only kernels that are compiled for the graph are trusted.
-        if (!faults_.cublaslt.empty() &&
-            (versions().running < 91500 ? !compiled : has(BehaviorNote_t::CUBLASLT_DEPENDENCY)))
-            return faults_.cublaslt.c_str();
-        if (candidate.choice.engine == 1 && !faults_.elementwise.empty()) return faults_.elementwise.c_str();
-        return (compiled ? faults_.compiled : faults_.precompiled).c_str();
-    }
-
-    CUDNN_FRONTEND_COLD void drop_shunned(std::vector<Candidate>& candidates, size_t first) const {
-        std::vector<Candidate> kept;
-        for (size_t i = 0; i < candidates.size(); ++i) {
-            if (i < first || candidates[i].choice.engine != faults_.shunned) kept.push_back(candidates[i]);
-        }
-        if (kept.size() > first) candidates.swap(kept);
-    }
-
     /// The heuristics report only on the engines that they would have proposed.
     CUDNN_FRONTEND_COLD void ask_each_engine(Refusals& refusals) const {
         int64_t count = 0;

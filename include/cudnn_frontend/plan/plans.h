@@ -6,7 +6,7 @@
 namespace cudnn_frontend::detail {
 
 struct Plans {
-    CachedGraph lowered;
+    CachedGraph lowered;  ///< The form that the candidates are of.
     std::vector<Candidate> candidates;
     Filters filters;
     int64_t selected = -1;
@@ -17,10 +17,34 @@ struct Plans {
     /// Forgets all but the filters.
     CUDNN_FRONTEND_OUTLINED void reset() {
         lowered = {};
+        other_forms_.clear();
         candidates.clear();
         selected = -1;
         no_op = nullptr;
         modes_.clear();
+    }
+
+    /// Lowers the graph as it is, and in each form that would lift a bar on its engines.
+    CUDNN_FRONTEND_OUTLINED error_t lower(Nodes const& nodes, Uids& uids, Settings const& settings, cudnnHandle_t handle) {
+        CHECK_CUDNN_FRONTEND_ERROR(lowered.build(nodes, uids, settings, handle, Treatment::BARS));
+        for (auto form : {Treatment::COPIES, Treatment::CUTS}) {
+            CachedGraph other;
+            if (lowered.is_helped_by(form) && other.build(nodes, uids, settings, handle, form).is_good())
+                other_forms_.push_back(other);
+        }
+        return {};
+    }
+
+    /// Calls `add(form)`, which appends candidates. While there are none, it turns to the next form that gives some.
+    template <class Add>
+    error_t in_some_form(Add add) {
+        error_t result = add(lowered);
+        for (size_t i = 0; result.is_bad() && candidates.empty() && i < other_forms_.size(); ++i) {
+            if (add(other_forms_[i]).is_bad()) continue;
+            std::swap(lowered, other_forms_[i]);
+            return {};
+        }
+        return result;
     }
 
     int64_t count() const { return static_cast<int64_t>(candidates.size()); }
@@ -75,7 +99,7 @@ struct Plans {
         Dims numbers;
         for (HeurMode_t mode : modes) numbers.push_back(static_cast<int64_t>(mode));
         for (int64_t number : numbers) modes_.push_back(number);
-        refusal_ = lowered.suggest(numbers, candidates, most_reasons);
+        refusal_ = in_some_form([&](CachedGraph const& form) { return form.suggest(numbers, candidates, most_reasons); });
         limit_shared_memory(filters.max_shared_memory);
         log_line({"the graph has ", count(), " candidate plans"});
         return refusal_;
@@ -85,7 +109,7 @@ struct Plans {
         if (no_op) return {};
         CHECK_CUDNN_FRONTEND_ERROR(require_lowered("create_execution_plan"));
         modes_.push_back(HAND_PICKED);
-        return lowered.configure(choice, candidates);
+        return in_some_form([&](CachedGraph const& form) { return form.configure(choice, candidates); });
     }
 
     /// Only a candidate's configuration tells its shared memory.
@@ -173,6 +197,7 @@ private:
 
     Dims modes_;  // Those that were asked, and HAND_PICKED for each candidate that the user made.
     error_t refusal_;
+    std::vector<CachedGraph> other_forms_;
 };
 
 }  // namespace cudnn_frontend::detail

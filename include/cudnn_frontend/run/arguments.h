@@ -44,7 +44,7 @@ error_t gather(Launch const& launch, TensorMap<Pointer> const& given, Pointers& 
 
 inline error_t gather(Launch const& launch, SortedPointers const& given, Pointers& out) {
     size_t const count = launch.layout().arguments.size();
-    if (!launch.plan()) return {};
+    if (launch.is_empty()) return {};
     CUDNN_FRONTEND_REQUIRE(given.count == static_cast<int64_t>(count) && (given.pointers || count == 0),
                            INVALID_VARIANT_PACK, "the graph takes ", count, " pointers, in the order of ",
                            "get_variant_pack_uids_sorted(), but ", given.pointers ? given.count : 0, " were given");

@@ -1,41 +1,42 @@
-// A built plan with all that running it needs. Built and deserialized graphs both end in one.
+// A list of steps over one workspace, with all that running them needs. Built and loaded graphs both end in one.
 #pragma once
 
 #include "../backend/cuda_graph.h"
 #include "../backend/variant_pack.h"
-#include "layout.h"
+#include "../kernel/source.h"
+#include "overrides.h"
+#include "pointers.h"
 
 namespace cudnn_frontend::detail {
 
-/// An array of pointers that allocates only for graphs far larger than attention.
-class Pointers {
-public:
-    explicit Pointers(size_t count) : data_(CUDNN_FRONTEND_RARELY(count > INLINE) ? new void*[count] : local_) {}
-    Pointers(Pointers const&) = delete;
-    Pointers& operator=(Pointers const&) = delete;
-    ~Pointers() {
-        if (CUDNN_FRONTEND_RARELY(data_ != local_)) delete[] data_;
+using Modules = std::vector<Module const*>;
+
+/// Appends the kernel of each step that `modules` lacks, and null for each run of the plan.
+CUDNN_FRONTEND_OUTLINED inline error_t find_kernels(Layout const& layout, int64_t sm, Modules& modules) {
+    while (modules.size() < layout.steps.size()) {
+        Step const& step = layout.steps[modules.size()];
+        modules.push_back(nullptr);
+        if (!step.is_plan()) CHECK_CUDNN_FRONTEND_ERROR(find_kernel(step.kernel, sm, modules.back()));
     }
+    return {};
+}
 
-    void*& operator[](size_t i) { return data_[i]; }
-    void** data() { return data_; }
-
-private:
-    static constexpr size_t INLINE = 64;
-    void* local_[INLINE];
-    void** data_;
-};
-
-/// Immutable, so that copies of a graph and threads can share it. With no plan it is the no-op of an empty graph.
+/// Immutable, so that copies of a graph and threads can share it. That of an empty graph has no steps.
 class Launch {
 public:
     Launch() : layout_(new Layout) {}
 
-    Launch(Descriptor plan, int64_t plan_workspace, std::shared_ptr<const Layout> layout)
-        : plan_(std::move(plan)), plan_workspace_(plan_workspace), layout_(std::move(layout)) {}
+    Launch(Descriptor plan, int64_t plan_workspace, std::shared_ptr<const Layout> layout, Modules modules)
+        : plan_(std::move(plan)),
+          plan_workspace_(plan_workspace),
+          layout_(std::move(layout)),
+          modules_(std::move(modules)),
+          is_one_plan_(modules_.size() == 1 && layout_->positive.empty()) {}
 
+    bool is_empty() const { return modules_.empty(); }
     Descriptor const& plan() const { return plan_; }
     Layout const& layout() const { return *layout_; }
+    Modules const& modules() const { return modules_; }
     int64_t workspace_bytes() const { return layout_->scratch_bytes + plan_workspace_; }
 
     CUDNN_FRONTEND_COLD error_t missing(size_t position) const {
@@ -45,20 +46,18 @@ public:
     }
 
     /// `arguments` are in the order of the layout's. A launch evicts the caller's code from the CPU's caches, so the
-    /// path to success is kept short and straight, with no error_t but the result.
+    /// path to success is kept short and straight, with no error_t but the result. `spare` is null, or has the
+    /// layout's `paging.far_bytes`.
     CUDNN_FRONTEND_OUTLINED error_t run(cudnnHandle_t handle, void* const* arguments, void* workspace,
-                                        Overrides const* overrides = nullptr) const {
-        if (CUDNN_FRONTEND_RARELY(!plan_)) return {};
+                                        TranslatedOverrides const* overrides = nullptr, char* spare = nullptr) const {
         if (!accepts(arguments, workspace)) return objection(arguments, workspace);
-        if (CUDNN_FRONTEND_RARELY(!layout_->constants.empty() || !layout_->zeroed.empty())) {
-            CHECK_CUDNN_FRONTEND_ERROR(prepare_workspace(handle, static_cast<char*>(workspace)));
-        }
-        return enqueue(handle, arguments, workspace, overrides);
+        if (CUDNN_FRONTEND_RARELY(!is_one_plan_)) return run_steps(handle, {arguments, workspace}, overrides, spare);
+        return run_plan(handle, {arguments, workspace}, nullptr, overrides);
     }
 
     /// Launches once into a capture that is thrown away, which loads the kernels and touches no memory.
     CUDNN_FRONTEND_OUTLINED error_t warm_up(cudnnHandle_t handle) const {
-        if (!plan_) return {};
+        if (is_empty()) return {};
         if (!handle) return null_handle();
         cudaStream_t stream = nullptr;
         bool capturing = false;
@@ -66,14 +65,14 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(is_capturing(stream, capturing));
         if (capturing) return {};
 
-        alignas(16) char zeros[16] = {};
+        alignas(16) float scalar[4] = {1};
         Pointers arguments(layout_->arguments.size());
         for (size_t i = 0; i < layout_->arguments.size(); ++i) {
-            arguments[i] = layout_->arguments[i].by_value ? zeros : placeholder();
+            arguments[i] = layout_->arguments[i].by_value ? scalar : placeholder();
         }
         DiscardedCapture capture(handle);
         CHECK_CUDNN_FRONTEND_ERROR(capture.begin());
-        return enqueue(handle, arguments.data(), placeholder(), nullptr);
+        return run_steps(handle, {arguments.data(), placeholder()}, nullptr, nullptr);
     }
 
     /// Fills an empty CUDA graph or, with `update`, changes the pointers in one. A template, so only its users compile
@@ -83,44 +82,37 @@ public:
                              bool update) const {
         CHECK_CUDNN_FRONTEND_ERROR(check(arguments, workspace));
         if (!handle) return null_handle();
-        WorkspaceSetup const setup{static_cast<char*>(workspace), layout_->zeroed, layout_->constants,
-                                   layout_->constants_offset()};
-        auto const fill = [&](CudaGraph child) {
-            return with_pack(arguments, workspace, nullptr,
-                             [&](VariantPack const& pack) { return pack.write(handle, plan_, child, update); });
-        };
-        return update ? update_graph(graph, setup, fill) : populate_graph(graph, setup, fill);
-    }
-
-    /// The workspace under overridden shapes.
-    error_t workspace_bytes(cudnnHandle_t handle, Overrides const& overrides, int64_t& bytes) const {
-        Pointers pointers(layout_->slots.size());
-        for (size_t i = 0; i < layout_->slots.size(); ++i) pointers[i] = placeholder();
-        size_t plan_bytes = 0;
-        VariantPack const pack(layout_->uids, pointers.data(), placeholder(), &overrides);
-        CHECK_CUDNN_FRONTEND_ERROR(pack.workspace_size(handle, plan_, plan_bytes));
-        bytes = layout_->scratch_bytes + static_cast<int64_t>(plan_bytes);
+        Bases bases{arguments, workspace};
+        CHECK_CUDNN_FRONTEND_ERROR(prepare(bases, nullptr));
+        Dims kinds;
+        for (Module const* module : modules_) kinds.push_back(module ? cudaGraphNodeTypeKernel : cudaGraphNodeTypeGraph);
+        Chain<CudaGraph> chain(graph, update);
+        CHECK_CUDNN_FRONTEND_ERROR(chain.begin(kinds));
+        for (size_t i = 0; i < modules_.size(); ++i) {
+            Step const& step = layout_->steps[i];
+            if (modules_[i]) {
+                Parameters parameters = parameters_of(step, bases, nullptr);
+                CHECK_CUDNN_FRONTEND_ERROR(chain.kernel(*modules_[i], step.blocks, parameters));
+                continue;
+            }
+            CHECK_CUDNN_FRONTEND_ERROR(chain.child([&](CudaGraph child) {
+                return with_pack(bases, &step, nullptr,
+                                 [&](VariantPack const& pack) { return pack.write(handle, plan_, child, update); });
+            }));
+        }
+        chain.end();
         return {};
     }
 
-    /// The pack for these pointers, handed to `use` under the plan's lock.
-    template <class Use>
-    error_t with_pack(void* const* arguments, void* workspace, Overrides const* overrides, Use use) const {
+    /// The workspace under overridden shapes.
+    error_t workspace_bytes(cudnnHandle_t handle, Overrides const* overrides, int64_t& bytes) const {
         Pointers pointers(layout_->slots.size());
-        auto const at = [](void* base, int64_t offset) { return static_cast<char*>(base) + offset; };
-        void** next = pointers.data();
-        for (Slot const& slot : layout_->slots) {
-            if (CUDNN_FRONTEND_RARELY(slot.source >= Slot::SCALAR)) {
-                *next++ = slot.source == Slot::SCALAR ? static_cast<void*>(const_cast<int64_t*>(&slot.value))
-                                                      : at(workspace, slot.value);
-            } else {
-                *next++ = at(arguments[slot.argument], slot.value);
-            }
-        }
-        VariantPack const pack(layout_->uids, pointers.data(), at(workspace, layout_->scratch_bytes), overrides);
-        // cuDNN does not promise that two threads may launch one plan at once.
-        std::lock_guard<std::mutex> lock(plan_.mutex());
-        return use(pack);
+        for (size_t i = 0; i < layout_->slots.size(); ++i) pointers[i] = placeholder();
+        size_t plan_bytes = 0;
+        VariantPack const pack(layout_->uids, pointers.data(), placeholder(), overrides);
+        CHECK_CUDNN_FRONTEND_ERROR(pack.workspace_size(handle, plan_, plan_bytes));
+        bytes = layout_->scratch_bytes + static_cast<int64_t>(plan_bytes);
+        return {};
     }
 
     error_t check(void* const* arguments, void* workspace) const {
@@ -169,23 +161,67 @@ private:
         return fail(error_code_t::INVALID_VARIANT_PACK, {"the workspace must be aligned to 16 bytes"});
     }
 
-    CUDNN_FRONTEND_OUTLINED error_t prepare_workspace(cudnnHandle_t handle, char* workspace) const {
-        if (!handle) return null_handle();
-        cudaStream_t stream = nullptr;
-        CHECK_CUDNN_FRONTEND_ERROR(stream_of(handle, stream));
-        Dims const& zeroed = layout_->zeroed;
-        for (size_t i = 0; i < zeroed.size(); i += 2) {
-            CHECK_CUDNN_FRONTEND_ERROR(
-                zero_on_device(workspace + zeroed[i], static_cast<size_t>(zeroed[i + 1]), stream));
+    /// What must hold, and be worked out, before the first step.
+    CUDNN_FRONTEND_OUTLINED error_t prepare(Bases& bases, char* spare) const {
+        for (int64_t uid : layout_->positive) {
+            auto const position = static_cast<size_t>(layout_->find(uid));
+            float value = 0;
+            std::memcpy(&value, bases.arguments[position], sizeof value);
+            CUDNN_FRONTEND_REQUIRE(!(value <= 0), INVALID_VARIANT_PACK, "the scale ", layout_->arguments[position].tensor,
+                                   " is ", double{value},
+                                   ", and cuDNN's kernel gives NaN unless a scale that is passed by value is above 0; "
+                                   "give it as a number when you build the graph, or on the device [scale-by-value]");
         }
-        std::string const& constants = layout_->constants;
-        if (constants.empty()) return {};
-        return copy_to_device(workspace + layout_->constants_offset(), constants.data(), constants.size(), stream);
+        return layout_->paging.page_bytes ? bases.place_pool(*layout_, spare) : error_t{};
     }
 
-    CUDNN_FRONTEND_OUTLINED error_t enqueue(cudnnHandle_t handle, void* const* arguments, void* workspace,
-                                            Overrides const* overrides) const {
-        return with_pack(arguments, workspace, overrides, [&](VariantPack const& pack) {
+    CUDNN_FRONTEND_OUTLINED error_t run_steps(cudnnHandle_t handle, Bases bases, TranslatedOverrides const* overrides,
+                                              char* spare) const {
+        if (is_empty()) return {};
+        CHECK_CUDNN_FRONTEND_ERROR(prepare(bases, spare));
+        cudaStream_t stream = nullptr;
+        for (size_t i = 0; i < modules_.size(); ++i) {
+            Step const& step = layout_->steps[i];
+            if (!modules_[i]) {
+                CHECK_CUDNN_FRONTEND_ERROR(run_plan(handle, bases, &step, overrides));
+                continue;
+            }
+            if (!handle) return null_handle();
+            if (!stream) CHECK_CUDNN_FRONTEND_ERROR(stream_of(handle, stream));
+            Parameters parameters = parameters_of(step, bases, overrides);
+            CHECK_CUDNN_FRONTEND_ERROR(modules_[i]->launch(step.blocks, parameters, stream));
+        }
+        return {};
+    }
+
+    CUDNN_FRONTEND_OUTLINED static Parameters parameters_of(Step const& step, Bases const& bases,
+                                                            TranslatedOverrides const* overrides) {
+        Parameters parameters = {};
+        for (size_t i = 0; i < step.slots.size(); ++i) parameters.pointers[i] = bases.at(step.slots[i]);
+        for (size_t i = 0; i < step.words.size(); ++i) parameters.words[i] = step.words[i];
+        for (size_t i = 0; overrides && i < step.follows.size(); i += 3)
+            overrides->apply(step.follows[i + 1], step.follows[i + 2], parameters.words[step.follows[i]]);
+        return parameters;
+    }
+
+    /// The pack for these pointers, handed to `use` under the plan's lock.
+    template <class Use>
+    error_t with_pack(Bases const& bases, Step const* step, Overrides const* overrides, Use use) const {
+        Pointers pointers(layout_->slots.size());
+        void** next = pointers.data();
+        for (Slot const& slot : layout_->slots) *next++ = bases.at(slot);
+        for (size_t i = 0; CUDNN_FRONTEND_RARELY(step) && i < step->words.size(); ++i)
+            pointers[i] = static_cast<char*>(pointers[i]) + step->words[i];
+        VariantPack const pack(layout_->uids, pointers.data(),
+                               static_cast<char*>(bases.workspace) + layout_->scratch_bytes, overrides);
+        // cuDNN does not promise that two threads may launch one plan at once.
+        std::lock_guard<std::mutex> lock(plan_.mutex());
+        return use(pack);
+    }
+
+    CUDNN_FRONTEND_OUTLINED error_t run_plan(cudnnHandle_t handle, Bases const& bases, Step const* step,
+                                             TranslatedOverrides const* overrides) const {
+        return with_pack(bases, step, overrides ? overrides->view() : nullptr, [&](VariantPack const& pack) {
             error_t result = pack.execute(handle, plan_);
             if (!handle && result.is_bad()) result = null_handle();
             return result;
@@ -195,6 +231,8 @@ private:
     Descriptor plan_;
     int64_t plan_workspace_ = 0;
     std::shared_ptr<const Layout> layout_;
+    Modules modules_;  // One for each step.
+    bool is_one_plan_ = false;
 };
 
 }  // namespace cudnn_frontend::detail

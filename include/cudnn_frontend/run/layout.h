@@ -1,166 +1,107 @@
-// Where each pointer of a launch comes from.
+// The steps of a launch, and where each of their pointers comes from.
 #pragma once
 
-#include <algorithm>
-
-#include "../model/expansion.h"
+#include "signature.h"
+#include "step.h"
 
 namespace cudnn_frontend::detail {
 
-constexpr int64_t WORKSPACE_ALIGNMENT = 16;
-
-/// One tensor that the user supplies.
-struct Argument {
-    Tensor tensor;
-    Tensor built;  ///< A copy from the time of the build, since the user may change the tensor.
-    int64_t uid;
-    int64_t alignment;     ///< What its pointer is checked against.
-    uint64_t dense_bytes;  ///< Its size, or 0 if it is ragged or has gaps.
-    bool by_value;
-    bool may_be_null;
-    mutable uint64_t last_array = 0;  ///< For the Python module: a hash of the description that it last found fitting.
-};
-
-/// One entry of the variant pack.
-struct Slot {
-    /// The second occurs only in saved blobs, and means the same as the first.
-    enum Source : int64_t { ARGUMENT, TRANSPOSED_ARGUMENT, SCALAR, WORKSPACE };
-
-    int64_t source;
-    int64_t argument;  ///< Its position, for the first two sources.
-    int64_t value;     ///< A byte offset into the argument or the workspace, or the scalar's bytes.
-};
-
 /// The same for all plans of a graph. The library's part of the workspace comes first, then cuDNN's.
-struct Layout {
-    std::vector<Argument> arguments;  ///< By ascending uid.
-    Dims uids;                        ///< Of the slots.
-    std::vector<Slot> slots;
+struct Layout : Signature {
+    Dims uids;                ///< Of the plan's variant pack,
+    std::vector<Slot> slots;  ///< and its pointers.
+    std::vector<Step> steps;
     int64_t scratch_bytes = 0;
-    Dims zeroed;            ///< Pairs of offset and size that are cleared before each launch.
-    std::string constants;  ///< Copied to the end of the library's part before each launch.
-    Dims batch_only;        ///< The uids whose overrides may change only dim 0.
-    Dims queries;           ///< The uids whose overrides may not change whether dim 2 is 1.
-    Dims aligned;           ///< The uids that kernels access in wide words, whatever alignment is declared.
-    Dims written;           ///< The uids of the outputs.
+    Paging paging;
+    std::string cured;  ///< The ids of the rows whose cures it holds.
+    /// For each slot in the workspace whose dims follow an argument's: its uid, the argument's position, and its
+    /// own dims and strides, at the argument's rank.
+    Dims followers;
 
-    size_t constants_offset() const { return static_cast<size_t>(scratch_bytes) - constants.size(); }
+    Layout() = default;
+    CUDNN_FRONTEND_OUTLINED Layout(Layout const&) = default;
+    CUDNN_FRONTEND_OUTLINED Layout& operator=(Layout const&) = default;
+    CUDNN_FRONTEND_OUTLINED ~Layout() = default;
 
-    /// The position of the argument with this uid, or -1.
-    CUDNN_FRONTEND_OUTLINED int64_t find(int64_t uid) const {
-        size_t low = 0;
-        for (size_t high = arguments.size(); low < high;) {
-            size_t const middle = (low + high) / 2;
-            if (arguments[middle].uid < uid) {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
-        }
-        return low < arguments.size() && arguments[low].uid == uid ? static_cast<int64_t>(low) : -1;
+    CUDNN_FRONTEND_OUTLINED Slot slot_of(Tensor const& tensor, Expansion const& expansion) const {
+        if (!tensor) return {Slot::NOTHING, 0, 0};
+        if (data(tensor).value) return {Slot::SCALAR, 0, data(tensor).value.bytes()};
+        Placement const place = expansion.placement_of(tensor);
+        if (place.paging >= 0) return {Slot::PAGING, place.paging, place.offset};
+        if (!place.source) return {Slot::WORKSPACE, 0, place.offset};
+        return {Slot::ARGUMENT, find(place.source->get_uid()), place.offset};
     }
 
-    /// Sets the arguments from tensors with distinct uids.
-    CUDNN_FRONTEND_OUTLINED void set_arguments(Tensors const& tensors) {
-        Dims order;
-        IndexMap positions, in_words;
-        for (int64_t uid : aligned) in_words.set(uid, 0);
-        for (auto const& tensor : tensors) {
-            positions.set(tensor->get_uid(), order.size());
-            order.push_back(tensor->get_uid());
+    CUDNN_FRONTEND_COLD Step step_of(Errand const& errand, Expansion const& expansion) const {
+        Step step{errand.kernel, {}, errand.words, {}, errand.blocks};
+        for (auto const& operand : errand.operands) step.slots.push_back(slot_of(operand, expansion));
+        for (size_t i = 0; i < errand.taken.size(); i += 3) {
+            Tensor const& operand = errand.operands[static_cast<size_t>(errand.taken[i + 1])];
+            Tensor const origin = expansion.origin(operand);
+            auto const part = static_cast<size_t>(errand.taken[i + 2]);
+            if (!origin || data(origin).rank() != data(operand).rank()) continue;
+            // A stand-in keeps its strides, and any dim that it does not share.
+            if (part < MAX_RANK ? data(origin).dim[part] != data(operand).dim[part]
+                                : !expansion.placement_of(operand).source)
+                continue;
+            for (int64_t number : {errand.taken[i], find(origin->get_uid()), errand.taken[i + 2]})
+                step.follows.push_back(number);
         }
-        std::sort(order.begin(), order.end());
-        for (int64_t uid : order) {
-            Tensor const& tensor = tensors[positions.find(uid)];
-            TensorData const& t = data(tensor);
-            auto const dense_bytes =
-                static_cast<uint64_t>(t.ragged_offset || !t.is_packed() ? 0 : t.bytes_of(volume(t.dim)));
-            // A packed batch with no tokens has no memory.
-            arguments.push_back({tensor, make_tensor(*tensor), uid, checked_alignment(t, in_words.has(uid)),
-                                 dense_bytes, t.by_value, is_ragged(tensor)});
-        }
-    }
-
-private:
-    // Programs pass scales, lengths and offsets from inside larger buffers and leave the alignment at 16. Kernels
-    // read those one element at a time, so only tensors with a contiguous run of 16 bytes are held to their promise.
-    static int64_t checked_alignment(TensorData const& t, bool in_words) {
-        auto const element = static_cast<int64_t>(get_element_size_in_bits(t.type) + 7) / 8;
-        bool vectorized = false;
-        for (size_t i = 0; i < t.rank(); ++i) vectorized = vectorized || (t.stride[i] == 1 && t.dim[i] >= 16 / element);
-        int64_t const needed = vectorized && !is_index_type(t.type) && t.dim.back() > 1 ? t.alignment : element;
-        int64_t alignment = needed < t.alignment ? needed : t.alignment;
-        if (in_words && element <= 16) {
-            // A word is as wide as the rows allow.
-            int64_t word = std::gcd(volume(t.dim), 16 / element);
-            for (size_t i = 0; i < t.rank(); ++i)
-                word = t.dim[i] > 1 && t.stride[i] > 1 ? std::gcd(word, t.stride[i]) : word;
-            alignment = word * element > alignment ? word * element : alignment;
-        }
-        return t.by_value ? 1 : alignment & -alignment;
+        return step;
     }
 };
-
-/// The uids of the tensors that operations write.
-CUDNN_FRONTEND_OUTLINED inline void add_written_uids(Nodes const& nodes, Dims& uids) {
-    for (auto const& node : nodes) {
-        PortList const ports(*node);
-        for (auto const& use : ports.uses) {
-            if (!use.port.is_input() && is_real(*use.tensor)) uids.push_back(data(*use.tensor).uid);
-        }
-        for (Subgraph const* body : ports.subgraphs) {
-            if (body) add_written_uids(body->nodes, uids);
-        }
-    }
-}
 
 /// `lowered` are the tensors that cuDNN was told of.
 CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expansion const& expansion, Layout& layout) {
+    CUDNN_FRONTEND_REQUIRE(expansion.scratch_bytes < TOO_LARGE / 2, INVALID_VALUE,
+                           "the workspace size overflows 64 bits");
+    TensorIndex used;
+    used.add(lowered);
+    for (auto const* errands : {&expansion.before, &expansion.after}) {
+        for (auto const& errand : *errands) used.add(errand.operands);
+    }
     IndexMap supplied;
     Tensors arguments;
-    for (auto const& tensor : lowered) {
-        Placement const* placement = expansion.find(tensor);
-        Tensor const& source = placement ? placement->source : tensor;
+    for (auto const& tensor : used.all()) {
+        Tensor const source = expansion.placement_of(tensor).source;
         if (!is_real(source) || data(source).is_held() || supplied.has(source)) continue;
         supplied.set(source, 0);
         arguments.push_back(source);
     }
-    layout.queries = expansion.queries;
     layout.aligned = expansion.aligned;
+    layout.positive = expansion.positive;
+    layout.limits = expansion.limits;
     layout.set_arguments(arguments);
-    layout.batch_only = expansion.batch_only;
+    layout.scratch_bytes = expansion.scratch_bytes;
+    layout.paging = expansion.paging;
+    layout.cured = expansion.cured;
 
     IndexMap listed;
-    for (bool const constants : {false, true}) {
-        for (auto const& tensor : lowered) {
-            TensorData const& t = data(tensor);
-            Placement const* placement = expansion.find(tensor);
-            if (!expansion.has_memory(tensor) || t.constant || listed.has(t.uid)) continue;
-            if (constants != (placement && !placement->contents.empty())) continue;
-            listed.set(t.uid, 0);
-            layout.uids.push_back(t.uid);
-            if (t.value) {
-                layout.slots.push_back({Slot::SCALAR, 0, t.value.bytes()});
-            } else if (!placement) {
-                layout.slots.push_back({Slot::ARGUMENT, layout.find(t.uid), 0});
-            } else if (placement->source) {
-                layout.slots.push_back({Slot::ARGUMENT, layout.find(placement->source->get_uid()), placement->offset});
-            } else {
-                int64_t const bytes = round_up(placement->bytes, WORKSPACE_ALIGNMENT);
-                layout.slots.push_back({Slot::WORKSPACE, 0, layout.scratch_bytes});
-                if (placement->zeroed) {
-                    layout.zeroed.push_back(layout.scratch_bytes);
-                    layout.zeroed.push_back(bytes);
-                }
-                if (constants) {
-                    layout.constants.append(placement->contents)
-                        .append(static_cast<size_t>(bytes - placement->bytes), '\0');
-                }
-                layout.scratch_bytes = saturating_sum(layout.scratch_bytes, bytes);
-            }
-        }
+    Dims moves;
+    for (auto const& tensor : lowered) {
+        TensorData const& t = data(tensor);
+        if (!expansion.has_memory(tensor) || t.constant || listed.has(t.uid)) continue;
+        listed.set(t.uid, 0);
+        layout.uids.push_back(t.uid);
+        layout.slots.push_back(layout.slot_of(tensor, expansion));
+        Placement const place = expansion.placement_of(tensor);
+        moves.push_back(place.batch_bytes);
+        moves.push_back(place.group_bytes);
+        if (!place.leader) continue;
+        TensorData const& stand_in = data(place.stand_in);
+        for (int64_t number : {t.uid, layout.find(place.leader->get_uid())}) layout.followers.push_back(number);
+        for (Dims const* list : {&stand_in.dim, &stand_in.stride})
+            layout.followers.insert(layout.followers.end(), list->begin(), list->end());
     }
-    CUDNN_FRONTEND_REQUIRE(layout.scratch_bytes < TOO_LARGE / 2, INVALID_VALUE, "the workspace size overflows 64 bits");
+
+    size_t next = 0;
+    for (size_t run = 0; run == 0 || run < expansion.starts.size(); run += 2, next = expansion.once) {
+        while (next < expansion.before.size()) layout.steps.push_back(layout.step_of(expansion.before[next++], expansion));
+        layout.steps.emplace_back();
+        for (size_t i = 0; run > 0 && i < moves.size(); i += 2)
+            layout.steps.back().words.push_back(moves[i] * expansion.starts[run] + moves[i + 1] * expansion.starts[run + 1]);
+    }
+    for (size_t i = expansion.after.size(); i-- > 0;) layout.steps.push_back(layout.step_of(expansion.after[i], expansion));
     return {};
 }
 

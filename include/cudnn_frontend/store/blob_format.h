@@ -11,7 +11,7 @@ namespace cudnn_frontend::detail {
 
 using Bytes = std::vector<uint8_t>;
 
-constexpr int64_t BLOB_VERSION = 1;
+constexpr int64_t BLOB_VERSION = 2;
 constexpr char BLOB_MAGIC[] = "CUDNNFEP";
 constexpr size_t BLOB_HEADER_BYTES = 32;
 
@@ -43,11 +43,11 @@ inline void put_value(std::string& out, Value const& value) {
     }
 }
 
-inline Bytes pack_blob(Value const& value) {
+inline Bytes pack_blob(Value const& value, int64_t version = BLOB_VERSION) {
     std::string body;
     put_value(body, value);
     std::string blob = BLOB_MAGIC;
-    put_number(blob, BLOB_VERSION);
+    put_number(blob, static_cast<uint64_t>(version));
     put_number(blob, body.size());
     put_number(blob, hash_bytes(body.data(), body.size()));
     blob += body;
@@ -70,11 +70,11 @@ public:
         Tally tally{total};
         if (tally.check().is_bad()) return refuse(tally.check());
         number();
-        uint64_t const version = number();
+        version = number();
         uint64_t const length = number();
         uint64_t const checksum = number();
-        CUDNN_FRONTEND_REQUIRE(version == BLOB_VERSION, UNSUPPORTED_GRAPH_FORMAT, "the plan blob has format version ",
-                               version, ", and this release reads version ", BLOB_VERSION);
+        CUDNN_FRONTEND_REQUIRE(version >= 1 && version <= BLOB_VERSION, UNSUPPORTED_GRAPH_FORMAT, "the plan blob has format version ",
+                               version, ", and this release reads versions 1 to ", BLOB_VERSION);
         CUDNN_FRONTEND_REQUIRE(length == left(), UNSUPPORTED_GRAPH_FORMAT, "the plan blob ",
                                length > left() ? "is truncated" : "has bytes after its end", ": it is ", total,
                                " bytes long, not ", length + BLOB_HEADER_BYTES);
@@ -90,6 +90,8 @@ public:
         size = Tally().add(value);
         return size.is_bad() ? refuse(size) : size;
     }
+
+    uint64_t version = 0;  ///< Of the blob that was parsed.
 
 private:
     static error_t refuse(error_t const& cause) { return within({"the plan blob cannot be read"}, cause); }

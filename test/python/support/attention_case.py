@@ -23,7 +23,8 @@ class Case:
     layout: str = "bhsd"  # bhsd, bshd, sbhd, or gaps
     do_layout: str = ""
     sliced: str = ""  # the tensors that are part of one with twice the heads, tokens outermost: "k dk"
-    scale: str = "number"  # number, host, none
+    scale: str = "number"  # number, host, device, none
+    sign: int = 1  # of the scale; it may be 0
     right: int | None = None
     left: int | None = None
     bottom_right: bool = False
@@ -70,7 +71,7 @@ class Case:
 
     @property
     def scale_value(self):
-        return 1.0 if self.scale == "none" else self.d**-0.5
+        return 1.0 if self.scale == "none" else self.sign * self.d**-0.5
 
     @property
     def dropout_probability(self):
@@ -219,7 +220,7 @@ class AttentionGraph:
         }
         options |= {f"{prefix}left_bound": c.left, f"{prefix}right_bound": c.right}
         if c.scale != "none":
-            options["attn_scale"] = c.scale_value if c.scale == "number" else self._scalar("scale", on_host=True)
+            options["attn_scale"] = c.scale_value if c.scale == "number" else self._scalar("scale", on_host=c.scale == "host")
         if c.padding:
             cumulative = c.cu_seq and not self.backward
             options["use_padding_mask"] = True

@@ -7,6 +7,8 @@ namespace cudnn_frontend::detail {
 
 class NormBackwardNode final : public NormNode {
 public:
+    Node* clone() const override { return new NormBackwardNode(*this); }
+
     explicit NormBackwardNode(NormMode_t mode, NormData const& attributes = {})
         : NormNode(name_of(mode), mode, attributes) {}
 

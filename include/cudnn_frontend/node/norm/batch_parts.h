@@ -8,6 +8,8 @@ namespace cudnn_frontend::detail {
 /// Each channel's sum and sum of squares.
 class GenstatsNode final : public NormNode {
 public:
+    Node* clone() const override { return new GenstatsNode(*this); }
+
     explicit GenstatsNode(NormData const& attributes = {}) : NormNode("genstats", NormMode_t::BATCH_NORM, attributes) {}
 
     void describe(Fields& f) override {
@@ -34,6 +36,8 @@ public:
 /// From the sums over ACCUM_COUNT elements: the statistics, and the EQ_SCALE * X + EQ_BIAS that equals the norm.
 class BnFinalizeNode final : public NormNode {
 public:
+    Node* clone() const override { return new BnFinalizeNode(*this); }
+
     explicit BnFinalizeNode(NormData const& attributes = {})
         : NormNode("bn_finalize", NormMode_t::BATCH_NORM, attributes) {}
 
@@ -82,6 +86,8 @@ public:
 /// The gradients of the scale and the bias, and the factors of DX = EQ_SCALE_DY * DY + EQ_SCALE_X * X + EQ_BIAS.
 class DbnWeightNode final : public NormNode {
 public:
+    Node* clone() const override { return new DbnWeightNode(*this); }
+
     explicit DbnWeightNode(NormData const& attributes = {})
         : NormNode("dbn_weight", NormMode_t::BATCH_NORM, attributes) {}
 

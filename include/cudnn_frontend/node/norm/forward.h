@@ -7,6 +7,8 @@ namespace cudnn_frontend::detail {
 
 class NormForwardNode final : public NormNode {
 public:
+    Node* clone() const override { return new NormForwardNode(*this); }
+
     /// `from_statistics` is batch norm's inference form, which reads them.
     explicit NormForwardNode(NormMode_t mode, bool from_statistics = false, NormData const& attributes = {})
         : NormNode(from_statistics ? "batchnorm_inference" : name_of(mode), mode, attributes),

@@ -20,12 +20,12 @@ public:
             keep_rate_ = make.f32(1 - *options.dropout);
         }
         padded_ = options.padding;
-        if (!lengths.given() && applies(Effect::FULL_LENGTHS, known)) {
-            lengths.q = full_lengths(sq);
-            lengths.kv = full_lengths(skv);
+        if (!lengths.given() && applies(Cure::FULL_LENGTHS, known)) {
+            lengths.q = Staging(expansion).full_lengths(in(In::Q), sq);
+            lengths.kv = Staging(expansion).full_lengths(in(In::K), skv);
             padded_ = true;
         }
-        if (applies(Effect::FIXED_ENGINE, known)) require_deterministic_engine();
+        if (applies(Cure::FIXED_ENGINE, known)) require_deterministic_engine();
         fp8 ? run_fp8() : run_16_bit();
     }
 
@@ -45,7 +45,7 @@ private:
         Tensor x = add_biases(raw_scores(q, kt));
         if (padded_) x = mask_padding(make, x, lengths);
         x = make.apply(Mode::SUB, x, in(In::Stats));
-        if (padded_ && applies(Effect::MASK_TWICE, known)) x = mask_padding(make, x, lengths);
+        if (padded_ && applies(Cure::MASK_TWICE, known)) x = mask_padding(make, x, lengths);
         Tensor const p = make.apply(Mode::EXP, mask_bounds(x));
         key_gradient(make.multiply(p, {keep_, keep_scale_}), d_out, out(Out::dV));
 
@@ -64,10 +64,10 @@ private:
         k->set_ragged_offset(data(kt).ragged_offset);
         // Without the accumulator, dQ is computed from stored score gradients and not by atomic additions.
         Tensor const& dq = out(Out::dQ);
-        if (known.dbias || known.deterministic || applies(Effect::FIXED_ENGINE, known)) {
+        if (known.dbias || known.deterministic || applies(Cure::FIXED_ENGINE, known)) {
             make.matmul(g, k, lengths.q, nullptr, lengths.kv, dq);
         } else {
-            Tensor const sum = scratch(dq, data(dq).dim, options.total_q, applies(Effect::ZERO_ACCUMULATOR, known));
+            Tensor const sum = scratch(dq, data(dq).dim, options.total_q, applies(Cure::ZERO_ACCUMULATOR, known));
             make.apply(Mode::IDENTITY, make.matmul(g, k, lengths.q, nullptr, lengths.kv, sum), nullptr, dq);
         }
     }
@@ -135,7 +135,7 @@ private:
     }
 
     bool is_compact(Tensor const& model, std::optional<int64_t> const& tokens) const {
-        return is_ragged(model) && tokens.value_or(0) > 0 && !applies(Effect::DENSE_WORKSPACE, known);
+        return is_ragged(model) && tokens.value_or(0) > 0 && !applies(Cure::DENSE_WORKSPACE, known);
     }
 
     /// Four bytes an element, for token-major and head-major layouts alike.
@@ -148,16 +148,14 @@ private:
     /// A FLOAT tensor in the workspace. It is laid out like a ragged `model` if the total of tokens is known.
     Tensor scratch(Tensor const& model, Dims const& dims, std::optional<int64_t> const& tokens, bool zeroed = false) {
         Tensor tensor = make.temporary(dims, DataType_t::FLOAT);
-        if (!is_compact(model, tokens))
-            return expansion.in_workspace(tensor, saturating_product(4, volume(dims)), zeroed);
-        tensor->set_stride(data(model).stride).set_ragged_offset(data(model).ragged_offset);
-        return expansion.in_workspace(tensor, compact_bytes(data(tensor), *tokens), zeroed);
-    }
-
-    Tensor full_lengths(int64_t length) {
-        std::string bytes;
-        for (int64_t i = 0; i < b; ++i) append_bytes(bytes, static_cast<int32_t>(length));
-        return constant({b, 1, 1, 1}, DataType_t::INT32, bytes);
+        int64_t bytes = saturating_product(4, volume(dims));
+        if (is_compact(model, tokens)) {
+            tensor->set_stride(data(model).stride).set_ragged_offset(data(model).ragged_offset);
+            bytes = compact_bytes(data(tensor), *tokens);
+        }
+        expansion.in_workspace(tensor, bytes);
+        if (zeroed) expansion.before.push_back(errands::fill(expansion.alias(tensor, {bytes / 4}, {1}), 0));
+        return tensor;
     }
 
     /// An MXFP8 operand that is quantized along the sequence. The kernel fixes the layout of its scales.

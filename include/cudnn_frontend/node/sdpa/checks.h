@@ -137,8 +137,6 @@ private:
                                fp8 ? "FP8_E4M3 or FP8_E5M2" : "HALF or BFLOAT16");
         CUDNN_FRONTEND_REQUIRE(fp8 || type == io() || type == DataType_t::NOT_SET, GRAPH_NOT_SUPPORTED, port, " ",
                                tensor, " is ", type, " but Q is ", io(), "; they must have one type");
-        CUDNN_FRONTEND_REQUIRE(t.stride[3] == 1 || volume(t.dim) == 0, GRAPH_NOT_SUPPORTED, port, " ", tensor,
-                               " has strides ", t.stride, "; the last stride, of the head dim, must be 1");
         return {};
     }
 

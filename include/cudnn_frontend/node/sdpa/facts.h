@@ -1,16 +1,29 @@
-// What the support rules may ask about one pass of attention, and the form of a rule.
+// What the rules may ask about one pass of attention.
 #pragma once
 
 #include "../../core/enums.h"
+#include "../../model/fault.h"
 
 namespace cudnn_frontend::detail {
 
 /// A size or an architecture of 0 is unknown, and no rule refuses what it does not know.
 /// The generated support table shows these names.
-struct AttentionFacts {
+struct AttentionFacts : Facts {
+    /// The passes that a row is about.
+    enum Scope : unsigned {
+        FORWARD_16 = 1,
+        BACKWARD_16 = 2,
+        FORWARD_8 = 4,
+        BACKWARD_8 = 8,
+        ALL_16 = FORWARD_16 | BACKWARD_16,
+        ALL_8 = FORWARD_8 | BACKWARD_8,
+        FORWARD = FORWARD_16 | FORWARD_8,
+        BACKWARD = BACKWARD_16 | BACKWARD_8,
+        ALL = FORWARD | BACKWARD,
+    };
+
     int64_t sm = 0;       ///< 10 * major + minor.
-    int64_t version = 0;  ///< Of the running cuDNN.
-    int64_t usable = 0;   ///< The lower of that and the headers' version.
+    int64_t usable = 0;   ///< The lower of `version` and that of the headers.
     int64_t b = 0, hq = 0, hk = 0, hv = 0, sq = 0, skv = 0, d = 0, dv = 0;
 
     bool backward = false, fp8 = false, e5m2 = false, mx = false;
@@ -36,6 +49,16 @@ struct AttentionFacts {
     bool gradient_own_offsets = false;   ///< K or V has Q's heads, and other ragged offsets than its gradient.
     bool gradient_own_step = false;      ///< It also has another stride from token to token.
     bool do_unlike_o = false, unfuse_fma = false;
+    bool activation_gradient = false;    ///< score_mod_bprop has the gradient of an activation.
+    bool row_operand = false;            ///< score_mod reads a tensor with one row for all queries, and several columns.
+    bool composite = false;              ///< That implementation is asked for.
+    bool nonpositive_scale = false;      ///< The scale is a number, and 0 or less.
+    bool host_scale = false, device_scale = false;  ///< It is a tensor whose value is not known yet.
+    bool lone_factor = false;            ///< There is none, and score_mod is one multiplication.
+    bool ragged_q = false;               ///< Q or O is ragged.
+    bool long_stride = false;            ///< It also has a batch stride beyond the span of a sequence.
+    bool dense_v = false, dense_input = false;  ///< V, or any of Q, K, V and dO, is neither ragged nor paged.
+    int64_t v_page = 0;                  ///< The tokens in a page of V.
     bool deterministic = false, dynamic_shapes = false, float_compute = true;
 
     /// 9 for SM 9.x.
@@ -45,48 +68,20 @@ struct AttentionFacts {
     bool grouped() const { return hk != hq || hv != hq; }
     bool dims(int64_t qk, int64_t v) const { return d == qk && dv == v; }
     int64_t widest() const { return d > dv ? d : dv; }
-};
 
-// What follows when a rule's condition holds.
-// clang-format off
-#define CUDNN_FRONTEND_LIST(X) \
-    X(NO_IMPLEMENTATION, -1, 0) /* Neither form exists. */ \
-    X(NOT_UNIFIED, -1, 0)       /* The unified form cannot express it. */ \
-    X(NOT_COMPOSITE, -1, 0)     /* The composite form cannot express it. */ \
-    X(REFUSE, -1, 0)            /* Validation and the support query refuse it. */ \
-    X(AVOID, -1, 0)             /* Only the query refuses it: validation leaves the last word to cuDNN. */ \
-    X(WARN, -1, 0)              /* It works for most inputs. Validation logs a warning. */ \
-    /* Workarounds, which the expansion applies. */ \
-    X(FULL_LENGTHS, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) X(MASK_TWICE, -1, 0) X(DENSE_WORKSPACE, -1, 0) \
-    X(FIXED_ENGINE, -1, 0) X(FULL_BIAS, -1, 0) X(SHUN_ENGINE_9, -1, 0) 
-CUDNN_FRONTEND_ENUM(Effect, -1, CUDNN_FRONTEND_LIST)
-#undef CUDNN_FRONTEND_LIST
-// clang-format on
+    /// Whether the scale is the last factor before the masks, where kernels fold it into the softmax.
+    bool folds_scale() const { return !bias && !alibi && !score_mod; }
 
-struct AttentionRule {
-    enum Scope : unsigned {
-        FORWARD_16 = 1,
-        BACKWARD_16 = 2,
-        FORWARD_8 = 4,
-        BACKWARD_8 = 8,
-        ALL_16 = FORWARD_16 | BACKWARD_16,
-        ALL_8 = FORWARD_8 | BACKWARD_8,
-        FORWARD = FORWARD_16 | FORWARD_8,
-        BACKWARD = BACKWARD_16 | BACKWARD_8,
-        ALL = FORWARD | BACKWARD,
-    };
+    /// Whether a kernel's grid would have more than 65535 blocks along an axis.
+    bool too_many() const { return b > 65535 || hq > 65535 || (sq == 1 && !backward && b * hq > 65535); }
 
-    char const* id;
-    Effect effect;
-    unsigned scope;
-    bool (*holds)(AttentionFacts const&);
-    char const* condition;  ///< `holds`, as text.
-    char const* reason;
-    char const* source;
-
-    bool matches(AttentionFacts const& facts) const {
-        return (scope & (1U << (facts.backward + 2 * facts.fp8))) != 0 && holds(facts);
+    /// Whether a part of the batch or of the heads cannot be computed on its own.
+    bool indivisible() const {
+        return (philox && dropout) || score_mod || dbias || dsink || fp8 || block_mask ||
+               (hq > 65535 && (alibi || hk != hv || hq / (hk > 0 ? hk : 1) > 65535));
     }
+
+    bool shows(Fault const& row) const { return (row.scope >> (backward + 2 * fp8) & 1) != 0 && row.matches(*this); }
 };
 
 }  // namespace cudnn_frontend::detail

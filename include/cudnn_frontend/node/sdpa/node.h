@@ -4,6 +4,7 @@
 #include "backward.h"
 #include "checks.h"
 #include "composite_forward.h"
+#include "cures.h"
 #include "unified_forward.h"
 
 namespace cudnn_frontend::detail {
@@ -47,14 +48,11 @@ public:
     }
 
     error_t check_support(Settings const& settings) const override {
-        AttentionFacts const facts = problem().facts(settings);
+        AttentionFacts const facts = padded(problem().facts(settings));
         CHECK_CUDNN_FRONTEND_ERROR(check_implementation(facts, a._options.implementation));
-        CUDNN_FRONTEND_REQUIRE(!applies(Effect::REFUSE, facts), GRAPH_NOT_SUPPORTED, reasons(Effect::REFUSE, facts),
+        CUDNN_FRONTEND_REQUIRE(!applies(Cure::REFUSE, facts), GRAPH_NOT_SUPPORTED, reasons(Cure::REFUSE, facts),
                                " (Q ", port(In::Q), ", K ", port(In::K), ", V ", port(In::V), "; ",
                                describe_machine(facts), ")");
-        if (logging() && applies(Effect::WARN, facts)) {
-            log_line({"WARNING: ", operation, " '", name, "': ", reasons(Effect::WARN, facts)});
-        }
         return {};
     }
 
@@ -69,13 +67,15 @@ protected:
                                           Precision precision)
         : NodeOf(operation_name, attributes), pass_(pass), precision_(precision) {}
 
+    void cure(Staging& staging) override { AttentionCures(*this, a, pass_, precision_, staging).run(); }
+
     /// Attention kernels are compiled for their shapes. Those of SM90 take others only through ragged offsets.
-    void limit_shapes(Expansion& expansion) const {
+    void limit_shapes(Expansion& expansion) const override {
         expansion.reuses_kernels = false;
-        if (expansion.settings.override_shapes) expansion.queries.push_back(port(In::Q)->get_uid());
+        if (expansion.settings.override_shapes) expansion.limits.queries.push_back(port(In::Q)->get_uid());
         if (!expansion.settings.override_shapes || expansion.settings.sm() / 10 != 9) return;
         for (In key : {In::Q, In::K, In::V}) {
-            if (!is_ragged(port(key))) expansion.batch_only.push_back(port(key)->get_uid());
+            if (!is_ragged(port(key))) expansion.limits.batch_only.push_back(port(key)->get_uid());
         }
     }
 
@@ -175,6 +175,8 @@ private:
 
 class AttentionForwardNode final : public AttentionNode {
 public:
+    Node* clone() const override { return new AttentionForwardNode(*this); }
+
     explicit AttentionForwardNode(Precision precision, AttentionData const& attributes = {})
         : AttentionNode(precision == Precision::BITS_16 ? "sdpa"
                         : precision == Precision::FP8   ? "sdpa_fp8"
@@ -187,7 +189,6 @@ public:
     }
 
     bool expand(Expansion& expansion, Nodes& out) const override {
-        limit_shapes(expansion);
         AttentionProblem const p = problem();
         if (a._options.implementation != AttentionImplementation_t::COMPOSITE &&
             can_be_unified(p.facts(expansion.settings))) {
@@ -201,6 +202,8 @@ public:
 
 class AttentionBackwardNode final : public AttentionNode {
 public:
+    Node* clone() const override { return new AttentionBackwardNode(*this); }
+
     explicit AttentionBackwardNode(Precision precision, AttentionData const& attributes = {})
         : AttentionNode(precision == Precision::BITS_16 ? "sdpa_backward"
                         : precision == Precision::FP8   ? "sdpa_fp8_backward"
@@ -208,7 +211,6 @@ public:
                         attributes, Pass::BACKWARD, precision) {}
 
     bool expand(Expansion& expansion, Nodes& out) const override {
-        limit_shapes(expansion);
         Backward(problem(), expansion, out).run();
         return true;
     }

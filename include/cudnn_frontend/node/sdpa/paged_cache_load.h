@@ -8,6 +8,8 @@ namespace cudnn_frontend::detail {
 /// Made only by attention's expansion, so it infers nothing.
 class PagedCacheLoadNode final : public Node {
 public:
+    Node* clone() const override { return new PagedCacheLoadNode(*this); }
+
     PagedCacheLoadNode() : Node("paged_cache_load", {}) {}
 
     void describe(Fields& f) override {

@@ -1,6 +1,9 @@
 // One attention node's tensors, options and sizes, as its checks and expansions see them.
 #pragma once
 
+#include <algorithm>
+
+#include "../pointwise.h"
 #include "attributes.h"
 #include "support.h"
 
@@ -50,6 +53,7 @@ public:
         AttentionFacts f;
         Versions const available = versions();
         f.sm = settings.sm();
+        f.waived = settings.waived.c_str();
         f.version = static_cast<int64_t>(available.running);
         f.usable = static_cast<int64_t>(available.has(available.running) ? available.running : available.compiled);
         f.backward = backward;
@@ -80,6 +84,7 @@ public:
         f.sum_exp = out(Out::Sum_exp) != nullptr;
         f.stats_log2 = options.stats_log2;
         f.unfuse_fma = options.unfuse_fma;
+        f.composite = options.implementation == AttentionImplementation_t::COMPOSITE;
         f.deterministic = options.deterministic;
         f.dynamic_shapes = settings.dynamic_shapes;
         for (DataType_t type : {node.compute_type, node.types.compute}) {
@@ -109,6 +114,15 @@ public:
         f.batch_scalars = f.bias && is_batch_scalar(data(in(In::Bias)));
         f.scaled_gradient = !options.score_mod_bprop.nodes.empty();
         note_operands(options.score_mod, f);
+        note_operands(options.score_mod_bprop, f);
+        note_scale(f);
+        f.v_page = in(In::Page_table_V) ? dim(In::V, 2) : 0;
+        f.dense_v = !f.v_page && !is_ragged(in(In::V));
+        for (In key : {In::Q, In::K, In::V, In::dO}) f.dense_input = f.dense_input || (in(key) && !is_ragged(in(key)));
+        for (Tensor const* rows : {&in(In::Q), &out(Out::O)}) {
+            f.ragged_q = f.ragged_q || is_ragged(*rows);
+            f.long_stride = f.long_stride || (is_ragged(*rows) && data(*rows).stride[0] > sequence_stride(data(*rows)));
+        }
         f.gradient_unlike_input =
             backward && !(is_like(Out::dQ, In::Q) && is_like(Out::dK, In::K) && is_like(Out::dV, In::V));
         if (backward) note_placement(In::K, Out::dK, f), note_placement(In::V, Out::dV, f);
@@ -123,6 +137,25 @@ public:
             f.bf16_out = f.bf16_out || data(out(key)).type == DataType_t::BFLOAT16;
         }
         return f;
+    }
+
+    /// Kernels take it for a vector along the keys or, with one head, along the queries.
+    bool is_batch_scalar(TensorData const& t) const {
+        return t.rank() == 4 && t.dim[0] > 1 && t.dim[2] == 1 && t.dim[3] == 1 && (t.dim[1] > 1 ? skv : sq) > 1;
+    }
+
+    bool is_row(TensorData const& t) const { return sq > 1 && t.dim.back() > 1 && (t.rank() == 1 || t.dim[t.rank() - 2] == 1); }
+    static bool is_boolean(TensorData const& t) { return t.type == DataType_t::BOOLEAN || t.type == DataType_t::BYTE_BOOLEAN; }
+
+    /// The batch stride of sequences that follow each other.
+    static int64_t sequence_stride(TensorData const& t) {
+        return std::max(t.dim[1] * t.stride[1], t.dim[2] * t.stride[2]);
+    }
+
+    /// NOT_SET for any other operation than a pointwise one.
+    static PointwiseMode_t mode_of(Node const& part) {
+        return std::strcmp(part.operation, "pointwise") == 0 ? static_cast<PointwiseNode const&>(part).a.get_mode()
+                                                             : PointwiseMode_t::NOT_SET;
     }
 
     Node const& node;
@@ -144,21 +177,30 @@ private:
         f.gradient_own_step = f.gradient_own_step || (skv > 1 && x.stride[2] != dx.stride[2]);
     }
 
-    // Kernels take it for a vector along the keys or, with one head, along the queries.
-    bool is_batch_scalar(TensorData const& t) const {
-        return t.rank() == 4 && t.dim[0] > 1 && t.dim[2] == 1 && t.dim[3] == 1 && (t.dim[1] > 1 ? skv : sq) > 1;
+    void note_scale(AttentionFacts& f) const {
+        Tensor const& scale = in(In::Attn_scale);
+        bool const is_held = scale && data(scale).is_held();
+        double const value = is_held ? (data(scale).value ? data(scale).value : data(scale).constant).real
+                                     : options.scale.value_or(1);
+        f.nonpositive_scale = value <= 0;
+        f.host_scale = scale && !is_held && data(scale).by_value;
+        f.device_scale = scale && !data(scale).by_value;
+        Nodes const& parts = options.score_mod.nodes;
+        f.lone_factor = !scale && !options.scale && parts.size() == 1 && mode_of(*parts[0]) == PointwiseMode_t::MUL;
     }
 
     void note_operands(Subgraph const& body, AttentionFacts& f) const {
         for (auto const& part : body.nodes) {
-            if (std::strcmp(part->operation, "pointwise") != 0) continue;
+            if (mode_of(*part) == PointwiseMode_t::NOT_SET) continue;
+            f.activation_gradient = f.activation_gradient || to_backend(mode_of(*part)) / 100 == 2;
             PortList const ports(*part);
             for (auto const& use : ports.uses) {
                 Tensor const& tensor = *use.tensor;
                 if (!is_real(tensor) || data(tensor).by_value) continue;
+                f.row_operand = f.row_operand || is_row(data(tensor));
                 bool const integers = is_index_type(data(tensor).type);
                 f.integer_score_mod = f.integer_score_mod || integers;
-                f.boolean_score_mod = f.boolean_score_mod || data(tensor).type == DataType_t::BOOLEAN;
+                f.boolean_score_mod = f.boolean_score_mod || is_boolean(data(tensor));
                 f.batch_scalars = f.batch_scalars || (!integers && is_batch_scalar(data(tensor)));
             }
         }

@@ -1,5 +1,5 @@
 // Graphs that cuDNN accepts and then gets wrong.
-// Rows of the table in rules.h: id, effect, scope, condition, reason, source.
+// Rows of the table in rules.h: id, cure, scope, condition, reason, source.
 
 // Those with a cure.
 CUDNN_FRONTEND_RULE("stale-accumulator", ZERO_ACCUMULATOR, BACKWARD_16,
@@ -15,31 +15,115 @@ CUDNN_FRONTEND_RULE("half-tile", FULL_LENGTHS, BACKWARD_16,
     f.arch() == 9 && f.version < 92600 && f.skv % 128 == 64,
     "a half-filled tile of keys gives NaN in dQ when a row's Stats is below -88.7", "FE#628, PT#196678")
 CUDNN_FRONTEND_RULE("single-query", FULL_LENGTHS, BACKWARD_16,
-    f.arch() == 9 && f.sq == 1 && (f.version == 92501 || f.version == 92600),
-    "one query with very negative Stats gives NaN in dK and dV", "FE#1072")
+    f.arch() == 9 && f.sq == 1 && f.version <= 92600,
+    "one query with very negative Stats gives NaN in dK and dV", "FE#1072, measured")
 CUDNN_FRONTEND_RULE("row-bias", FULL_BIAS, BACKWARD_16,
-    f.arch() == 9 && f.row_bias,
-    "a bias that is broadcast along the queries gives wrong gradients", "measured")
+    f.arch() == 9 && (f.row_bias || f.row_operand),
+    "a bias or an operand of score_mod that is broadcast along the queries gives wrong gradients", "measured")
 CUDNN_FRONTEND_RULE("token-totals", DENSE_WORKSPACE, BACKWARD_16,
     f.version < 90600 || f.d % 16 != 0 || f.dv % 16 != 0 || f.arch() == 8 || f.arch() == 12,
     "workspace sized by max_total_seq_len is mishandled", "FE")
 CUDNN_FRONTEND_RULE("gapped-totals", DENSE_WORKSPACE, BACKWARD_16,
     f.arch() == 9 && f.gradient_unlike_input,
     "with max_total_seq_len, dQ is zero after the first sequences if its strides are not those of Q", "measured")
-CUDNN_FRONTEND_RULE("empty-keys-unified", SHUN_ENGINE_9, FORWARD_16,
-    f.arch() == 9 && f.padding && f.version < 92500,
-    "engine 9 of the unified form leaves O and Stats unwritten for a sequence with no keys", "measured, FE")
+CUDNN_FRONTEND_RULE("scale-sign", SEPARATE_SCALE, FORWARD,
+    f.nonpositive_scale || ((f.lone_factor || (f.device_scale && f.folds_scale())) && f.sq != 1 && f.arch() == 9),
+    "the scale is folded into the softmax, which gives NaN unless it is above 0", "measured")
+CUDNN_FRONTEND_RULE("scale-by-value", REFUSE_AT_LAUNCH, FORWARD,
+    f.arch() == 9 && f.host_scale && f.folds_scale() && f.sq != 1,
+    "a scale that is passed by value is folded in so too; only a value of 0 or less is refused", "measured")
+CUDNN_FRONTEND_RULE("scale-sign-backward", FULL_LENGTHS, BACKWARD_16,
+    f.arch() == 9 && (f.sq % 128 != 0 || f.skv % 128 != 0) && (f.nonpositive_scale || ((f.host_scale || f.device_scale || f.score_mod) && !(f.causal && f.sq == f.skv && !f.score_mod))),
+    "a partly filled tile gives NaN unless the scale, and what score_mod does, keep the order of the scores", "measured")
+CUDNN_FRONTEND_RULE("unfuse-fma", SEPARATE_SCALE, FORWARD,
+    f.unfuse_fma && f.sm > 0 && (f.arch() != 10 || f.usable < 92200 || f.composite),
+    "only the unified form on SM10x heeds unfuse_fma, from cuDNN 9.22.0", "cuDNN's headers")
+CUDNN_FRONTEND_RULE("empty-keys", FILL_EMPTY, FORWARD,
+    f.arch() == 9 && f.padding && (f.fp8 || (f.sq != 1 && (!f.sink || f.version < 91900))),
+    "on SM90, O and Stats are left unwritten for a sequence that has queries but no keys", "measured")
+CUDNN_FRONTEND_RULE("empty-queries", FILL_EMPTY, BACKWARD,
+    f.arch() == 9 && f.padding && f.version < 91900,
+    "on SM90, dK and dV are left unwritten for a sequence that has keys but no queries", "measured")
+CUDNN_FRONTEND_RULE("padded-tail", HIDE_PADDING, FORWARD,
+    f.arch() == 9 && f.padding && f.dense_v && f.sq != 1 && (!f.sink || f.version < 91900),
+    "on SM90, whole tiles of V are read, so a NaN beyond the length reaches O", "measured")
+CUDNN_FRONTEND_RULE("padded-tail-backward", HIDE_PADDING, BACKWARD,
+    f.arch() == 9 && f.padding && f.dense_input,
+    "on SM90, whole tiles of Q, K, V and dO are read, so a NaN beyond a length reaches the gradients", "measured")
+CUDNN_FRONTEND_RULE("paged-tail", COPY_LAST_PAGES, FORWARD,
+    f.arch() == 9 && f.v_page > 1 && f.sq != 1 && f.version >= 91500,
+    "on SM90, whole tiles of V are read, so a NaN in a page beyond the length reaches O", "measured")
+CUDNN_FRONTEND_RULE("fp8-empty-sequence", ONE_KEY, FORWARD_8,
+    f.arch() == 9 && f.padding,
+    "on SM90, FP8 attention hangs if a sequence has queries but no keys", "FE#1069")
+CUDNN_FRONTEND_RULE("fp8-ragged-empty", UNPACK_QUERIES, FORWARD_8,
+    f.arch() == 9 && f.ragged_q && f.version < 92700,
+    "on SM90, an empty sequence in a ragged FP8 batch stops the kernel with an illegal instruction", "measured")
+CUDNN_FRONTEND_RULE("gradient-offsets", COPY_KEYS, BACKWARD_16,
+    f.arch() == 9 && f.gradient_own_offsets && !f.gradient_own_step && f.version < 91900,
+    "on SM90, a ragged dK or dV with as many heads as Q is written at the offsets of K or V", "measured")
+CUDNN_FRONTEND_RULE("gapped-gradients", COPY_KEYS, BACKWARD_16,
+    f.arch() == 9 && f.gradient_own_step && f.version < 91900,
+    "the same, where their strides show that the offsets differ", "measured")
+CUDNN_FRONTEND_RULE("strided-stats", COPY_STATS, BACKWARD,
+    f.strided_stats && f.version < 92600,
+    "backward kernels read dense Stats as packed in B,H,S order", "FE#304, FE#1023")
+CUDNN_FRONTEND_RULE("strided-stats-forward", COPY_STATS, FORWARD,
+    f.strided_stats && f.version < 91200,
+    "dense Stats is written packed in B,H,S order", "FE#304")
+CUDNN_FRONTEND_RULE("do-strides", COPY_DO, BACKWARD,
+    f.do_unlike_o && f.version < 90501,
+    "dO is read with O's strides", "PT")
+CUDNN_FRONTEND_RULE("broadcast-dbias", FULL_DBIAS, BACKWARD_16,
+    f.narrow_dbias,
+    "a dBias that is broadcast along the queries or the keys is written out of bounds on SM90, and has few engines elsewhere", "measured, TE")
+CUDNN_FRONTEND_RULE("batch-scalars", FULL_COLUMNS, ALL_16,
+    f.arch() == 9 && f.batch_scalars,
+    "on SM90, a bias or a float operand of score_mod with dims [B,H,1,1] or [B,1,1,1] reaches only the first key or query", "measured")
+CUDNN_FRONTEND_RULE("bias-column", FULL_COLUMNS, BACKWARD_16,
+    f.column_bias && f.skv != 1,
+    "-inf in a bias that is broadcast along the keys gives wrong gradients on SM90, and other GPUs have no engine for such a bias", "measured")
+CUDNN_FRONTEND_RULE("score-mod-boolean", FLOAT_MASK, ALL,
+    f.boolean_score_mod,
+    "cuDNN crashes or compiles no kernel if score_mod reads a BOOLEAN tensor", "measured")
+CUDNN_FRONTEND_RULE("fp8-odd-queries", PAD_QUERIES, BACKWARD_8,
+    f.arch() == 9 && f.sq % 16 != 0,
+    "on SM90, dQ is wrong unless the query length is a multiple of 16", "measured")
+CUDNN_FRONTEND_RULE("decode-causal", PAD_QUERIES, FORWARD_16,
+    f.version == 91801 && f.sq == 1 && f.right && f.grouped() && !(f.philox && f.dropout),
+    "causal decoding with grouped heads has a known fault", "cuDNN's release notes")
+CUDNN_FRONTEND_RULE("decode-blackwell", PAD_QUERIES, FORWARD_16,
+    f.sq == 1 && (f.arch() == 10 || f.arch() == 11) && f.version >= 91900 && f.version <= 92500 && f.version != 92401 && !(f.philox && f.dropout),
+    "decoding on SM10x and SM11x can give wrong values", "PT#193893")
+CUDNN_FRONTEND_RULE("decode-ragged-stats", PAD_QUERIES, FORWARD_16,
+    f.sq == 1 && f.grouped() && f.ragged_stats && f.version < 92700 && !(f.philox && f.dropout),
+    "with one query and grouped heads, ragged Stats is left partly unwritten", "measured")
+CUDNN_FRONTEND_RULE("decode-dropout", REFUSE, FORWARD_16,
+    f.sq == 1 && f.philox && f.dropout && ((f.grouped() && f.ragged_stats && f.version < 92700) || (f.version == 91801 && f.right && f.grouped()) || ((f.arch() == 10 || f.arch() == 11) && f.version >= 91900 && f.version <= 92500 && f.version != 92401)),
+    "decoding has a fault here, whose cure would change the mask of dropout by a probability", "measured")
+CUDNN_FRONTEND_RULE("single-row-9.26", PAD_QUERIES, BACKWARD,
+    f.version == 92600 && f.arch() == 9 && f.b == 1 && f.hq == 1 && f.sq == 1 && !(f.philox && f.dropout),
+    "the heuristics crash on a single row of scores", "FE#1071")
+CUDNN_FRONTEND_RULE("single-row-dropout", REFUSE, BACKWARD,
+    f.version == 92600 && f.arch() == 9 && f.b == 1 && f.hq == 1 && f.sq == 1 && f.philox && f.dropout,
+    "the heuristics crash on a single row of scores; use cuDNN 9.27.0", "FE#1071")
+CUDNN_FRONTEND_RULE("decode-stride", SHORT_STRIDE, FORWARD,
+    f.sq == 1 && f.long_stride,
+    "with one query, a ragged Q with a huge batch stride hangs the kernel", "measured")
+CUDNN_FRONTEND_RULE("grid", SPLIT_LAUNCH, ALL,
+    f.too_many() && !f.indivisible(),
+    "more than 65535 sequences or heads, or with one query as many of both together, overflow a kernel's grid", "measured, PT")
+CUDNN_FRONTEND_RULE("grid-backward", REFUSE, BACKWARD,
+    f.too_many() && f.indivisible(),
+    "the batch size and the heads must each be at most 65535 with dropout, score_mod, dBias, dSink or FP8; split the batch", "measured, PT")
 
-// Those without.
+// Those whose only cure is to refuse.
 CUDNN_FRONTEND_RULE("release-9.10", REFUSE, ALL_16,
     f.version == 91000 || f.version == 91001,
     "16-bit attention is faulty in cuDNN 9.10.0 and 9.10.1; use 9.10.2", "FE, TE")
 CUDNN_FRONTEND_RULE("release-9.10-fp8", REFUSE, ALL_8,
     f.version == 91000,
     "FP8 attention is faulty in cuDNN 9.10.0; use 9.10.2", "FE, TE")
-CUDNN_FRONTEND_RULE("do-strides", REFUSE, BACKWARD,
-    f.do_unlike_o && f.version < 90501,
-    "dO is read with O's strides; lay it out like O, or use cuDNN 9.5.1", "PT")
 CUDNN_FRONTEND_RULE("blackwell-window", REFUSE, ALL,
     f.sm >= 100 && f.version <= 90700 && f.bottom_right && f.left && f.sq != f.skv,
     "a bottom-right window with unequal lengths is faulty; use cuDNN 9.7.1", "TE")
@@ -49,30 +133,15 @@ CUDNN_FRONTEND_RULE("hopper-window", REFUSE, ALL_16,
 CUDNN_FRONTEND_RULE("hopper-head-dims", REFUSE, BACKWARD_16,
     f.arch() == 9 && f.version >= 91100 && f.version < 91300 && f.d > 128 && f.d <= 192 && f.dv > 64 && f.dv <= 128 && !f.dims(192, 128),
     "the backward pass of these head dims is faulty; use cuDNN 9.13.0", "FE#166")
-CUDNN_FRONTEND_RULE("hopper-unequal-head-dims", AVOID, BACKWARD_16,
-    f.arch() == 9 && f.version >= 91100 && f.d != f.dv && f.d >= 128 && f.dv >= 128 && !f.dims(192, 128),
-    "training with unequal head dims of 128 or more is trusted only for 192 with 128", "TE")
-CUDNN_FRONTEND_RULE("dropout-heuristics", AVOID, ALL_16,
-    f.dropout && f.version > 91100 && f.version < 91400,
-    "the heuristics can fail on dropout; use cuDNN 9.14.0", "PT#163903")
 CUDNN_FRONTEND_RULE("window-9.14", REFUSE, ALL_16,
     f.version == 91400 && f.left && !f.right && f.skv > 1024,
     "a window with no right bound gives NaN above 1024 keys; use cuDNN 9.15.0", "FE, TE#2344")
-CUDNN_FRONTEND_RULE("padded-window-9.14", AVOID, ALL_16,
-    f.version == 91400 && f.left && f.padding && f.skv > 1024,
-    "a padded window is not trusted above 1024 keys; use cuDNN 9.15.0", "TE#2344")
-CUDNN_FRONTEND_RULE("decode-causal", WARN, FORWARD_16,
-    f.version == 91801 && f.sq == 1 && f.right && f.grouped(),
-    "causal decoding with grouped heads has a known fault; drop the causal mask, or use cuDNN 9.19.0", "cuDNN's release notes")
-CUDNN_FRONTEND_RULE("decode-blackwell", AVOID, FORWARD_16,
-    f.sq == 1 && (f.arch() == 10 || f.arch() == 11) && f.version >= 91900 && f.version <= 92500 && f.version != 92401,
-    "decoding on SM10x and SM11x can give wrong values; use cuDNN 9.25.1", "PT#193893")
 CUDNN_FRONTEND_RULE("block-mask-tiles", REFUSE, FORWARD,
     f.block_mask && f.version < 92600,
     "the tiles that a block mask hides are left uninitialized; use cuDNN 9.26.0", "FE")
-CUDNN_FRONTEND_RULE("sm103-hang", WARN, FORWARD_16,
-    f.sm == 103 && f.version / 100 == 921 && f.right,
-    "causal attention over very long keys can hang on SM103", "TE#3285")
+CUDNN_FRONTEND_RULE("sm103-hang", REFUSE, FORWARD_16,
+    f.sm == 103 && f.version / 100 == 921 && f.right && f.skv > 32768,
+    "on SM103, causal attention over very long keys can hang; use another release", "TE#3285")
 CUDNN_FRONTEND_RULE("mxfp8-9.23", REFUSE, ALL_8,
     f.mx && (f.version == 92300 || f.version == 92301),
     "MXFP8 gives Inf and NaN; use cuDNN 9.23.2", "TE#3173")
@@ -82,84 +151,24 @@ CUDNN_FRONTEND_RULE("mxfp8-decode", REFUSE, FORWARD_8,
 CUDNN_FRONTEND_RULE("fp8-bf16-9.24", REFUSE, FORWARD_8,
     f.version / 100 == 924 && f.sm >= 100 && f.bf16_out && f.sq > 1 && f.skv >= 4096 && !f.bounded() && !f.paged && !f.ragged && !f.dropout,
     "a BFLOAT16 O is written as HALF; use cuDNN 9.25.0", "FE#414")
-CUDNN_FRONTEND_RULE("strided-stats", REFUSE, BACKWARD,
-    f.strided_stats && f.version < 92600,
-    "dense Stats must be packed in B,H,S order, since backward kernels ignore its strides; or use cuDNN 9.26.0", "FE#304, FE#1023")
-CUDNN_FRONTEND_RULE("broadcast-dbias", REFUSE, BACKWARD_16,
-    f.narrow_dbias && f.arch() == 9,
-    "on SM90, a dBias that is broadcast along the queries or the keys is written out of bounds, and no release is known to fix it; give it full sequence dims and sum it yourself", "measured, TE")
-CUDNN_FRONTEND_RULE("batch-scalars", REFUSE, ALL_16,
-    f.arch() == 9 && f.batch_scalars,
-    "on SM90, a bias or a float operand of score_mod with dims [B,H,1,1] or [B,1,1,1] reaches only the first key or query; give it every column", "measured")
-CUDNN_FRONTEND_RULE("column-bias-hopper", WARN, BACKWARD_16,
-    f.arch() == 9 && f.column_bias && f.skv != 1,
-    "on SM90, -inf in a bias that is broadcast along the keys gives wrong gradients; give it every column if that can occur", "measured")
 CUDNN_FRONTEND_RULE("score-mod-dbias", REFUSE, BACKWARD_16,
     f.arch() == 9 && f.dbias && f.scaled_gradient,
     "on SM90, dBias is taken after score_mod_bprop and so is wrong, and no release is known to fix it", "measured")
-CUDNN_FRONTEND_RULE("score-mod-boolean", REFUSE, ALL,
-    f.boolean_score_mod,
-    "cuDNN crashes or compiles no kernel if score_mod reads a BOOLEAN tensor; give it as floats and compare them", "measured")
-CUDNN_FRONTEND_RULE("fp8-odd-queries", REFUSE, BACKWARD_8,
-    f.arch() == 9 && f.sq % 16 != 0,
-    "on SM90, dQ is wrong unless the query length is a multiple of 16, and no release is known to fix it; round it up and use the padding mask", "measured")
 CUDNN_FRONTEND_RULE("ragged-wide", REFUSE, BACKWARD_16,
-    f.arch() == 9 && f.ragged && f.widest() > 128 && !f.dims(192, 128) && f.version < 91500,
-    "ragged tensors with a head dim above 128, other than 192 with 128, give wrong gradients; use cuDNN 9.19.0", "measured")
-CUDNN_FRONTEND_RULE("ragged-wide-later", AVOID, BACKWARD_16,
     f.arch() == 9 && f.ragged && f.widest() > 128 && !f.dims(192, 128) && f.version < 91900,
-    "ragged training with a head dim above 128, other than 192 with 128, is trusted from cuDNN 9.19.0", "measured")
-CUDNN_FRONTEND_RULE("decode-ragged-stats", REFUSE, FORWARD_16,
-    f.arch() == 9 && f.sq == 1 && f.grouped() && f.ragged_stats && f.version < 92000,
-    "with one query and grouped heads, ragged Stats is left partly unwritten; use dense Stats, or cuDNN 9.27.0", "measured")
-CUDNN_FRONTEND_RULE("decode-ragged-stats-later", AVOID, FORWARD_16,
-    f.sq == 1 && f.grouped() && f.ragged_stats && f.version < 92700,
-    "ragged Stats with one query and grouped heads is trusted from cuDNN 9.27.0", "measured")
+    "ragged tensors with a head dim above 128, other than 192 with 128, give wrong gradients; use cuDNN 9.19.0", "measured")
 CUDNN_FRONTEND_RULE("dropout-dsink", REFUSE, BACKWARD,
     f.arch() == 9 && f.dsink && f.philox && f.dropout,
     "on SM90, dSink is wrong under dropout by a probability, and no release is known to fix it; give a dropout mask instead", "measured")
 CUDNN_FRONTEND_RULE("fp8-dropout", REFUSE, ALL_8,
     f.arch() == 9 && f.dropout,
     "on SM90, FP8 with dropout gives wrong values or an illegal access, and no release is known to fix it", "measured")
-CUDNN_FRONTEND_RULE("strided-stats-forward", REFUSE, FORWARD,
-    f.strided_stats && f.version < 91200,
-    "dense Stats must be packed in B,H,S order; or use cuDNN 9.12.0", "FE#304")
 CUDNN_FRONTEND_RULE("ragged-dsink", REFUSE, BACKWARD,
     f.ragged && f.dsink && f.version < 92600 && (f.fp8 || (f.dv != 0 && f.dv != 64 && f.dv != 128 && f.dv != 256)),
     "dSink of ragged tensors is wrong, except in 16 bits with a V head dim of 64, 128 or 256; use cuDNN 9.26.0", "TE#3249, FE#630")
-CUDNN_FRONTEND_RULE("single-row-9.26", REFUSE, BACKWARD,
-    f.version == 92600 && f.arch() == 9 && f.b == 1 && f.hq == 1 && f.sq == 1,
-    "the heuristics crash on a single row of scores; use cuDNN 9.27.0", "FE#1071")
 CUDNN_FRONTEND_RULE("fp8-padded-window", REFUSE, FORWARD_8,
     f.arch() == 9 && f.padding && f.left,
     "on SM90, FP8 with both padding and a left bound can hang, and no release is known to fix it", "FE#1069")
-CUDNN_FRONTEND_RULE("fp8-empty-sequence", WARN, FORWARD_8,
-    f.arch() == 9 && f.padding,
-    "on SM90, FP8 attention hangs if a sequence has queries but no keys", "FE#1069")
-CUDNN_FRONTEND_RULE("fp8-ragged-empty", WARN, FORWARD_8,
-    f.arch() == 9 && f.ragged && f.version < 92700,
-    "on SM90, an empty sequence in a ragged FP8 batch stops the kernel with an illegal instruction; use cuDNN 9.27.0", "measured")
-CUDNN_FRONTEND_RULE("fp8-ragged-hopper", AVOID, FORWARD_8,
-    f.arch() == 9 && f.ragged && f.version < 92700,
-    "on SM90, ragged FP8 is trusted from cuDNN 9.27.0, since an empty sequence crashes it before", "measured")
-CUDNN_FRONTEND_RULE("empty-keys", WARN, FORWARD_16,
-    f.arch() == 9 && f.padding && f.sq != 1 && !f.sink,
-    "on SM90, O is left unwritten for a sequence that has queries but no keys; zero O first if that can occur", "measured")
-CUDNN_FRONTEND_RULE("empty-queries", WARN, BACKWARD_16,
-    f.arch() == 9 && f.padding && f.version < 91900,
-    "on SM90, dK and dV are left unwritten for a sequence that has keys but no queries; zero them and the workspace first, or use cuDNN 9.19.0", "measured")
-CUDNN_FRONTEND_RULE("gapped-gradients", REFUSE, BACKWARD_16,
-    f.arch() == 9 && f.gradient_own_step && f.version < 91500,
-    "on SM90, a ragged dK or dV with as many heads as Q is written at the offsets of K or V; give it their strides and offsets, or use cuDNN 9.19.0", "measured")
-CUDNN_FRONTEND_RULE("gradient-offsets", WARN, BACKWARD_16,
-    f.arch() == 9 && f.gradient_own_offsets && f.version < 91900,
-    "on SM90, a ragged dK or dV with as many heads as Q can be written at the offsets of K or V; keep their values equal, or use cuDNN 9.19.0", "measured")
-CUDNN_FRONTEND_RULE("padded-tail", WARN, FORWARD_16,
-    f.arch() == 9 && f.padding && !f.ragged && !f.paged && f.sq != 1,
-    "on SM90, whole tiles of V are read, so a NaN beyond the length reaches O; clear the padding of V", "measured")
-CUDNN_FRONTEND_RULE("paged-tail", WARN, FORWARD_16,
-    f.arch() == 9 && f.paged && f.sq != 1,
-    "on SM90, whole tiles of V are read, so a NaN beyond the length reaches O; clear new pages, and fill the table with pages that are clear", "measured")
-CUDNN_FRONTEND_RULE("kv-cache-ada", AVOID, FORWARD,
-    f.paged && (f.sm == 89 || f.sm == 120),
-    "KV caching is not trusted on SM89 and SM120", "TE#1776")
+CUDNN_FRONTEND_RULE("kv-cache-ada", REFUSE, FORWARD,
+    f.paged && f.sm == 89,
+    "on SM89, paged caches give wrong values, and no release is known to fix it", "TE#1776")

@@ -1,5 +1,5 @@
 // Which implementation can express what.
-// Rows of the table in rules.h: id, effect, scope, condition, reason, source.
+// Rows of the table in rules.h: id, cure, scope, condition, reason, source.
 CUDNN_FRONTEND_RULE("architecture", NO_IMPLEMENTATION, ALL_16,
     f.below(80),
     "attention needs SM80 (Ampere) or later", "FE")
@@ -47,9 +47,6 @@ CUDNN_FRONTEND_RULE("unified-fp8-hopper", NOT_UNIFIED, FORWARD_8,
 CUDNN_FRONTEND_RULE("unified-dynamic", NOT_UNIFIED, FORWARD,
     f.dynamic_shapes,
     "it does not take dynamic shapes", "FE")
-CUDNN_FRONTEND_RULE("unified-unfuse-fma", NOT_UNIFIED, FORWARD,
-    f.unfuse_fma && f.arch() == 10 && f.usable < 92200,
-    "unfuse_fma needs cuDNN 9.22.0", "cuDNN's headers")
 CUDNN_FRONTEND_RULE("unified-integers", NOT_UNIFIED, FORWARD,
     f.integer_score_mod,
     "its score_mod cannot do arithmetic on integer tensors, such as the lengths", "measured")
@@ -67,6 +64,3 @@ CUDNN_FRONTEND_RULE("composite-cumulative", NOT_COMPOSITE, ALL,
 CUDNN_FRONTEND_RULE("composite-multiplier", NOT_COMPOSITE, ALL,
     f.offset_multiplier,
     "it does not take a ragged offset multiplier; give offsets in elements", "FE#266")
-CUDNN_FRONTEND_RULE("composite-unfuse-fma", WARN, FORWARD,
-    f.unfuse_fma && f.arch() == 10 && f.usable < 92200,
-    "unfuse_fma is ignored before cuDNN 9.22.0", "FE")

@@ -1,19 +1,13 @@
 // What cuDNN has kernels for.
-// Rows of the table in rules.h: id, effect, scope, condition, reason, source.
+// Rows of the table in rules.h: id, cure, scope, condition, reason, source.
 CUDNN_FRONTEND_RULE("blackwell", REFUSE, ALL,
     f.sm >= 100 && f.version < 90700,
     "SM100 and later need cuDNN 9.7.0", "TE")
-CUDNN_FRONTEND_RULE("sm120", AVOID, ALL,
-    f.arch() == 12 && f.version < 91801,
-    "SM120 is trusted from cuDNN 9.18.1", "TE")
-CUDNN_FRONTEND_RULE("grid", AVOID, ALL,
-    f.b > 65535 || f.hq > 65535,
-    "the batch size and the heads must each be at most 65535", "PT")
 
 // Head dims.
-CUDNN_FRONTEND_RULE("head-dim", REFUSE, ALL_16,
+CUDNN_FRONTEND_RULE("head-dim", PAD_HEAD_DIM, ALL_16,
     f.d % 8 != 0 || f.dv % 8 != 0,
-    "head dims must be multiples of 8", "FE")
+    "kernels take head dims in multiples of 8", "FE")
 CUDNN_FRONTEND_RULE("head-dim-forward", REFUSE, FORWARD_16,
     f.version <= 90900 && f.sm > 0 && f.widest() > (f.arch() == 9 ? 256 : 128) && !(f.arch() == 10 && f.version == 90900),
     "a head dim above 128 (256 on SM90) needs cuDNN 9.10.2", "FE")
@@ -40,9 +34,6 @@ CUDNN_FRONTEND_RULE("score-mod-alibi", REFUSE, ALL_16,
 CUDNN_FRONTEND_RULE("score-mod-fp8", REFUSE, BACKWARD_8,
     f.score_mod || f.alibi,
     "the FP8 backward pass takes no score_mod and no ALiBi", "FE")
-CUDNN_FRONTEND_RULE("alibi", REFUSE, ALL,
-    f.alibi && !f.causal,
-    "ALiBi needs a causal mask (a right bound of 0)", "FE")
 CUDNN_FRONTEND_RULE("bottom-right-scores", REFUSE, ALL,
     f.bottom_right && f.right && (f.bias || f.alibi || f.dropout),
     "a bottom-right causal mask takes no bias, ALiBi or dropout", "FE")
@@ -61,54 +52,48 @@ CUDNN_FRONTEND_RULE("window-version", REFUSE, ALL,
 CUDNN_FRONTEND_RULE("decode-bound", REFUSE, FORWARD_16,
     f.sq == 1 && f.right && f.version <= 90900,
     "a right bound with one query needs cuDNN 9.10.2", "FE")
-CUDNN_FRONTEND_RULE("decode-dropout", AVOID, FORWARD,
-    f.sq == 1 && f.dropout,
-    "dropout with one query is not trusted", "PT, measured")
 CUDNN_FRONTEND_RULE("block-mask", REFUSE, FORWARD,
     f.block_mask && f.sm > 0 && f.arch() != 10,
     "a block mask needs SM10x", "FE")
 CUDNN_FRONTEND_RULE("sink", REFUSE, ALL,
     f.sink && f.version < 91300,
     "a sink needs cuDNN 9.13.0", "FE")
-CUDNN_FRONTEND_RULE("sink-decode", REFUSE, FORWARD_16,
-    f.sink && f.sq == 1,
-    "a sink needs more than one query", "FE")
-CUDNN_FRONTEND_RULE("sink-ragged", AVOID, ALL,
-    f.sink && f.ragged && f.version < 91800,
-    "a sink with ragged tensors is trusted from cuDNN 9.18.0", "TE")
+CUDNN_FRONTEND_RULE("sink-decode-dropout", REFUSE, FORWARD_16,
+    f.sink && f.sq == 1 && f.philox && f.dropout,
+    "a sink with dropout by a probability needs more than one query", "FE")
+CUDNN_FRONTEND_RULE("sink-decode", PAD_QUERIES, FORWARD_16,
+    f.sink && f.sq == 1 && !(f.philox && f.dropout),
+    "the kernels for one query take no sink", "FE")
 CUDNN_FRONTEND_RULE("softmax-outputs", REFUSE, FORWARD,
     f.usable < 92100 && (f.max != f.sum_exp || (f.max && f.stats)),
     "Max and Sum_exp come together and in place of Stats; other sets need cuDNN 9.21.0", "FE")
 CUDNN_FRONTEND_RULE("stats-log2", REFUSE, FORWARD,
     f.stats_log2 && f.usable < 92700,
     "Stats in base 2 needs cuDNN 9.27.0", "cuDNN's headers")
-CUDNN_FRONTEND_RULE("single-score", REFUSE, BACKWARD,
-    f.sq == 1 && f.skv == 1,
-    "the backward pass needs more than one query or more than one key", "FE")
+CUDNN_FRONTEND_RULE("single-score-dropout", REFUSE, BACKWARD,
+    f.sq == 1 && f.skv == 1 && f.philox && f.dropout,
+    "with dropout by a probability, the backward pass needs more than one query or more than one key", "FE")
+CUDNN_FRONTEND_RULE("single-score", PAD_QUERIES, BACKWARD,
+    f.sq == 1 && f.skv == 1 && !(f.philox && f.dropout),
+    "the backward pass has no kernel for one query and one key", "FE")
 CUDNN_FRONTEND_RULE("dbias-version", REFUSE, BACKWARD_16,
     f.dbias && f.version < 90500 && (f.padding || f.sq % 64 != 0 || f.skv % 64 != 0),
     "dBias with padding, or with lengths that are no multiples of 64, needs cuDNN 9.5.0", "FE")
 CUDNN_FRONTEND_RULE("dbias-ragged", REFUSE, BACKWARD_16,
     f.dbias && f.ragged && f.sm > 0 && f.arch() != 9,
     "dBias with ragged tensors needs SM90", "FE, measured")
-CUDNN_FRONTEND_RULE("dbias-score-mod", AVOID, BACKWARD_16,
-    f.dbias && f.score_mod && f.arch() == 10,
+CUDNN_FRONTEND_RULE("dbias-score-mod", REFUSE, BACKWARD_16,
+    f.dbias && f.activation_gradient && f.arch() == 10,
     "on SM100 dBias has no engine together with the gradient of soft-capping", "measured")
-CUDNN_FRONTEND_RULE("row-dbias", AVOID, BACKWARD_16,
-    f.narrow_dbias && f.arch() != 9,
-    "a dBias that is broadcast along the queries or the keys is not trusted", "TE")
-CUDNN_FRONTEND_RULE("column-bias", AVOID, BACKWARD_16,
-    (f.column_bias || (f.bias && f.skv == 1)) && f.arch() != 9,
-    "outside SM90, training needs a bias with more than one column", "measured")
-CUDNN_FRONTEND_RULE("ampere-score-mod", AVOID, BACKWARD_16,
-    f.score_mod && (f.arch() == 8 || f.arch() == 12),
+CUDNN_FRONTEND_RULE("column-bias", REFUSE, BACKWARD_16,
+    f.bias && f.skv == 1 && f.sm > 0 && f.arch() != 9,
+    "outside SM90, training with a bias needs more than one key", "measured")
+CUDNN_FRONTEND_RULE("ampere-score-mod", REFUSE, BACKWARD_16,
+    f.activation_gradient && (f.arch() == 8 || f.arch() == 12),
     "on SM8x and SM12x a score_mod_bprop cannot use gradients of activations, as soft-capping does", "measured")
-CUDNN_FRONTEND_RULE("dbias-head-dim", AVOID, BACKWARD_16,
+CUDNN_FRONTEND_RULE("dbias-head-dim", REFUSE, BACKWARD_16,
     f.dbias && f.arch() == 10 && f.widest() > 128,
     "on SM100 dBias has no engine for head dims above 128", "measured")
-CUDNN_FRONTEND_RULE("blackwell-dropout-bias", AVOID, BACKWARD_16,
-    f.sm >= 100 && f.dropout && f.bias,
-    "on SM100 and later, training with both dropout and bias is not trusted", "TE")
 
 // Layouts.
 CUDNN_FRONTEND_RULE("paged", REFUSE, FORWARD,
@@ -135,7 +120,7 @@ CUDNN_FRONTEND_RULE("ragged-grouped", REFUSE, BACKWARD,
 CUDNN_FRONTEND_RULE("ragged-stats", REFUSE, BACKWARD_16,
     f.ragged_stats && (f.arch() == 8 || f.arch() == 12) && f.version >= 91801,
     "on SM8x and SM12x the backward pass needs dense Stats", "FE")
-CUDNN_FRONTEND_RULE("ragged-head-dims", AVOID, BACKWARD_16,
+CUDNN_FRONTEND_RULE("ragged-head-dims", REFUSE, BACKWARD_16,
     f.ragged && f.d != f.dv && (f.arch() == 8 || f.arch() == 12),
     "on SM8x and SM12x, ragged training needs equal QK and V head dims", "measured")
 
@@ -143,12 +128,12 @@ CUDNN_FRONTEND_RULE("ragged-head-dims", AVOID, BACKWARD_16,
 CUDNN_FRONTEND_RULE("fp8-version", REFUSE, ALL_8,
     f.version < 90100,
     "FP8 attention needs cuDNN 9.1.0", "FE")
-CUDNN_FRONTEND_RULE("fp8-early", AVOID, ALL_8,
+CUDNN_FRONTEND_RULE("fp8-early", REFUSE, ALL_8,
     f.version < 90201 || (f.version < 90700 && (f.padding || f.widest() != 128 || f.sq % 128 != 0 || f.skv % 128 != 0)),
-    "FP8 is trusted from cuDNN 9.2.1, and before 9.7.0 only unpadded with head dim 128 and lengths in multiples of 128", "TE")
-CUDNN_FRONTEND_RULE("fp8-head-dim", REFUSE, ALL_8,
-    f.d % 16 != 0 || f.dv % 16 != 0,
-    "FP8 head dims must be multiples of 16", "FE")
+    "FP8 needs cuDNN 9.2.1, and before 9.7.0 no padding, head dim 128 and lengths in multiples of 128", "TE")
+CUDNN_FRONTEND_RULE("fp8-head-dim", PAD_HEAD_DIM, ALL_8,
+    !f.mx && (f.d % 16 != 0 || f.dv % 16 != 0),
+    "FP8 kernels take head dims in multiples of 16", "FE")
 CUDNN_FRONTEND_RULE("fp8-bias", REFUSE, FORWARD_8,
     f.bias,
     "FP8 attention takes no bias", "FE")
@@ -176,13 +161,13 @@ CUDNN_FRONTEND_RULE("fp8-wide-output", REFUSE, ALL_8,
 CUDNN_FRONTEND_RULE("fp8-ragged", REFUSE, FORWARD_8,
     f.ragged && f.arch() == 12 && f.usable < 92500,
     "on SM12x, FP8 with ragged tensors needs cuDNN 9.25.0", "FE")
-CUDNN_FRONTEND_RULE("fp8-sm120", AVOID, FORWARD_8,
+CUDNN_FRONTEND_RULE("fp8-sm120", REFUSE, FORWARD_8,
     f.arch() == 12 && (f.dropout || f.widest() > 128),
     "on SM12x FP8 has no engine for dropout, or for head dims above 128", "measured")
-CUDNN_FRONTEND_RULE("fp8-paged-hopper", AVOID, FORWARD_8,
-    f.paged && f.arch() == 9 && f.version < 91900,
-    "on SM90, FP8 with paged caches is trusted from cuDNN 9.19.0", "measured")
-CUDNN_FRONTEND_RULE("fp8-decode", AVOID, FORWARD_8,
+CUDNN_FRONTEND_RULE("fp8-paged-hopper", REFUSE, FORWARD_8,
+    f.paged && f.arch() == 9 && f.version < 91500,
+    "on SM90, FP8 with paged caches has no engine in this release; use cuDNN 9.19.0", "measured")
+CUDNN_FRONTEND_RULE("fp8-decode", REFUSE, FORWARD_8,
     f.sq == 1 && (f.arch() != 10 || f.widest() > 128),
     "FP8 with one query has an engine only on SM10x, for head dims up to 128", "measured")
 CUDNN_FRONTEND_RULE("fp8-ragged-backward", REFUSE, BACKWARD_8,
@@ -191,21 +176,18 @@ CUDNN_FRONTEND_RULE("fp8-ragged-backward", REFUSE, BACKWARD_8,
 CUDNN_FRONTEND_RULE("fp8-backward-blackwell", REFUSE, BACKWARD_8,
     f.arch() == 10 && (f.version < 91900 || f.dropout),
     "on SM100 the FP8 backward pass needs cuDNN 9.19.0, and takes no dropout", "FE")
-CUDNN_FRONTEND_RULE("fp8-backward-sm120", AVOID, BACKWARD_8,
+CUDNN_FRONTEND_RULE("fp8-backward-sm120", REFUSE, BACKWARD_8,
     f.arch() == 12,
     "SM12x has no FP8 backward engine", "measured")
-CUDNN_FRONTEND_RULE("fp8-sink-window", AVOID, ALL_8,
-    (f.sink || f.left) && (f.below(100) || f.version < 92100),
-    "FP8 with a sink or a window is trusted on SM100 from cuDNN 9.21.0", "TE")
 CUDNN_FRONTEND_RULE("mxfp8", REFUSE, ALL_8,
     f.mx && (f.usable < 92100 || (f.sm > 0 && f.arch() != 10)),
     "MXFP8 needs SM10x and cuDNN 9.21.0", "FE")
-CUDNN_FRONTEND_RULE("mxfp8-e5m2", AVOID, BACKWARD_8,
+CUDNN_FRONTEND_RULE("mxfp8-head-dim", REFUSE, ALL_8,
+    f.mx && (f.d % 16 != 0 || f.dv % 16 != 0),
+    "MXFP8 head dims must be multiples of 16", "FE")
+CUDNN_FRONTEND_RULE("mxfp8-e5m2", REFUSE, BACKWARD_8,
     f.mx && f.e5m2,
     "the MXFP8 backward pass has no engine for FP8_E5M2", "measured")
-CUDNN_FRONTEND_RULE("mxfp8-short", AVOID, FORWARD_8,
+CUDNN_FRONTEND_RULE("mxfp8-short", REFUSE, FORWARD_8,
     f.mx && f.widest() > 128 && f.sq > 0 && f.sq < 128,
     "MXFP8 with head dim 192 needs 128 queries or more", "measured")
-CUDNN_FRONTEND_RULE("mxfp8-ragged", AVOID, ALL_8,
-    f.mx && f.ragged,
-    "MXFP8 with ragged tensors is not trusted", "TE")

@@ -8,6 +8,8 @@ namespace cudnn_frontend::detail {
 /// Made only by attention's expansion, so it infers nothing. All but x and y may be null.
 class SoftmaxNode final : public Node {
 public:
+    Node* clone() const override { return new SoftmaxNode(*this); }
+
     SoftmaxNode() : Node("softmax", {}) {}
 
     void describe(Fields& f) override {

@@ -1,6 +1,7 @@
 // The steps that the expansions of attention have in common.
 #pragma once
 
+#include "../../kernel/staging.h"
 #include "../block_scale_dequantize.h"
 #include "../rng.h"
 #include "modifiers.h"
@@ -40,16 +41,6 @@ protected:
         return in(key);
     }
 
-    /// A small constant tensor that is copied into the workspace before each launch.
-    CUDNN_FRONTEND_OUTLINED Tensor constant(Dims const& dims, DataType_t type, std::string const& bytes) {
-        return expansion.in_workspace(make.temporary(dims, type), static_cast<int64_t>(bytes.size()), false, bytes);
-    }
-
-    template <class Number>
-    static void append_bytes(std::string& bytes, Number value) {
-        bytes.append(reinterpret_cast<char const*>(&value), sizeof value);
-    }
-
     /// The product of two operands with the dims of the scores.
     CUDNN_FRONTEND_OUTLINED Tensor score_product(Tensor const& left, Tensor const& right) {
         return make.matmul(left, right, lengths.q, lengths.kv, nullptr, make.temporary(scores()));
@@ -74,19 +65,14 @@ protected:
     }
 
     CUDNN_FRONTEND_OUTLINED Tensor add_biases(Tensor x) {
-        Tensor bias = in(In::Bias);
-        if (bias && applies(Effect::FULL_BIAS, known)) {
-            Dims dims = data(bias).dim;
-            Dims strides = data(bias).stride;
-            dims[2] = sq;
-            strides[2] = 0;
-            bias = expansion.redescribe(bias, dims, strides);
-        }
-        if (bias) x = make.apply(Mode::ADD, x, bias);
+        if (in(In::Bias)) x = make.apply(Mode::ADD, x, in(In::Bias));
         if (!options.alibi) return x;
         std::string slopes;
-        for (int64_t head = 0; head < hq; ++head) append_bytes(slopes, alibi_slope(head, hq));
-        return add_alibi(make, x, constant({1, hq, 1, 1}, DataType_t::FLOAT, slopes));
+        for (int64_t head = 0; head < hq; ++head) {
+            float const slope = alibi_slope(head, hq);
+            slopes.append(reinterpret_cast<char const*>(&slope), sizeof slope);
+        }
+        return add_alibi(make, x, Staging(expansion).constant(make.temporary({1, hq, 1, 1}, DataType_t::FLOAT), slopes));
     }
 
     Tensor mask_bounds(Tensor const& x) {

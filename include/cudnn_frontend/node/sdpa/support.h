@@ -2,35 +2,51 @@
 #pragma once
 
 #include "../../backend/cuda_api.h"
+#include "../../model/shape.h"
 #include "rules.h"
 
 namespace cudnn_frontend {
 namespace detail {
 
-CUDNN_FRONTEND_OUTLINED inline bool applies(Effect effect, AttentionFacts const& facts) {
+CUDNN_FRONTEND_OUTLINED inline bool applies(Cure cure, AttentionFacts const& facts) {
     for (auto const& rule : attention_rules()) {
-        if (rule.effect == effect && rule.matches(facts)) return true;
+        if (rule.cure == cure && facts.shows(rule)) return true;
     }
     return false;
 }
 
-/// The reasons of all matching rules with this effect, joined.
-CUDNN_FRONTEND_COLD inline std::string reasons(Effect effect, AttentionFacts const& facts) {
+/// The reasons of all matching rules with this cure, joined.
+CUDNN_FRONTEND_COLD inline std::string reasons(Cure cure, AttentionFacts const& facts) {
     std::string text;
     for (auto const& rule : attention_rules()) {
-        if (rule.effect == effect && rule.matches(facts))
+        if (rule.cure == cure && facts.shows(rule))
             append(text, {text.empty() ? "" : "; and ", rule.reason, " [", rule.id, "]"});
     }
     return text;
 }
 
+/// The sizes that cuDNN is given once they are padded, which are those that its limits apply to.
+CUDNN_FRONTEND_OUTLINED inline AttentionFacts padded(AttentionFacts f) {
+    int64_t const multiple = f.fp8 ? 16 : 8;
+    if (applies(Cure::PAD_HEAD_DIM, f)) {
+        f.d = round_up(f.d, multiple);
+        f.dv = round_up(f.dv, multiple);
+    }
+    if (applies(Cure::PAD_QUERIES, f)) {
+        f.sq = f.fp8 ? round_up(f.sq, multiple) : 2;
+        // With no lengths, the added rows would move the diagonal or see no key.
+        f.padding = f.padding || f.left || (f.right && f.bottom_right);
+    }
+    return f;
+}
+
 inline bool can_be_unified(AttentionFacts const& facts) {
-    return !facts.backward && !applies(Effect::NOT_UNIFIED, facts);
+    return !facts.backward && !applies(Cure::NOT_UNIFIED, facts);
 }
 
 inline bool has_implementation(AttentionFacts const& facts) {
-    return !applies(Effect::NO_IMPLEMENTATION, facts) &&
-           (can_be_unified(facts) || !applies(Effect::NOT_COMPOSITE, facts));
+    return !applies(Cure::NO_IMPLEMENTATION, facts) &&
+           (can_be_unified(facts) || !applies(Cure::NOT_COMPOSITE, facts));
 }
 
 CUDNN_FRONTEND_COLD inline std::string describe_machine(AttentionFacts const& facts) {
@@ -40,18 +56,18 @@ CUDNN_FRONTEND_COLD inline std::string describe_machine(AttentionFacts const& fa
 /// Refuses, with each implementation's reason, unless `wanted` (for AUTO: any) can express the request.
 CUDNN_FRONTEND_OUTLINED inline error_t check_implementation(AttentionFacts const& facts,
                                                             AttentionImplementation_t wanted) {
-    bool const anywhere = !applies(Effect::NO_IMPLEMENTATION, facts);
+    bool const anywhere = !applies(Cure::NO_IMPLEMENTATION, facts);
     bool const try_unified = !facts.backward && wanted != AttentionImplementation_t::COMPOSITE;
     bool const try_composite = facts.backward || wanted != AttentionImplementation_t::UNIFIED;
     if (anywhere && try_unified && can_be_unified(facts)) return {};
-    if (anywhere && try_composite && !applies(Effect::NOT_COMPOSITE, facts)) return {};
+    if (anywhere && try_composite && !applies(Cure::NOT_COMPOSITE, facts)) return {};
 
     std::string text = concat({"no implementation supports these attributes (", describe_machine(facts), ")"});
     if (try_unified) {
-        append(text, {". UNIFIED: ", reasons(anywhere ? Effect::NOT_UNIFIED : Effect::NO_IMPLEMENTATION, facts)});
+        append(text, {". UNIFIED: ", reasons(anywhere ? Cure::NOT_UNIFIED : Cure::NO_IMPLEMENTATION, facts)});
     }
     if (try_composite) {
-        append(text, {". COMPOSITE: ", reasons(anywhere ? Effect::NOT_COMPOSITE : Effect::NO_IMPLEMENTATION, facts)});
+        append(text, {". COMPOSITE: ", reasons(anywhere ? Cure::NOT_COMPOSITE : Cure::NO_IMPLEMENTATION, facts)});
     }
     return fail(error_code_t::GRAPH_NOT_SUPPORTED, {text});
 }
@@ -142,7 +158,7 @@ inline AttentionFacts facts_of(AttentionQuery const& q, bool backward) {
     f.narrow_dbias = f.dbias && ((q.bias_one_row && f.sq != 1) || (q.bias_one_column && f.skv != 1));
     f.alibi = q.alibi;
     f.score_mod = q.score_mod;
-    f.scaled_gradient = q.score_mod && backward;
+    f.activation_gradient = f.scaled_gradient = q.score_mod && backward;
     f.philox = f.dropout = q.dropout;
     f.sink = q.sink;
     f.dsink = q.sink && backward;
@@ -171,25 +187,25 @@ inline char const* malformed(AttentionQuery const& q, AttentionFacts const& f) {
 
 }  // namespace detail
 
-/// Whether cuDNN attention can be relied on for this call. It needs no GPU, handle or graph, and is more cautious
-/// than `Graph::validate`.
+/// Whether cuDNN attention can be relied on for this call. It needs no GPU, handle or graph, and refuses what
+/// `Graph::validate` would.
 inline AttentionSupport attention_support(AttentionQuery const& query) {
-    using detail::Effect;
+    using detail::Cure;
     AttentionSupport support;
-    detail::AttentionFacts const passes[] = {detail::facts_of(query, false), detail::facts_of(query, true)};
-    if (char const* fault = detail::malformed(query, passes[0])) support.reasons.push_back(detail::concat({fault}));
+    detail::AttentionFacts const passes[] = {detail::padded(detail::facts_of(query, false)), detail::padded(detail::facts_of(query, true))};
+    if (char const* fault = detail::malformed(query, detail::facts_of(query, false))) support.reasons.push_back(detail::concat({fault}));
     bool const implemented[] = {detail::has_implementation(passes[0]), detail::has_implementation(passes[1])};
 
     for (auto const& rule : detail::attention_rules()) {
-        bool const is_form = rule.effect == Effect::NOT_UNIFIED || rule.effect == Effect::NOT_COMPOSITE;
+        bool const is_form = rule.cure == Cure::NOT_UNIFIED || rule.cure == Cure::NOT_COMPOSITE;
         bool const refuses =
-            rule.effect == Effect::NO_IMPLEMENTATION || rule.effect == Effect::REFUSE || rule.effect == Effect::AVOID;
+            rule.cure == Cure::NO_IMPLEMENTATION || rule.cure == Cure::REFUSE;
         bool matched = false;
         for (int pass = 0; pass < (query.is_training ? 2 : 1); ++pass) {
-            bool const no_form = !implemented[pass] && !detail::applies(Effect::NO_IMPLEMENTATION, passes[pass]);
-            matched = matched || ((refuses || (is_form && no_form)) && rule.matches(passes[pass]));
+            bool const no_form = !implemented[pass] && !detail::applies(Cure::NO_IMPLEMENTATION, passes[pass]);
+            matched = matched || ((refuses || (is_form && no_form)) && passes[pass].shows(rule));
         }
-        char const* form = !is_form ? "" : rule.effect == Effect::NOT_UNIFIED ? "UNIFIED: " : "COMPOSITE: ";
+        char const* form = !is_form ? "" : rule.cure == Cure::NOT_UNIFIED ? "UNIFIED: " : "COMPOSITE: ";
         if (matched) support.reasons.push_back(detail::concat({rule.id, ": ", form, rule.reason}));
     }
     return support;

@@ -8,6 +8,8 @@ namespace cudnn_frontend::detail {
 /// Made only by attention's expansion, so it lists no ports and infers nothing.
 class UnifiedNode final : public Node {
 public:
+    Node* clone() const override { return new UnifiedNode(*this); }
+
     using In = AttentionInput;
     using Out = AttentionOutput;
 
@@ -75,7 +77,7 @@ public:
             a.inputs[static_cast<In>(i)] = operand(static_cast<In>(i));
         for (Out key : {Out::O, Out::Amax_S, Out::Amax_O}) a.outputs[key] = out(key);
         a.inputs[In::Attn_scale] = scale;
-        a._options.unfuse_fma = options.unfuse_fma && known.arch() == 10;
+        a._options.unfuse_fma = options.unfuse_fma && known.arch() == 10 && known.usable >= 92200;
         if (known.dropout) {
             a._options.dropout = options.dropout;
             a.outputs[Out::RNG_DUMP] = out(Out::RNG_DUMP);
@@ -89,8 +91,6 @@ public:
         } else if (has_stats || known.max || known.sum_exp || known.sink) {
             op->softmax = own(make_softmax(make.temporary(scores())));
         }
-
-        if (expansion.settings.shuns_engines && applies(Effect::SHUN_ENGINE_9, known)) expansion.faults.shunned = 9;
 
         // The modifiers form a graph of their own. The operation itself scales, and masks by the lengths.
         Subgraph& modifiers = a._options.score_mod;

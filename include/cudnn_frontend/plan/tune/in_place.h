@@ -50,7 +50,6 @@ public:
     }
 
     error_t save(Layout const& layout, void* const* arguments) {
-        Dims extents;
         for (size_t i = 0; i < layout.arguments.size(); ++i) {
             TensorData const& t = data(layout.arguments[i].built);
             int64_t offset = -1;
@@ -66,6 +65,8 @@ public:
         saved_ = bytes > 0;
         return {};
     }
+
+    Dims extents;  ///< After `save`: the bytes of each argument.
 
     bool any() const { return saved_; }
     error_t restore() const { return transfer(false); }

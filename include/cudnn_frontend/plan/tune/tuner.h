@@ -37,7 +37,10 @@ public:
             if (track.entrants.size() == timed) break;
             CHECK_CUDNN_FRONTEND_ERROR(race(track, timed));
         }
-        CHECK_CUDNN_FRONTEND_ERROR(track.finish());
+        CHECK_CUDNN_FRONTEND_ERROR(track.finish([this](Candidate const& plan, std::string const& reason) {
+            Row& row = row_of(plan);
+            row = {row.name, 0, 0, row.workspace, row.origin, reason};
+        }));
 
         table.clear();
         for (auto const& plan : track.entrants) table.push_back(row_of(plan));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../plans.h"
-#include "in_place.h"
+#include "agreement.h"
 #include "race.h"
 
 namespace cudnn_frontend::detail {
@@ -53,6 +53,7 @@ public:
         // Any aligned address lets the check of the pointers pass, where the workspace is still to be allocated.
         alignas(WORKSPACE_ALIGNMENT) char stand_in = 0;
         CHECK_CUDNN_FRONTEND_ERROR(launch.check(arguments_, given_workspace_ ? given_workspace_ : &stand_in));
+        first_ = entrants[0];
         return inputs_.save(launch.layout(), arguments_);
     }
 
@@ -75,10 +76,25 @@ public:
         return {};
     }
 
-    /// Leaves the winner's results in the outputs, and the inputs as they were.
-    error_t finish() {
+    /// Leaves the winner's results in the outputs, and the inputs as they were. The winner is the fastest plan whose
+    /// results agree with those of the first entrant. `drop(candidate, reason)` is told of each that was faster.
+    template <class Drop>
+    error_t finish(Drop drop) {
         int64_t ignored = 0;
-        CHECK_CUDNN_FRONTEND_ERROR(time(0, 1, ignored));
+        Results<Real> expected, found;
+        Layout const& layout = first_.launch->layout();
+        bool const compares = entrants[0].launch != first_.launch && time(*first_.launch, 1, ignored).is_good();
+        if (compares) CHECK_CUDNN_FRONTEND_ERROR(expected.read(layout, arguments_, inputs_.extents, stream_));
+        for (;; entrants.erase(entrants.begin())) {
+            if (entrants.empty()) entrants.push_back(first_);
+            CHECK_CUDNN_FRONTEND_ERROR(time(0, 1, ignored));
+            if (!compares || entrants[0].launch == first_.launch) break;
+            CHECK_CUDNN_FRONTEND_ERROR(found.read(layout, arguments_, inputs_.extents, stream_));
+            std::string const objection = expected.objection(found);
+            if (objection.empty()) break;
+            log_line({"plan ", entrants[0].name(), " is dropped: ", objection});
+            drop(entrants[0], objection);
+        }
         CHECK_CUDNN_FRONTEND_ERROR(inputs_.restore());
         return synchronize(stream_);
     }
@@ -94,6 +110,8 @@ public:
     error_t proceed(int64_t round) { return supervisor_.proceed(round); }
 
 private:
+    using Real = std::conditional_t<true, double, Supervisor>;
+
     error_t time(Launch const& launch, int64_t runs, int64_t& nanoseconds) {
         CUDNN_FRONTEND_REQUIRE(given_workspace_ || workspace_.reserve(launch.workspace_bytes()).is_good(),
                                GRAPH_EXECUTION_FAILED, "the GPU has no room for its workspace of ",
@@ -123,6 +141,7 @@ private:
     Stopwatch stopwatch_;
     DeviceMemory workspace_;
     InPlaceInputs inputs_;
+    Candidate first_;  // The plan that the graph would have run with no tuning.
 };
 
 /// Keeps the built plans that run, fastest first, and selects the first. A failure leaves the plans as they were.
@@ -145,7 +164,7 @@ error_t autotune(Plans& plans, cudnnHandle_t handle, void* const* arguments, voi
                            "the filters bar every built plan");
     CHECK_CUDNN_FRONTEND_ERROR(track.begin());
     CHECK_CUDNN_FRONTEND_ERROR(track.race(DEFAULT_ROUNDS, track.entrants.size(), [](auto const&, auto const&) {}));
-    CHECK_CUDNN_FRONTEND_ERROR(track.finish());
+    CHECK_CUDNN_FRONTEND_ERROR(track.finish([](auto const&, auto const&) {}));
     adopt_ranking(plans, track.entrants);
     return {};
 }

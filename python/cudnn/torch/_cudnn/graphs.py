@@ -99,7 +99,6 @@ def describe(form: Form, layouts: Sequence[Layout], **machine: Any) -> pygraph:
     if form.backward:
         layouts = [_with_every_row(layout, layouts[0][2][2]) for layout in layouts]
     g = pygraph("cudnn.torch", layouts[0][1], data_type.FLOAT, data_type.FLOAT, **machine)
-    g._allow_shunned_engines()  # Results are cleared first wherever a sequence can be empty.
     results = RESULTS[form.backward]
     t = {role: g.tensor(dims, strides, dtype) for role, dtype, dims, strides, _ in layouts if role not in results}
     options = _options(form, t)

@@ -38,7 +38,12 @@ def judge(graph, given, seed=0, others=0.3):
         plan(cudnn, graph)
     except (cudnn.cudnnGraphNotSupportedError, RuntimeError) as error:
         return {"verdict": "refused", "text": str(error)[:300]}
-    result = cudnn.verify(graph, given, plans=_chosen_plans(graph, random.Random(seed), others), seed=seed)
+    try:
+        result = cudnn.verify(graph, given, plans=_chosen_plans(graph, random.Random(seed), others), seed=seed)
+    except ValueError as error:
+        if "[scale-by-value]" not in str(error):
+            raise
+        return {"verdict": "refused", "text": str(error)}
     plans = list(dict.fromkeys(check.plan for check in result.checks))
     return {"verdict": "right", "plans": plans} if result else {"verdict": "wrong", "plans": plans, "text": str(result)}
 

@@ -1,0 +1,91 @@
+// Graphs that some engines accept and get wrong, as seen on an H100. Those engines are barred. If none is left, the
+// graph is lowered again with the cures of these rows. The fusion engines accept strides that they ignore, so their
+// rows name the layouts that runs have proved.
+// Rows of the table in table.h: id, cure, engines, condition, reason, source.
+
+// Convolutions.
+CUDNN_FRONTEND_RULE("filter-order", COPY, PRECOMPILED,
+    f.array && f.at(" conv_", "W DW") && !f.follows(channels_last) && !f.follows(row_major),
+    "it needs a row-major or channels-last filter", "measured")
+CUDNN_FRONTEND_RULE("integer-convolution", BAR, PRECOMPILED,
+    f.array && f.is(" conv_") && f.t->type == DataType_t::INT32,
+    "it misreads the scale of INT32 results", "measured")
+CUDNN_FRONTEND_RULE("strided-channel-bias", COPY, PRECOMPILED,
+    f.beside_convolution() && f.operand && f.for_channels() && !f.t->is_packed(),
+    "it needs a packed bias", "measured")
+CUDNN_FRONTEND_RULE("convolution-tanh", CUT_TANH, PRECOMPILED,
+    f.generic && f.convolved && !f.input && f.is(" TANH_FWD "),
+    "its tanh gives NaN for large sums", "measured")
+CUDNN_FRONTEND_RULE("dgrad-in-16-bits", BAR, ENGINE_25,
+    f.at(" conv_dgrad ", "DX") && is_16_bit_float(f.t->type),
+    "it rounds each partial sum to 16 bits", "measured")
+CUDNN_FRONTEND_RULE("double-convolution", BAR, COMPILED,
+    f.array && f.is(" conv_") && f.t->type == DataType_t::DOUBLE,
+    "it has no DOUBLE", "measured")
+CUDNN_FRONTEND_RULE("mixed-convolution", BAR, COMPILED,
+    f.at(" conv_", "W X") && is_16_bit_float(f.t->type) && is_real(f.port(f.is("fprop") ? "X" : "DY")) && is_16_bit_float(f.type_at(f.is("fprop") ? "X" : "DY")) && f.t->type != f.type_at(f.is("fprop") ? "X" : "DY"),
+    "it needs both operands in one type", "measured")
+CUDNN_FRONTEND_RULE("wgrad-channels", BAR, COMPILED,
+    f.array && f.at(" conv_wgrad ", "X DY") && f.follows(channels_last) && f.t->is_packed() && !f.t->has_aligned_rows(),
+    "it needs channels in multiples of 16 bytes", "measured")
+CUDNN_FRONTEND_RULE("convolution-inputs", COPY, COMPILED,
+    f.array && f.input && f.is(" conv_") && (f.expanded(*f.t, true) || !(f.follows(channels_last) ? f.t->is_packed() || f.t->has_aligned_rows() : !f.fused() && is_16_bit_float(f.t->type) && f.follows(row_major))),
+    "it needs channels-last, no stride of 0, and gaps only in multiples of 16 bytes", "measured")
+CUDNN_FRONTEND_RULE("convolution-alignment", COPY, COMPILED,
+    f.beside_convolution() && !f.fused() && f.site->alignment < 16,
+    "it needs an alignment of 16", "measured")
+CUDNN_FRONTEND_RULE("convolution-broadcast", COPY, COMPILED,
+    f.beside_convolution() && f.operand && broadcasts_to(f.t->dim, data(f.convolved).dim) && f.t->dim != data(f.convolved).dim && (f.filter_gradient ? f.convolved->get_volume() > data(f.convolved).dim[0] * data(f.convolved).dim[1] || !(f.for_channels() || f.for_pixels()) : !f.for_channels() && !f.for_pixels()) && f.wants_dims_of(f.port("OUT_0")),
+    "it broadcasts only a scalar, [1,C,1,1] and [N,1,H,W], and beside the gradient of a filter only a scalar", "measured")
+CUDNN_FRONTEND_RULE("convolution-results", COPY, COMPILED,
+    f.beside_convolution() && (f.operand || !f.input) && !f.exactly(channels_last) && !(f.operand && f.for_channels() && f.t->is_packed()) && (f.fused() || !f.exactly(row_major)),
+    "it needs results and pointwise operands packed and channels-last, on the axes of one element too", "measured")
+
+// Products.
+CUDNN_FRONTEND_RULE("cublaslt-alignment", BAR, CUBLASLT,
+    f.beside_product() && f.site->alignment < 16,
+    "it needs an alignment of 16", "measured")
+CUDNN_FRONTEND_RULE("cublaslt-clips", BAR, CUBLASLT,
+    !f.input && f.is(" clipped "),
+    "it ignores the clips and the slope of a ReLU", "measured")
+CUDNN_FRONTEND_RULE("cublaslt-gelu", BAR, CUBLASLT,
+    f.generic && f.products == 1 && !f.input && (f.is(" GELU_FWD ") || f.is(" GELU_BWD ")),
+    "it computes GELU by the tanh approximation", "measured")
+CUDNN_FRONTEND_RULE("cublaslt-amax", BAR, CUBLASLT,
+    f.beside_product() && !f.input && f.takes_amax && f.t->type == DataType_t::HALF && is_8_bit_float(data(f.factor).type),
+    "it fails on a HALF result with its amax", "measured")
+CUDNN_FRONTEND_RULE("cublaslt-narrowing", BAR, CUBLASLT,
+    f.site->is_stored && f.generic && f.products == 1 && !f.input && data(f.factor).type == DataType_t::FLOAT && f.t->type != DataType_t::FLOAT,
+    "it writes the product of FLOAT operands as FLOAT", "measured")
+CUDNN_FRONTEND_RULE("product-reduction", COPY, COMPILED,
+    f.beside_product() && f.reduces && !f.at(" matmul ", "A B") && (f.input ? f.by_columns() && f.t->dim == data(f.product).dim && f.t->dim.back() > 1 : f.is(" reduction ") ? !same_layout(f.t->dim, f.t->stride, row_major(f.t->dim)) : f.by_columns()),
+    "with a reduction it needs row-major operands and results, and that of the reduction packed", "measured")
+CUDNN_FRONTEND_RULE("product-unit-stride", COPY, COMPILED,
+    f.beside_product() && (f.operand || !f.input) && !f.has_unit_stride(f.input),
+    "it needs a stride of 1 along the rows or the columns", "measured")
+CUDNN_FRONTEND_RULE("product-vectors", COPY, COMPILED,
+    f.beside_product() && !f.operand && f.odd_vector() && f.wants(f.input && f.by_columns() ? column_major : row_major),
+    "it needs the axis of 1 of a vector to have the stride of a packed row or column", "measured")
+
+// Only pointwise operations and reductions. The engine takes rank 3 as the result of a batched product, and higher
+// ranks as that of a convolution.
+CUDNN_FRONTEND_RULE("elementwise-rank", BAR, ELEMENTWISE,
+    f.elementwise() && f.rank() < 3,
+    "it needs rank 3 or more, so put a dim of 1 in front", "measured")
+CUDNN_FRONTEND_RULE("elementwise-order", COPY, ELEMENTWISE,
+    f.elementwise() && f.rank() > 3 && (!f.follows(channels_last) || f.expanded(*f.t)),
+    "it needs channels-last", "measured")
+CUDNN_FRONTEND_RULE("elementwise-unit-stride", COPY, ELEMENTWISE,
+    f.elementwise() && f.rank() == 3 && (!f.has_unit_stride(f.t->dim != data(f.largest).dim) || f.expanded(*f.t) || (f.at(" reduction ", "X") && f.t->stride.back() != 1)),
+    "it needs a stride of 1 along the rows or the columns, and along the columns of what it reduces", "measured")
+CUDNN_FRONTEND_RULE("elementwise-broadcast", COPY, ELEMENTWISE,
+    f.elementwise() && f.rank() == 3 && data(f.largest).dim[0] > 1 && !f.is_matrix() && !(f.t->dim[0] > 1 && volume(f.t->dim) > f.t->dim[0]) && (!f.operand || f.wants_dims_of(f.largest)),
+    "with a batch above 1 it broadcasts along one axis or all, so merge the batch into the rows", "measured")
+CUDNN_FRONTEND_RULE("elementwise-gaps", COPY, ELEMENTWISE,
+    f.elementwise() && f.rank() == 3 && !f.is_matrix() && !f.t->is_packed(),
+    "it needs broadcast operands packed", "measured")
+
+// Pooling.
+CUDNN_FRONTEND_RULE("bfloat16-pooling", COPY, ENGINE_3,
+    f.at(" resample ", "X Y") && f.t->type == DataType_t::BFLOAT16 && f.wants(DataType_t::FLOAT),
+    "it accesses BFLOAT16 as FLOAT", "measured")

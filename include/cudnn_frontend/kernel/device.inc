@@ -1,0 +1,195 @@
+// The device code of our own kernels, as one string. It includes no CUDA header, which halves the time to compile it.
+// Each kernel is a function of the pointers `p` and the words `w`, which errands.h lays out. Every loop strides over
+// the grid, so a kernel is right for any sizes whatever the number of blocks.
+R"(
+typedef long long i64;
+typedef unsigned long long u64;
+struct Parameters { char* p[8]; i64 w[56]; };
+#define FIRST ((i64)blockIdx.x * blockDim.x + threadIdx.x)
+#define STEP ((i64)gridDim.x * blockDim.x)
+
+// An index's code is its width in bytes, 16 if it holds prefix sums, and 32 times its multiplier.
+inline i64 entry(const char* p, i64 code, i64 i) { return code & 8 ? ((const i64*)p)[i] : ((const int*)p)[i]; }
+inline i64 start(const char* p, i64 code, i64 b, i64 stride) { return p ? entry(p, code, b) * (code >> 5) : b * stride; }
+inline i64 length(const char* p, i64 code, i64 b, i64 most) {
+    i64 n = !p ? most : code & 16 ? entry(p, code, b + 1) - entry(p, code, b) : entry(p, code, b);
+    return n < 0 ? 0 : n < most ? n : most;
+}
+
+// Gives i mod n, and divides i by n.
+inline i64 peel(i64& i, i64 n) {
+    i64 q = (i | n) >> 32 ? i / n : (i64)((unsigned)i / (unsigned)n), r = i - q * n;
+    i = q;
+    return r;
+}
+
+// The widest access, up to 16 bytes, that divides every address and size in `bits`.
+inline int widest(i64 bits) { return (int)((bits | 16) & -(bits | 16)); }
+
+// With no source it stores `fill`, which is an element repeated over 8 bytes.
+inline void move(char* to, const char* from, int bytes, u64 fill) {
+    if (bytes == 16) *(ulonglong2*)to = from ? *(const ulonglong2*)from : make_ulonglong2(fill, fill);
+    else if (bytes == 8) *(u64*)to = from ? *(const u64*)from : fill;
+    else if (bytes == 4) *(unsigned*)to = from ? *(const unsigned*)from : (unsigned)fill;
+    else if (bytes == 2) *(unsigned short*)to = from ? *(const unsigned short*)from : (unsigned short)fill;
+    else *to = from ? *from : (char)fill;
+}
+
+// A type is 4 times its bits, plus 0 for IEEE, 1 for BFLOAT16, 2 for signed and 3 for unsigned.
+inline double load(const char* p, i64 type, i64 i) {
+    float x;
+    switch (type) {
+        case 256: return ((const double*)p)[i];
+        case 128: return ((const float*)p)[i];
+        case 64: asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(((const unsigned short*)p)[i])); return x;
+        case 65: return __uint_as_float((unsigned)((const unsigned short*)p)[i] << 16);
+        case 258: return (double)((const i64*)p)[i];
+        case 130: return ((const int*)p)[i];
+        case 34: return ((const signed char*)p)[i];
+        case 35: return ((const unsigned char*)p)[i];
+        default: return p[i >> 3] >> (i & 7) & 1;
+    }
+}
+
+inline void store(char* p, i64 type, i64 i, double x) {
+    unsigned bits = __float_as_uint((float)x);
+    unsigned short half;
+    switch (type) {
+        case 256: ((double*)p)[i] = x; break;
+        case 128: ((float*)p)[i] = (float)x; break;
+        case 64: asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"((float)x)); ((unsigned short*)p)[i] = half; break;
+        case 65: ((unsigned short*)p)[i] = x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16; break;
+        case 258: ((i64*)p)[i] = (i64)x; break;
+        default: ((int*)p)[i] = (int)x;
+    }
+}
+
+// The words from 8, 16 and 24 on are the dims and both tensors' strides, with the target's fastest axis first.
+inline void locate(const i64* w, i64 i, i64 first_dim, i64 first_step, i64& to, i64& from) {
+    i64 at = peel(i, first_dim) * first_step;
+    to = at * w[16];
+    from = at * w[24];
+#pragma unroll
+    for (int axis = 1; axis < 8; ++axis) {
+        if (i == 0) break;
+        at = peel(i, w[8 + axis]);
+        to += at * w[16 + axis];
+        from += at * w[24 + axis];
+    }
+}
+
+inline i64 outer(const i64* w) { return w[9] * w[10] * w[11] * w[12] * w[13] * w[14] * w[15]; }
+
+// Elements of w[0] bytes, from p[1] or else w[1].
+inline void copy(char* const* p, const i64* w) {
+    i64 size = w[0], bits = (i64)p[0] | (i64)p[1] | w[8] * size;
+#pragma unroll
+    for (int axis = 1; axis < 8; ++axis) bits |= (w[16 + axis] | w[24 + axis]) * size;
+    int bytes = w[16] == 1 && (w[24] == 1 || !p[1]) ? widest(bits) : (int)size;
+    i64 step = bytes / size, row = w[8] / step, count = row * outer(w), to, from;
+    for (i64 i = FIRST; i < count; i += STEP) {
+        locate(w, i, row, step, to, from);
+        move(p[0] + to * size, p[1] ? p[1] + from * size : 0, bytes, w[1]);
+    }
+}
+
+// From type w[1] to type w[0], and then tanh if w[2]. Each element is the sum of w[4] by w[5], at strides w[6] and w[7].
+inline void convert(char* const* p, const i64* w) {
+    i64 count = w[8] * outer(w), to, from;
+    for (i64 i = FIRST; i < count; i += STEP) {
+        locate(w, i, w[8], 1, to, from);
+        double x = -0.0;
+        for (i64 j = 0; j < w[4]; ++j) {
+            for (i64 k = 0; k < w[5]; ++k) x += load(p[1], w[1], from + j * w[6] + k * w[7]);
+        }
+        store(p[0], w[0], to, w[2] ? tanhf((float)x) : x);
+    }
+}
+
+// w[0] words of 4 bytes, which follow it.
+inline void write(char* const* p, const i64* w) {
+    for (i64 i = FIRST; i < w[0]; i += STEP) ((int*)p[0])[i] = (int)(w[1 + i / 2] >> i % 2 * 32);
+}
+
+// The rows of [B,H,S,D] tensors, up to each length in p[4]. What the source p[1] lacks is w[1], as are the rows up to
+// the next multiple of w[2]. p[2] and p[3] are ragged offsets. With p[5], only sequences whose length there is 0.
+inline void rows(char* const* p, const i64* w) {
+    i64 size = w[0], share = w[3];
+    const i64 *dim = w + 8, *to_stride = w + 16, *from_stride = w + 24;
+    for (i64 job = blockIdx.x; job < dim[0] * share; job += gridDim.x) {
+        i64 b = job, part = peel(b, share);
+        if (p[5] && length(p[5], w[7], b, 1)) continue;
+        i64 known = length(p[4], w[6], b, dim[2]), count = (known + w[2] - 1) / w[2] * w[2];
+        count = count < dim[2] ? count : dim[2];
+        known = known < w[12] ? known : w[12];
+        char* to = p[0] + start(p[2], w[4], b, to_stride[0]) * size;
+        const char* from = p[1] ? p[1] + start(p[3], w[5], b, from_stride[0]) * size : 0;
+        i64 strides = to_stride[1] | to_stride[2] | from_stride[1] | from_stride[2];
+        bool runs = to_stride[3] == 1 && (from_stride[3] == 1 || !from);
+        int bytes = runs ? widest((i64)to | (i64)from | (strides | dim[3] | w[13]) * size) : (int)size;
+        i64 step = bytes / size, row = dim[3] / step;
+        for (i64 i = part * blockDim.x + threadIdx.x; i < count * dim[1] * row; i += share * blockDim.x) {
+            i64 s = i, d = peel(s, row) * step, h = peel(s, dim[1]);
+            const char* x = from + (h * from_stride[1] + s * from_stride[2] + d * from_stride[3]) * size;
+            move(to + (h * to_stride[1] + s * to_stride[2] + d * to_stride[3]) * size,
+                 from && s < known && d < w[13] ? x : 0, bytes, w[1]);
+        }
+    }
+}
+
+// w[0] + 1 ragged offsets: multiples of w[1], or that times the prefix sums of the lengths p[1]. One block.
+inline void offsets(char* const* p, const i64* w) {
+    __shared__ i64 sums[256];
+    i64 each = w[0] / 256 + 1, first = threadIdx.x * each, sum = 0;
+    for (i64 b = first; p[1] && b < first + each && b < w[0]; ++b) sum += length(p[1], w[3], b, w[4]);
+    sums[threadIdx.x] = sum;
+    __syncthreads();
+    sum = p[1] ? 0 : first;
+    for (int i = 0; p[1] && first <= w[0] && i < threadIdx.x; ++i) sum += sums[i];
+    for (i64 b = first; b < first + each && b <= w[0]; ++b) {
+        if (w[2] & 8) ((i64*)p[0])[b] = sum * w[1];
+        else ((int*)p[0])[b] = (int)(sum * w[1]);
+        sum += !p[1] ? 1 : b < w[0] ? length(p[1], w[3], b, w[4]) : 0;
+    }
+}
+
+// w[0] lengths of w[1].
+inline void lengths(char* const* p, const i64* w) {
+    for (i64 b = FIRST; b < w[0]; b += STEP) ((int*)p[0])[b] = (int)w[1];
+}
+
+// New lengths for w[0] sequences, under which one with no keys has one key and no queries.
+inline void one_key(char* const* p, const i64* w) {
+    for (i64 b = FIRST; b < w[0]; b += STEP) {
+        i64 keys = length(p[3], w[2], b, 0x7FFFFFFF);
+        ((int*)p[0])[b] = keys ? (int)length(p[2], w[1], b, 0x7FFFFFFF) : 0;
+        ((int*)p[1])[b] = keys ? (int)keys : 1;
+    }
+}
+
+// Copies each sequence's last page from the container p[4] to the pool p[5], with zeros beyond the length p[3], and
+// writes the table p[0], in which pages count from p[6]. With no p[6] every page is copied, and they count from the pool.
+inline void pages(char* const* p, const i64* w) {
+    i64 width = w[1], size = w[2], heads = w[3], share = w[5];
+    const i64 *from_stride = w + 12, *to_stride = w + 16;
+    i64 origin = p[6] ? (p[4] - p[6]) / to_stride[0] : 0, pool = p[6] ? (p[5] - p[6]) / to_stride[0] : 0;
+    for (i64 job = blockIdx.x; job < w[0] * share; job += gridDim.x) {
+        i64 b = job, own = peel(b, share) * blockDim.x + threadIdx.x, step = share * blockDim.x;
+        const int* table = (const int*)p[1] + start(p[2], w[6], b, w[8]);
+        i64 keys = length(p[3], w[7], b, width * size), last = keys ? (keys - 1) / size : 0, first = p[6] ? last : 0;
+        i64 home = p[6] ? b : b * width;
+        for (i64 j = own; j < width; j += step) {
+            ((int*)p[0])[b * w[10] + j] =
+                (int)(j < first ? origin + table[j * w[9]] : pool + home + (j < last ? j : last) - first);
+        }
+        i64 row = w[4] / 16, count = (last - first + 1) * size * heads * row;
+        for (i64 i = own; i < count; i += step) {
+            i64 j = i, d = peel(j, row) * 16, h = peel(j, heads), s = peel(j, size);
+            const char* x = 0;
+            if ((first + j) * size + s < keys)
+                x = p[4] + table[(first + j) * w[9]] * from_stride[0] + h * from_stride[1] + s * from_stride[2] + d;
+            move(p[5] + (home + j) * to_stride[0] + h * to_stride[1] + s * to_stride[2] + d, x, 16, 0);
+        }
+    }
+}
+)"

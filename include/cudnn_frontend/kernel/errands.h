@@ -1,0 +1,168 @@
+// The pointers and words with which each kernel of device.inc is called.
+#pragma once
+
+#include "../backend/module.h"
+#include "../model/expansion.h"
+
+namespace cudnn_frontend::detail::errands {
+
+/// The per-sequence lengths of one side of attention, or their prefix sums. With neither, sequences are full.
+struct Counts {
+    Tensor tensor;
+    bool cumulative = false;
+};
+
+inline int64_t size_of(Tensor const& tensor) { return data(tensor).bits() / 8; }
+inline int64_t code_of(Counts const& counts) { return counts.tensor ? size_of(counts.tensor) + 16 * counts.cumulative : 0; }
+inline Tensor offsets_of(Tensor const& tensor) { return tensor ? data(tensor).ragged_offset : nullptr; }
+
+inline int64_t offsets_code(Tensor const& tensor) {
+    return is_ragged(tensor) ? size_of(offsets_of(tensor)) + 32 * data(tensor).ragged_multiplier : 0;
+}
+
+/// 0 for a type that `convert` does not have.
+CUDNN_FRONTEND_COLD inline int64_t type_code(DataType_t type, bool written) {
+    using T = DataType_t;
+    auto const bits = static_cast<int64_t>(get_element_size_in_bits(type));
+    if (type == T::DOUBLE || type == T::FLOAT || is_16_bit_float(type)) return 4 * bits + (type == T::BFLOAT16);
+    if (is_index_type(type) || (type == T::INT8 && !written)) return 4 * bits + 2;
+    return !written && (type == T::UINT8 || type == T::BOOLEAN || type == T::BYTE_BOOLEAN) ? 4 * bits + 3 : 0;
+}
+
+/// Enough blocks for `work` threads to loop a few times each, and no more than fill a large GPU.
+inline int64_t blocks_for(int64_t work, int64_t most = 2048) {
+    int64_t const blocks = divide_up(work, int64_t{4} * Module::THREADS);
+    return blocks < 1 ? 1 : blocks < most ? blocks : most;
+}
+
+CUDNN_FRONTEND_COLD inline Errand begin(char const* kernel, Operands operands, std::initializer_list<int64_t> words,
+                                        int64_t blocks) {
+    Errand errand{kernel, {}, words, {}, blocks};
+    for (auto const& operand : operands) errand.operands.push_back(operand.tensor);
+    errand.words.resize(32);
+    return errand;
+}
+
+/// Sets the axes of an errand over every element of its first operand. The second broadcasts to it.
+CUDNN_FRONTEND_COLD inline Errand over_elements(Errand errand) {
+    TensorData const& to = data(errand.operands[0]);
+    Tensor const& source = errand.operands[1];
+    auto const pace = [&](size_t axis) { return to.dim[axis] > 1 ? to.stride[axis] : TOO_LARGE; };
+    for (size_t place = 0; place < MAX_RANK; ++place) errand.words[8 + place] = 1;
+    for (size_t axis = 0; axis < to.rank(); ++axis) {
+        size_t place = 0;
+        for (size_t other = 0; other < to.rank(); ++other)
+            place += pace(other) < pace(axis) || (pace(other) == pace(axis) && other < axis);
+        errand.take_dim(8 + place, 0, axis);
+        if (to.dim[axis] == 1) continue;
+        errand.take_stride(16 + place, 0, axis);
+        if (source && data(source).dim[axis] == to.dim[axis]) errand.take_stride(24 + place, 1, axis);
+    }
+    return errand;
+}
+
+/// Casts, sums over the last two axes where `to` has 1 and `from` more, and then takes the tanh if asked.
+CUDNN_FRONTEND_COLD inline Errand convert(Tensor const& to, Tensor const& from, bool tanh = false) {
+    TensorData const &y = data(to), &x = data(from);
+    Errand errand = begin("convert", {to, from}, {type_code(y.type, true), type_code(x.type, false), tanh, 0, 1, 1},
+                          blocks_for(saturating_product(4, volume(y.dim))));
+    for (size_t i = 0; i < 2 && i < x.rank(); ++i) {
+        size_t const axis = x.rank() - 1 - i;
+        if (x.dim[axis] <= y.dim[axis]) continue;
+        errand.take_dim(5 - i, 1, axis);
+        errand.take_stride(7 - i, 1, axis);
+    }
+    return over_elements(errand);
+}
+
+CUDNN_FRONTEND_COLD inline Errand copy(Tensor const& to, Tensor const& from) {
+    if (data(to).type != data(from).type) return convert(to, from);
+    return over_elements(begin("copy", {to, from}, {size_of(to)}, blocks_for(to->get_volume())));
+}
+
+constexpr uint32_t FLOAT_ONE = 0x3F800000, MINUS_INFINITY = 0xFF800000;
+
+/// Four bytes, twice.
+inline int64_t repeated(uint32_t bits) { return static_cast<int64_t>(uint64_t{bits} << 32 | bits); }
+
+CUDNN_FRONTEND_COLD inline Errand fill(Tensor const& to, uint32_t bits) {
+    return over_elements(begin("copy", {to, Tensor()}, {size_of(to), repeated(bits)}, blocks_for(to->get_volume())));
+}
+
+constexpr size_t WRITE_BYTES = 8 * (Parameters::WORDS - 1);
+
+/// Up to WRITE_BYTES, in multiples of 4. They travel with the launch, so no host memory has to outlive it.
+CUDNN_FRONTEND_COLD inline Errand write(Tensor const& to, std::string const& bytes) {
+    Errand errand = begin("write", {to}, {static_cast<int64_t>(bytes.size() / 4)}, 1);
+    errand.words.resize(Parameters::WORDS);
+    std::memcpy(&errand.words[1], bytes.data(), bytes.size());
+    return errand;
+}
+
+/// The rows of [B,H,S,D] tensors of one type, dense or ragged, up to each of `lengths` and then up to a multiple of
+/// `tile`. What `from` lacks becomes `bits`. With `only_empty`, just the sequences whose length there is 0.
+CUDNN_FRONTEND_COLD inline Errand rows(Tensor const& to, Tensor const& from, Counts const& lengths, int64_t tile = 1,
+                                       Counts const& only_empty = {}, uint32_t bits = 0) {
+    Dims const& dims = data(to).dim;
+    // Where all sequences are usually skipped, few blocks keep the launch short.
+    int64_t const share = blocks_for(volume(dims) / dims[0], divide_up(only_empty.tensor ? 256 : 2048, dims[0]));
+    Errand errand = begin("rows", {to, from, offsets_of(to), offsets_of(from), lengths.tensor, only_empty.tensor},
+                          {size_of(to), repeated(bits), tile, share, offsets_code(to), offsets_code(from),
+                           code_of(lengths), code_of(only_empty)},
+                          share * (dims[0] < 2048 ? dims[0] : 2048));
+    for (size_t axis = 0; axis < 4; ++axis) {
+        errand.take_dim(8 + axis, 0, axis);
+        errand.take_stride(16 + axis, 0, axis);
+        if (from) errand.take_stride(24 + axis, 1, axis);
+        if (axis >= 2) errand.take_dim(10 + axis, from ? 1 : 0, axis);
+    }
+    return errand;
+}
+
+/// The ragged offsets of `model`: its own batch stride or, with `lengths`, one sequence right after another.
+CUDNN_FRONTEND_COLD inline Errand offsets(Tensor const& to, Tensor const& model, Counts const& lengths = {}) {
+    Errand errand = begin("offsets", {to, lengths.tensor, model}, {0, 0, size_of(to), code_of(lengths)}, 1);
+    errand.take_dim(0, 2, 0);
+    errand.take_stride(1, 2, lengths.tensor ? 2 : 0);
+    errand.take_dim(4, 2, 2);
+    return errand;
+}
+
+/// One length for all the sequences of `model`. If that is its dim 2, it follows an override too.
+CUDNN_FRONTEND_COLD inline Errand lengths(Tensor const& to, int64_t length, Tensor const& model) {
+    Errand errand = begin("lengths", {to, model}, {0, length}, blocks_for(data(model).dim[0]));
+    errand.take_dim(0, 1, 0);
+    if (length == data(model).dim[2]) errand.take_dim(1, 1, 2);
+    return errand;
+}
+
+/// `model` gives the batch size.
+CUDNN_FRONTEND_COLD inline Errand one_key(Tensor const& to_queries, Tensor const& to_keys, Counts const& queries,
+                                          Counts const& keys, Tensor const& model) {
+    Errand errand = begin("one_key", {to_queries, to_keys, queries.tensor, keys.tensor, model},
+                          {0, code_of(queries), code_of(keys)}, blocks_for(data(model).dim[0]));
+    errand.take_dim(0, 4, 0);
+    return errand;
+}
+
+/// `origin` is where page numbers count from, if that is near both the container and the pool.
+CUDNN_FRONTEND_COLD inline Errand pages(Tensor const& to_table, Tensor const& table, Counts const& keys,
+                                        Tensor const& container, Tensor const& pool, Tensor const& origin) {
+    TensorData const& v = data(container);
+    int64_t const batch = data(table).dim[0], size = size_of(container), share = divide_up(512, batch);
+    Errand errand = begin("pages", {to_table, table, offsets_of(table), keys.tensor, container, pool, origin},
+                          {0, 0, v.dim[2], v.dim[1], v.dim[3] * size, share, offsets_code(table), code_of(keys)},
+                          share * (batch < 2048 ? batch : 2048));
+    errand.take_dim(0, 0, 0);
+    errand.take_dim(1, 0, 2);
+    errand.take_stride(8, 1, 0);
+    errand.take_stride(9, 1, 2);
+    errand.take_stride(10, 0, 0);
+    for (size_t axis = 0; axis < 3; ++axis) {
+        errand.words[12 + axis] = v.stride[axis] * size;
+        errand.words[16 + axis] = data(pool).stride[axis] * size;
+    }
+    return errand;
+}
+
+}  // namespace cudnn_frontend::detail::errands

@@ -1,0 +1,37 @@
+// The source of each of our kernels, and its machine code: from memory, from the cache folder, or compiled.
+#pragma once
+
+#include "../backend/module.h"
+#include "../backend/nvrtc.h"
+#include "../store/cache.h"
+
+namespace cudnn_frontend::detail {
+
+/// `kernel` is a function of device.inc. Nothing of the user's enters the text.
+CUDNN_FRONTEND_COLD inline std::string kernel_source(std::string const& kernel) {
+    static constexpr char const* LIBRARY =
+#include "device.inc"
+        ;
+    return concat({LIBRARY,
+                   "extern \"C\" __global__ void __launch_bounds__(256) "
+                   "cudnn_frontend_step(const __grid_constant__ Parameters a) { ",
+                   kernel, "(a.p, a.w); }\n"});
+}
+
+CUDNN_FRONTEND_COLD inline error_t find_kernel(std::string const& kernel, int64_t sm, Module const*& module) {
+    std::string const label = concat({"kernel ", kernel, " for SM", sm});
+    module = Module::find(label);
+    if (module) return {};
+    std::string const source = kernel_source(kernel);
+    std::string const key = concat({label, " ", Nvrtc::name(), " ", to_hex(hash_bytes(source.data(), source.size()))});
+    std::string cubin = PlanCache::instance().read(key);
+    if (cubin.empty()) {
+        CHECK_CUDNN_FRONTEND_ERROR(Nvrtc::compile(source, sm, cubin));
+        PlanCache::instance().write(key, cubin);
+        log_line({"compiled the ", label});
+    }
+    module = Module::find(label, &cubin);
+    return {};
+}
+
+}  // namespace cudnn_frontend::detail

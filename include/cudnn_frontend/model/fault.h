@@ -1,0 +1,78 @@
+// The one form of a rule: a limit or a fault of cuDNN, with its cure. docs/faults.md and docs/attention-support.md
+// are written from these rows.
+//
+// Sources: "measured" was seen with the real cuDNN by this project's tests. FE is the behaviour of NVIDIA's frontend,
+// TE is TransformerEngine's and PT is PyTorch's; a number is an issue in that project.
+#pragma once
+
+#include <cstring>
+
+#include "../core/text.h"
+
+namespace cudnn_frontend::detail {
+
+// clang-format off
+#define CUDNN_FRONTEND_LIST(X) \
+    /* Which form of attention can express a graph. These are no faults, and cannot be waived. */ \
+    X(NO_IMPLEMENTATION, -1, 0) X(NOT_UNIFIED, -1, 0) X(NOT_COMPOSITE, -1, 0) \
+    X(REFUSE, -1, 0) X(REFUSE_AT_LAUNCH, -1, 0) X(ALIGN, -1, 0) \
+    X(BAR, -1, 0) X(FIXED_ENGINE, -1, 0) \
+    /* Copies. */ \
+    X(COPY, -1, 0) X(COPY_OFFSETS, -1, 0) X(COPY_STATS, -1, 0) X(COPY_DO, -1, 0) X(COPY_KEYS, -1, 0) \
+    X(COPY_LAST_PAGES, -1, 0) X(UNPACK_QUERIES, -1, 0) X(PAD_HEAD_DIM, -1, 0) X(PAD_QUERIES, -1, 0) \
+    X(FULL_COLUMNS, -1, 0) X(FULL_DBIAS, -1, 0) X(FLOAT_MASK, -1, 0) \
+    /* Fills. */ \
+    X(FILL_EMPTY, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) \
+    /* Cuts. */ \
+    X(SPLIT_LAUNCH, -1, 0) X(CUT_TANH, -1, 0) \
+    /* Rewrites. */ \
+    X(HIDE_PADDING, -1, 0) X(ONE_KEY, -1, 0) X(FULL_LENGTHS, -1, 0) X(MASK_TWICE, -1, 0) X(DENSE_WORKSPACE, -1, 0) \
+    X(FULL_BIAS, -1, 0) X(SEPARATE_SCALE, -1, 0) X(SHORT_STRIDE, -1, 0) X(BROADCAST, -1, 0) X(NO_REDUCTION, -1, 0)
+CUDNN_FRONTEND_ENUM(Cure, -1, CUDNN_FRONTEND_LIST)
+#undef CUDNN_FRONTEND_LIST
+// clang-format on
+
+/// Whether `word` is one of `list`, whose words are separated by spaces.
+CUDNN_FRONTEND_OUTLINED inline bool listed(char const* word, char const* list) {
+    size_t const length = std::strlen(word);
+    for (char const* at = list; length && (at = std::strstr(at, word)) != nullptr; ++at) {
+        if ((at == list || at[-1] == ' ') && (at[length] == ' ' || !at[length])) return true;
+    }
+    return false;
+}
+
+/// What every condition may ask. Each table of rows has its own kind of facts, derived from this.
+struct Facts {
+    int64_t version = 0;      ///< Of the running cuDNN.
+    char const* waived = "";  ///< The ids of the rows that are not applied.
+};
+
+struct Fault {
+    char const* id;
+    Cure cure;
+    unsigned scope;  ///< For attention, its passes. Elsewhere, the engines that go wrong.
+    bool (*holds)(Facts const&);
+    char const* condition;  ///< `holds`, as text.
+    char const* reason;
+    char const* source;
+
+    bool can_be_waived() const { return cure > Cure::NOT_COMPOSITE; }
+    bool matches(Facts const& facts) const { return holds(facts) && !listed(id, facts.waived); }
+};
+
+struct Faults {
+    Fault const* first;
+    Fault const* last;
+    Fault const* begin() const { return first; }
+    Fault const* end() const { return last; }
+};
+
+}  // namespace cudnn_frontend::detail
+
+// A row of the table in whose function `Known` names the kind of facts. The condition calls them `f`.
+// clang-format off
+#define CUDNN_FRONTEND_RULE(id, cure, scope, condition, reason, source) \
+    {id, Cure::cure, Known::scope, \
+     [](Facts const& facts) -> bool { [[maybe_unused]] auto const& f = static_cast<Known const&>(facts); return condition; }, \
+     #condition, reason, source},
+// clang-format on

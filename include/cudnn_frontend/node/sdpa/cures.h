@@ -1,0 +1,240 @@
+// Applies the cures of attention's rules, in an order in which none undoes another. Those that keep the kernels away
+// from padding and from empty sequences are here, and the others in reshaping.h.
+#pragma once
+
+#include "reshaping.h"
+
+namespace cudnn_frontend::detail {
+
+class AttentionCures : AttentionReshaping {
+public:
+    AttentionCures(Node const& attention, AttentionData& attributes, Pass pass, Precision precision, Staging& tools)
+        : AttentionReshaping(attention, attributes, pass, precision, tools) {}
+
+    CUDNN_FRONTEND_COLD void run() {
+        if (due(Cure::PAD_HEAD_DIM)) pad_head_dim(f_.fp8 ? 16 : 8);
+        if (due(Cure::PAD_QUERIES)) pad_queries(f_, padded(f_));
+        if (due(Cure::SEPARATE_SCALE)) separate_scale();
+        if (due(Cure::REFUSE_AT_LAUNCH)) expansion.positive.push_back(in(In::Attn_scale)->get_uid());
+        if (due(Cure::FLOAT_MASK)) float_masks();
+        if (due(Cure::FULL_COLUMNS)) full_columns(f_);
+        if (due(Cure::FULL_DBIAS)) full_dbias(f_);
+        if (due(Cure::FULL_BIAS)) full_rows(f_);
+        if (due(Cure::COPY_STATS)) repack(f_.backward ? in(In::Stats) : out(Out::Stats));
+        if (due(Cure::COPY_DO)) repack(in(In::O)), repack(in(In::dO));
+        if (due(Cure::SHORT_STRIDE)) shorten_strides();
+        if (!has_own_lengths) {
+            if (due(Cure::FILL_EMPTY)) fill_empty();
+            if (due(Cure::COPY_KEYS)) copy_keys(In::K, Out::dK), copy_keys(In::V, Out::dV);
+            if (due(Cure::UNPACK_QUERIES)) unpack_queries();
+            if (due(Cure::HIDE_PADDING)) hide_padding();
+            if (due(Cure::COPY_LAST_PAGES)) copy_last_pages();
+            if (due(Cure::ONE_KEY)) one_key();
+        }
+        if (due(Cure::SPLIT_LAUNCH)) split();
+        // The expansion applies these.
+        if (!f_.lengths) due(Cure::FULL_LENGTHS);
+        if (options.total_q || options.total_kv) due(Cure::DENSE_WORKSPACE);
+        for (Cure cure : {Cure::ZERO_ACCUMULATOR, Cure::MASK_TWICE, Cure::FIXED_ENGINE}) due(cure);
+    }
+
+private:
+    /// Whether a row with this cure applies to the node as it is now. The caller then applies it.
+    CUDNN_FRONTEND_COLD bool due(Cure cure) {
+        if (changed_) f_ = problem().facts(expansion.settings);
+        changed_ = false;
+        for (Fault const& row : attention_rules()) {
+            if (row.cure != cure || staging.error.is_bad() || !f_.shows(row)) continue;
+            staging.begin(row);
+            changed_ = true;
+        }
+        return changed_;
+    }
+
+    CUDNN_FRONTEND_COLD void repack(Tensor& port) {
+        each_matrix([&](Matrix const& matrix) {
+            if (matrix.tensor == &port) restage(matrix, data(port).dim);
+        });
+    }
+
+    CUDNN_FRONTEND_COLD void shorten_strides() {
+        each_matrix([&](Matrix const& matrix) {
+            TensorData const& t = data(*matrix.tensor);
+            Dims strides = t.stride;
+            strides[0] = AttentionProblem::sequence_stride(t);
+            if (t.ragged_offset && !matrix.of_keys && t.stride[0] > strides[0]) view(matrix, t.dim, strides);
+        });
+    }
+
+    /// With no keys, the only logit is the sink, if there is one.
+    CUDNN_FRONTEND_COLD void fill_empty() {
+        each_matrix([&](Matrix const& matrix) {
+            Tensor const &to = *matrix.tensor, &sink = in(In::SINK_TOKEN);
+            if (!matrix.written || matrix.of_keys != f_.backward || !expansion.has_memory(to)) return;
+            bool const is_logit = &to == &out(Out::Stats) || &to == &out(Out::Max);
+            Tensor const from = is_logit && sink ? expansion.alias(sink, data(to).dim, {0, data(sink).stride[1], 0, 1}) : nullptr;
+            uint32_t const bits = is_logit ? errands::MINUS_INFINITY : sink && &to == &out(Out::Sum_exp) ? errands::FLOAT_ONE : 0;
+            expansion.after.push_back(errands::rows(to, from, lengths(matrix.of_keys), 1, lengths(!matrix.of_keys), bits));
+        });
+    }
+
+    /// An input and its gradient get stand-ins with one set of offsets.
+    CUDNN_FRONTEND_COLD void copy_keys(In input, Out gradient) {
+        Tensor &x = in(input), &dx = out(gradient);
+        if (!is_ragged(x) || !is_ragged(dx) || data(x).dim[1] != f_.hq || data(x).ragged_offset == data(dx).ragged_offset)
+            return;
+        Matrix const matrix{&x, false, true, false};
+        restage(matrix, data(x).dim);
+        dx = staging.rows(dx, true, data(dx).dim, lengths(true), tokens(matrix), data(x).ragged_offset);
+    }
+
+    /// cuDNN takes INT64 offsets only if Q has them too, so K and V get INT32 ones or none.
+    CUDNN_FRONTEND_COLD void unpack_queries() {
+        each_matrix([&](Matrix const& matrix) {
+            Tensor& tensor = *matrix.tensor;
+            if (!is_ragged(tensor)) return;
+            TensorData const &t = data(tensor), &offsets = data(t.ragged_offset);
+            if (!matrix.of_keys || (offsets.type == DataType_t::INT64 && t.dim[0] * AttentionProblem::sequence_stride(t) > INT32_MAX / 2)) {
+                restage(matrix, t.dim, true);
+            } else if (offsets.type == DataType_t::INT64) {
+                Tensor const narrow = staging.dense(t.ragged_offset, false, offsets.dim, offsets.stride, DataType_t::INT32);
+                view(matrix, t.dim, t.stride);
+                tensor->set_ragged_offset(narrow);
+            }
+        });
+    }
+
+    /// cuDNN reads nothing beyond the length of a ragged tensor, so a dense one is described as ragged, with offsets
+    /// that are multiples of its batch stride. Where cuDNN takes no ragged one, a copy has zeros after each length.
+    CUDNN_FRONTEND_COLD void hide_padding() {
+        bool is_long = f_.offsets_64;
+        each_matrix([&](Matrix const& matrix) {
+            TensorData const& t = data(*matrix.tensor);
+            is_long = is_long || (!t.ragged_offset && !matrix.is_paged && saturating_product(t.dim[0], t.stride[0]) > INT32_MAX);
+        });
+        is_long = is_long || expansion.settings.override_shapes;  // The batch may grow.
+        AttentionFacts ragged = f_;
+        ragged.ragged = true;
+        ragged.offsets_64 = is_long;
+        bool const copies = applies(Cure::REFUSE, ragged) || f_.paged || (f_.fp8 && is_long) ||
+                            (f_.gradient_unlike_input && f_.version < 91900);
+        if (!copies && !is_ragged(in(In::Q))) options.total_q.reset();
+        if (!copies && !is_ragged(in(In::K))) options.total_kv.reset();
+        Tensors shown;
+        each_matrix([&](Matrix const& matrix) {
+            Tensor& tensor = *matrix.tensor;
+            bool const is_read = !matrix.written && (f_.backward || &tensor == &in(In::V));
+            if (is_ragged(tensor) || matrix.is_paged || is_statistic(matrix)) return;
+            if (copies) return is_read && &tensor != &in(In::O) ? restage(matrix, data(tensor).dim) : void();
+            // INT64 offsets are for all or for none.
+            if (is_read || is_long) show_ragged(matrix, is_long ? DataType_t::INT64 : DataType_t::INT32, shown);
+        });
+    }
+
+    /// Tensors with one batch stride share their offsets.
+    CUDNN_FRONTEND_COLD void show_ragged(Matrix const& matrix, DataType_t type, Tensors& shown) {
+        Tensor& tensor = *matrix.tensor;
+        Tensor offsets;
+        for (auto const& other : shown) {
+            if (data(other).stride[0] == data(tensor).stride[0]) offsets = data(other).ragged_offset;
+        }
+        if (!offsets) {
+            offsets = staging.column(tensor, 1, type);
+            expansion.before.push_back(errands::offsets(offsets, tensor));
+        }
+        view(matrix, data(tensor).dim, data(tensor).stride);
+        if (staging.error.is_good()) shown.push_back(tensor), tensor->set_ragged_offset(offsets);
+    }
+
+    /// A new table leads to a copy of each sequence's last page, with zeros after the length. cuDNN takes that pool for
+    /// far-off pages of the container, which needs pages that are whole blocks of memory. Otherwise all are copied.
+    CUDNN_FRONTEND_COLD void copy_last_pages() {
+        constexpr int64_t ROOMY_BYTES = int64_t{64} << 20;
+        Tensor const container = in(In::V), table = in(In::Page_table_V);
+        if (!staging.admit(container, false, true) || !staging.admit(table, false, true)) return;
+        TensorData const& v = data(container);
+        Dims const entries = is_ragged(table) ? Dims{f_.b, 1, divide_up(f_.skv, v.dim[2]), 1} : data(table).dim;
+        int64_t const all = entries[0] * entries[2], page_bytes = v.bytes_of(v.stride[0]);
+        Placement const home = expansion.placement_of(container);
+        Tensor pool = make_tensor(), origin;
+        pool->set_name(v.name).set_data_type(v.type).set_dim({all, v.dim[1], v.dim[2], v.dim[3]});
+        if (home.source && home.offset == 0 && v.dim[0] > 1 && !expansion.paging.page_bytes &&
+            span({1, v.dim[1], v.dim[2], v.dim[3]}, v.stride) <= v.stride[0]) {
+            int64_t const far_bytes = saturating_product(all, page_bytes);
+            bool const is_roomy = far_bytes <= ROOMY_BYTES;
+            expansion.paging = {home.source->get_uid(), page_bytes, expansion.scratch_bytes, is_roomy ? 0 : far_bytes};
+            expansion.in_workspace(pool, (is_roomy ? far_bytes : f_.b * page_bytes) + page_bytes);
+            pool->set_stride(v.stride).set_dim({INT32_MAX, v.dim[1], v.dim[2], v.dim[3]});
+            in(In::V) = paging_address(*pool, Paging::ORIGIN);
+            origin = paging_address(*pool, Paging::ORIGIN_IF_NEAR);
+            pool = paging_address(*pool, Paging::POOL);
+        } else {
+            pool->set_stride(row_major(data(pool).dim));
+            in(In::V) = expansion.in_workspace(pool, v.bytes_of(pool->get_volume()));
+        }
+        if (Tensor const user = expansion.origin(container)) expansion.limits.batch_only.push_back(user->get_uid());
+        in(In::Page_table_V) = staging.scratch(table, entries, row_major(entries), DataType_t::INT32);
+        options.max_seq_len_kv = f_.skv;
+        expansion.before.push_back(errands::pages(in(In::Page_table_V), table, lengths(true), container, pool, origin));
+    }
+
+    CUDNN_FRONTEND_COLD Tensor paging_address(graph::Tensor_attributes const& like, Paging::Address address) {
+        Tensor made = make_tensor(like);
+        expansion.place(made, {nullptr, 0, nullptr, nullptr, 0, 0, address});
+        return made;
+    }
+
+    CUDNN_FRONTEND_COLD void one_key() {
+        Tensor const queries = staging.column(in(In::Q), 0, DataType_t::INT32);
+        Tensor const keys = staging.column(in(In::Q), 0, DataType_t::INT32);
+        expansion.before.push_back(errands::one_key(queries, keys, lengths(false), lengths(true), in(In::Q)));
+        in(In::SEQ_LEN_Q) = queries;
+        in(In::SEQ_LEN_KV) = keys;
+    }
+
+    /// One plan for equal parts of the batch and of the groups of heads. The last part overlaps the one before it, and
+    /// computes the same values again.
+    CUDNN_FRONTEND_COLD void split() {
+        constexpr int64_t MOST = 65535;
+        int64_t const groups = f_.hq > MOST ? f_.hk : 1, group = f_.hq / groups;
+        int64_t const some_groups = divide_up(groups, divide_up(groups, MOST / group));
+        int64_t const room = f_.sq == 1 && !f_.backward ? MOST / (some_groups * group) : MOST;
+        int64_t const some = divide_up(f_.b, divide_up(f_.b, room));
+        for (int64_t b = 0; b < f_.b; b += some) {
+            for (int64_t g = 0; g < groups; g += some_groups) {
+                expansion.starts.push_back(std::min(b, f_.b - some));
+                expansion.starts.push_back(std::min(g, groups - some_groups));
+            }
+        }
+        auto const part_of = [&](Tensor const& whole, bool by_batch, bool by_heads) {
+            TensorData const& t = data(whole);
+            Tensor part = expansion.alias(whole, t.dim, t.stride);
+            Placement place = expansion.placement_of(part);
+            staging.fix(expansion.origin(whole));
+            if (expansion.is_written(whole)) expansion.note_written(part);
+            if (by_batch && t.dim[0] >= f_.b) {
+                data(part).dim[0] -= f_.b - some;
+                place.batch_bytes = t.ragged_offset ? 0 : t.bytes_of(t.stride[0]);
+            }
+            if (by_heads && t.rank() == 4 && t.dim[1] >= groups && groups > 1) {
+                data(part).dim[1] = t.dim[1] / groups * some_groups;
+                place.group_bytes = t.bytes_of(t.dim[1] / groups * t.stride[1]);
+            }
+            expansion.place(part, place);
+            return part;
+        };
+        auto const cut = [&](Tensor& port, bool by_batch) {
+            if (!port || data(port).by_value) return;
+            port = part_of(port, by_batch, true);
+            if (is_ragged(port)) port->set_ragged_offset(part_of(data(port).ragged_offset, true, false));
+        };
+        for (auto& port : a.inputs)
+            cut(port.second, !(port.first == In::K && in(In::Page_table_K)) && !(port.first == In::V && in(In::Page_table_V)));
+        for (auto& port : a.outputs) cut(port.second, true);
+    }
+
+    AttentionFacts f_;
+    bool changed_ = true;
+};
+
+}  // namespace cudnn_frontend::detail

@@ -1,0 +1,257 @@
+"""For each fault that an H100 can show, a graph that shows it and the inputs that trigger it."""
+
+import dataclasses
+import random
+
+import numpy as np
+
+import cudnn
+
+from .attention_case import AttentionGraph, Case
+from .generated import attention as edges
+from .generated.layouts import channels_last
+
+T = cudnn.data_type
+WRONG, REFUSED, FATAL = "wrong", "refused", "fatal"
+FAULTY = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Faulty:
+    row: str
+    describe: object  # Takes the graph, and gives the inputs that must not be random.
+    waived: str  # What happens without the cure. A hang or a crash is FATAL, and is never run.
+    versions: range  # The releases that get the cure.
+    io: str
+    shown_from: int  # Older releases get the cure too, but another one hides the fault there.
+
+
+def faulty(row, waived=WRONG, name="", since=0, before=10**6, io="HALF", shown_from=0):
+    def register(describe):
+        FAULTY[f"{row}{name and ' '}{name}"] = Faulty(row, describe, waived, range(since, before), io, shown_from)
+        return describe
+
+    return register
+
+
+def column(*values, dtype=np.int32):
+    return np.array(values, dtype).reshape(-1, 1, 1, 1)
+
+
+def attention(queries=None, keys=None, backward=False, level=0, change=None, **options):
+    """`change(graph, tensors by name)` may alter the tensors, and give more inputs."""
+
+    def describe(graph):
+        case = Case(**{"b": 3, "hq": 2, "hk": 2, "sq": 150, "skv": 200, "training": backward} | options)
+        specs = AttentionGraph(cudnn, graph, case, backward).specs
+        given = edges.inputs(case, specs, random.Random(1), level, empty=0)
+        if case.padding:
+            given["seq_len_q"] = np.minimum(column(*queries or (150, 70, 3)), case.sq)
+            given["seq_len_kv"] = column(*keys or (200, 33, 130))
+        tensors = {name: graph.find_tensor(spec.uid) for name, spec in specs.items()}
+        return given | ((change and change(graph, tensors)) or {})
+
+    return describe
+
+
+def restrided(**strides):
+    def change(_, tensors):
+        for name, stride in strides.items():
+            tensors[name].set_stride(stride)
+
+    return change
+
+
+FP8 = {"dtype": "e4m3", "d": 128}
+NO_KEYS, NO_QUERIES = {"keys": (200, 0, 130)}, {"queries": (150, 0, 3)}
+PADDED = {"padding": True}
+
+for name, options in {"": {}, "causal": {"right": 0, "layout": "bshd"}, "fp8": FP8, "stats": {"stats": True}}.items():
+    faulty("padded-tail", name=name)(attention(**PADDED, **options))
+for name, options in {
+    "": {},
+    "grouped": {"hk": 1, "right": 0, "layout": "sbhd"},
+    "wide": {"d": 256},
+    "sink": {"sink": True, "d": 72},
+    "fp8": FP8 | {"sq": 160},
+}.items():
+    faulty("padded-tail-backward", name=name)(attention(backward=True, **PADDED, **options))
+for name, options in {
+    "": {"page": 16},
+    "causal": {"page": 256, "right": 0, "layout": "bshd"},
+    "fp8": FP8 | {"page": 32},
+    "heads outermost": {"page": 16, "change": restrided(v=[1024, 39 * 1024, 64, 1])},
+}.items():
+    faulty("paged-tail", name=name, since=91900)(attention(**options))
+for name, options in {"": PADDED | {"stats": True}, "ragged": {"ragged": "i32", "right": 0}}.items():
+    faulty("empty-keys", name=name)(attention(**NO_KEYS, **options))
+faulty("empty-keys", name="paged", since=91900)(attention(**NO_KEYS, page=16))
+faulty("empty-keys", name="sink", before=91900)(attention(**NO_KEYS, **PADDED, sink=True, stats=True))
+for name, options in {"": PADDED, "grouped and ragged": {"ragged": "i32", "hk": 1}}.items():
+    faulty("empty-queries", name=name, before=91900)(attention(backward=True, **NO_QUERIES, **options))
+faulty("fp8-empty-sequence", FATAL)(attention(**NO_KEYS, **PADDED, **FP8))
+for name, options in {"": {"ragged": "i32"}, "long offsets": {"ragged": "i64", "stats": True, "ragged_stats": True}}.items():
+    faulty("fp8-ragged-empty", FATAL, name, before=92700)(attention((0, 150, 0), (0, 130, 33), **options, **FP8))
+    faulty("fp8-empty-sequence", FATAL, f"ragged {name}")(attention(**NO_KEYS, **options, **FP8))
+faulty("gapped-gradients", before=91900)(attention(backward=True, ragged="i32", sliced="k v"))
+
+
+def _apart(graph, tensors):
+    lengths = np.array([0, 200, 33, 130])
+    return {f"{name}_offsets": column(*(lengths.cumsum() + 8 * np.arange(4)) * 128) for name in ("dk", "dv")}
+
+
+faulty("gradient-offsets", before=91900)(attention(backward=True, ragged="i32", change=_apart))
+faulty("strided-stats", before=92600)(attention(backward=True, change=restrided(stats=[300, 1, 2, 1])))
+for name, stride in {"zero": [0, 0, 0, 0], "broadcast rows": [128, 64, 0, 1], "odd": [20100, 10050, 67, 1]}.items():
+    faulty("attention-strides", FATAL, f"dO {name}")(attention(backward=True, change=restrided(do=stride)))
+faulty("attention-strides", FATAL, "ragged")(attention(ragged="i32", change=restrided(k=[40000, 67, 134, 1])))
+faulty("length-strides")(attention(**PADDED, change=restrided(seq_len_kv=[2, 1, 1, 1])))
+faulty("bias-strides")(attention(bias="11ss", change=restrided(bias=[30000, 30000, 1, 150])))
+for bias in ("111s", "b11s", "11s1", "1h11"):
+    faulty("broadcast-dbias", FATAL, bias)(attention(backward=True, bias=bias, dbias=True))
+faulty("batch-scalars")(attention(bias="bh11", stats=True))
+faulty("batch-scalars", name="one head")(attention(bias="b111", stats=True))
+faulty("row-bias")(attention(backward=True, bias="b11s"))
+
+
+def _hidden_rows(graph, tensors):
+    bias = np.zeros(tensors["bias"].dim, np.float16)
+    bias[:, :, 3] = -np.inf
+    return {"bias": bias}
+
+
+faulty("bias-column")(attention(backward=True, bias="bhs1", dtype="half", change=_hidden_rows))
+faulty("fp8-odd-queries")(attention(backward=True, sq=100, skv=100, **FP8))
+faulty("fp8-odd-queries", name="padded")(attention(backward=True, right=0, **PADDED, **FP8))
+faulty("decode-ragged-stats", before=92000)(attention(sq=1, hk=1, ragged="i32", ragged_stats=True, stats=True))
+faulty("single-query", shown_from=91900)(attention(backward=True, sq=1, skv=1024, level=-120, dtype="half"))
+for name, options in {"": {"stats": True}, "paged": {"page": 16, "right": 0, "bottom_right": True}}.items():
+    faulty("sink-decode", None, name)(attention(sq=1, sink=True, **options))
+faulty("single-score", None)(attention(backward=True, sq=1, skv=1))
+for name, options in {
+    "36": {"d": 36},
+    "100 backward": {"d": 100, "dv": 36, "backward": True},
+    "ragged backward": {"d": 100, "ragged": "i32", "totals": True, "backward": True},
+    "paged": {"d": 36, "page": 16},
+}.items():
+    faulty("head-dim", REFUSED, name)(attention(**options))
+faulty("fp8-head-dim", REFUSED)(attention(dtype="e4m3", d=72))
+for sign in (0, -1):
+    faulty("scale-sign", name=f"{sign}")(attention(sign=sign, right=0))
+    faulty("scale-sign-backward", name=f"{sign}", shown_from=91900)(attention(backward=True, sign=sign, scale="host"))
+faulty("scale-sign", name="on the device")(attention(sign=-1, scale="device"))
+faulty("scale-sign", name="fp8")(attention(sign=-1, **FP8))
+faulty("decode-stride", FATAL)(
+    attention(sq=1, skv=200, ragged="i32", change=restrided(**{x: [2**31 - 1, 64, 128, 1] for x in "qo"}))
+)
+TINY = {"sq": 2, "skv": 2, "d": 8, "backward": True}
+faulty("grid", FATAL, "batch")(attention(**TINY, b=65537, hq=1, hk=1))
+faulty("grid", FATAL, "heads")(attention(**TINY, b=1, hq=65538, hk=32769))
+faulty("grid", FATAL, "decoding")(attention(b=257, hq=256, hk=64, sq=1, skv=2, d=8))
+
+
+def _modified(graph, modify, backward=False, **options):
+    q, k, v = (graph.tensor([2, 2, 128, 64]) for _ in range(3))
+    options |= {"attn_scale": 0.125, "score_mod": modify}
+    if backward:
+        saved = [graph.tensor([2, 2, 128, 64]), graph.tensor([2, 2, 128, 64]), graph.tensor([2, 2, 128, 1], data_type=T.FLOAT)]
+        results = graph.sdpa_backward(q, k, v, *saved, **options)
+    else:
+        results = graph.sdpa(q, k, v, generate_stats=False, **options)[:1]
+    for result in results:
+        result.set_output(True)
+
+
+def _masked(dims, backward=False):
+    def describe(graph):
+        mask = graph.tensor(dims, data_type=T.BOOLEAN)
+        _modified(graph, lambda g, x: g.binary_select(x, g.tensor_scalar(-30.0), mask), backward)
+
+    return describe
+
+
+faulty("score-mod-boolean", FATAL)(_masked([2, 1, 128, 128]))
+faulty("score-mod-boolean", FATAL, "of keys")(_masked([2, 1, 1, 128]))
+faulty("unfuse-fma", None)(lambda graph: _modified(graph, None, unfuse_fma=True))
+
+
+@faulty("row-bias", name="score_mod")
+def _row_operand(graph):
+    row = graph.tensor([2, 1, 1, 128])
+    _modified(graph, lambda g, x: g.add(x, row), backward=True)
+
+
+def _product(graph, a=None, b=None, sizes=(2, 64, 32, 48), **types):
+    batch, m, k, n = sizes
+    return graph.matmul(graph.tensor([batch, m, k], a, name="a", **types), graph.tensor([batch, k, n], b, **types))
+
+
+faulty("expanded-matrix")(lambda g: _product(g, a=[32, 0, 1]).set_output(True) and None)
+faulty("expanded-batch", None)(lambda g: _product(g, b=[0, 48, 1]).set_output(True) and None)
+faulty("cublaslt-narrowing")(lambda g: _product(g, b=[1536, 1, 32], data_type=T.FLOAT).set_output(True) and None)
+
+
+@faulty("cublaslt-gelu", since=91900)
+def _gelu(graph):
+    graph.gelu(_product(graph, b=[1024, 1, 64], sizes=(1, 72, 64, 16))).set_data_type(T.FLOAT).set_output(True)
+
+
+def _sum(graph, x, dims):
+    y = graph.reduction(x, cudnn.reduction_mode.ADD).set_dim(dims).set_stride([dims[1] * dims[2], dims[2], 1])
+    y.set_data_type(T.FLOAT).set_output(True)
+
+
+faulty("idle-reduction")(lambda graph: _sum(graph, graph.tanh(_product(graph)), [2, 64, 48]))
+
+
+@faulty("expanded-operand")
+def _expanded_bias(graph):
+    bias = graph.tensor([1, 520, 24], [24, 0, 1], T.FLOAT)
+    _sum(graph, graph.add(_product(graph, sizes=(1, 520, 120, 24)), bias), [1, 520, 1])
+
+
+@faulty("product-reduction", FATAL)
+def _batch_sum(graph):
+    transposed = graph.tensor([2, 2, 16], [32, 1, 2], T.FLOAT)
+    _sum(graph, graph.add(_product(graph, sizes=(2, 2, 64, 16)), transposed), [1, 2, 16])
+
+
+def _convolved(graph, layout=channels_last):
+    x, w = (graph.tensor(dims, layout(dims), name=name) for name, dims in (("x", [5, 16, 4, 8]), ("w", [64, 16, 3, 3])))
+    return graph.conv_fprop(x, w, [1, 1], [1, 1], [1, 1])
+
+
+@faulty("convolution-results")
+def _cropped(graph):
+    graph.gelu(_convolved(graph)).set_dim([5, 64, 4, 8]).set_stride(channels_last([5, 64, 7, 11])).set_output(True)
+
+
+def _tanh(layout, dtype):
+    def describe(graph):
+        y = graph.tanh(graph.add(_convolved(graph, layout), graph.tensor([1, 64, 1, 1], layout([1, 64, 1, 1]))))
+        y.set_dim([5, 64, 4, 8]).set_stride(layout([5, 64, 4, 8])).set_output(True)
+        return {"x": (np.random.default_rng(0).standard_normal([5, 16, 4, 8]) * 30).astype(dtype)}
+
+    return describe
+
+
+def _row_major(dims):
+    return [int(np.prod(dims[axis + 1 :])) for axis in range(len(dims))]
+
+
+faulty("convolution-tanh")(_tanh(channels_last, np.float16))
+faulty("convolution-tanh", name="NCHW", io="FLOAT")(_tanh(_row_major, np.float32))
+
+
+@faulty("bfloat16-pooling", io="BFLOAT16")
+def _pooled(graph):
+    x = graph.tensor([1, 8, 12, 6], channels_last([1, 8, 12, 6]))
+    mode, fill = cudnn.resample_mode.MAXPOOL, cudnn.padding_mode.NEG_INF_PAD
+    graph.resample(x, mode, [2, 2], [2, 2], [0, 0], [0, 0], fill)[0].set_output(True)
+
+
+@faulty("dgrad-in-16-bits")
+def _strided_dgrad(graph):
+    dy, w = (graph.tensor(dims, channels_last(dims)) for dims in ([5, 16, 5, 3, 3], [16, 64, 1, 3, 2]))
+    graph.conv_dgrad(dy, w, [0, 0, 0], [1, 1, 2], [1, 1, 2]).set_dim([5, 64, 5, 5, 7]).set_output(True)

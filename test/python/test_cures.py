@@ -1,0 +1,93 @@
+"""Each fault that an H100 can show is cured by default, and shows when its cure is waived."""
+
+import numpy as np
+import pytest
+
+import cudnn
+from support.faulty import FATAL, FAULTY, REFUSED, WRONG
+from support.planning import new_graph, plan
+
+pytestmark = pytest.mark.per_version
+NAMES = [name for name, fault in FAULTY.items() if cudnn.backend_version() in fault.versions]
+
+
+def described(name, profile, waived=()):
+    graph = new_graph(cudnn, profile, FAULTY[name].io)
+    graph.waive_cures(waived)
+    return graph, FAULTY[name].describe(graph)
+
+
+def one_of_each_engine(graph):
+    names = [graph.get_plan_name_at_index(i) for i in range(graph.get_execution_plan_count())]
+    built = {}
+    for index, name in enumerate(names):
+        try:
+            if name.partition("_")[0] not in built:
+                built[graph.build_plan_at_index(index).get_plan_name().partition("_")[0]] = index
+        except cudnn.cudnnGraphNotSupportedError:
+            continue
+    return list(built.values())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_cure_is_planned_unless_it_is_waived(name):
+    row = FAULTY[name].row
+    assert row in plan(cudnn, described(name, "h100")[0], compile_kernels=False).get_cures()
+    if FAULTY[name].waived == FATAL:
+        return
+    graph, _ = described(name, "h100", [row])
+    try:
+        plan(cudnn, graph, compile_kernels=False)
+    except cudnn.cudnnGraphNotSupportedError:
+        assert FAULTY[name].waived != WRONG
+    else:
+        assert row not in graph.get_cures() and FAULTY[name].waived != REFUSED
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", NAMES)
+def test_the_result_is_right_by_default(name):
+    graph, given = described(name, None)
+    result = cudnn.verify(graph, given, plans=one_of_each_engine(plan(cudnn, graph))[:4])
+    assert result, result
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "name", [x for x in NAMES if FAULTY[x].waived == WRONG and cudnn.backend_version() >= FAULTY[x].shown_from]
+)
+def test_the_result_is_wrong_with_the_cure_waived(name):
+    graph, given = described(name, None, [FAULTY[name].row])
+    assert not cudnn.verify(graph, given, plans=one_of_each_engine(plan(cudnn, graph)))
+
+
+def test_a_waiver_enters_the_key_and_the_json_and_is_absent_by_default():
+    plain, waived = (described("padded-tail", "h100", ids)[0] for ids in ([], ["padded-tail", "empty-keys"]))
+    assert "waived_cures" not in repr(plain) and plain.key() != waived.key()
+    assert described("padded-tail", "h100", ["empty-keys", "padded-tail", "empty-keys"])[0].key() == waived.key()
+    copy = new_graph(cudnn)
+    copy.deserialize(repr(waived))
+    assert copy.key() == waived.key() and plan(cudnn, copy, compile_kernels=False).get_cures() == []
+
+
+@pytest.mark.parametrize("name", ["padded-tale", "unified", "padded-tail empty-keys", ""])
+def test_a_name_that_is_no_cure_is_refused_and_changes_nothing(name):
+    graph, _ = described("padded-tail", "h100", ["empty-keys"])
+    with pytest.raises(RuntimeError, match=f"no cure '{name}'"):
+        graph.waive_cures(["padded-tail", name])
+    assert plan(cudnn, graph, compile_kernels=False).get_cures() == ["padded-tail"]
+
+
+def test_an_unknown_waiver_in_json_is_refused(graph):
+    graph.deserialize(repr(described("padded-tail", "h100", ["empty-keys"])[0]).replace("empty-keys", "full-keys"))
+    with pytest.raises(RuntimeError, match="no cure 'full-keys'"):
+        graph.validate()
+
+
+@pytest.mark.parametrize("value", [0, -1])
+def test_a_scale_by_value_that_would_give_nan_is_refused_at_the_launch(graph, value):
+    scale = graph.tensor([1] * 4, data_type=cudnn.data_type.FLOAT, is_pass_by_value=True, name="scale")
+    graph.sdpa(*(graph.tensor([1, 1, 64, 64]) for _ in range(3)), attn_scale=scale, generate_stats=False)[0].set_output(True)
+    addresses = dict.fromkeys(plan(cudnn, graph)._variant_pack_uids(), 4096)
+    with pytest.raises(ValueError, match=rf"'scale'.* is {value}, .*as a number .*\[scale-by-value\]"):
+        graph.execute(addresses | {scale.uid: np.array([value], np.float32)}, 4096)
