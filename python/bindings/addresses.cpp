@@ -74,24 +74,24 @@ void check_pairs(py::handle buffers) {
 
 }  // namespace
 
-Addresses::Addresses(PyGraph const& graph, Index index, py::handle buffers, py::handle uids,
-                     fe::detail::Overrides const* overrides)
+Addresses::Addresses(PyGraph const& graph, Index index, StreamOrder& order, py::handle buffers, py::handle workspace,
+                     py::handle uids, fe::detail::Overrides const* overrides)
     : launch_(launch_of(graph, index)),
-      reader_(graph, overrides),
       count_(launch_.layout().arguments.size()),
+      passed_{launch_.layout(), Pointers(count_), workspace},
+      reader_(graph, passed_, order, overrides),
       addresses_(count_) {
-    Pointers objects(count_);
+    Pointers& objects = passed_.objects;
     std::fill_n(objects.data(), count_, nullptr);
-    py::object const owner =
+    owner_ =
         uids.is_none() ? py::object(place_mapping(buffers, objects)) : py::object(place_list(buffers, uids, objects));
     for (size_t i = 0; i < count_; ++i) {
-        Argument const& argument = launch_.layout().arguments[i];
         if (CUDNN_FRONTEND_RARELY(!objects[i])) {
-            objects[i] = bound_array(graph, argument);
+            objects[i] = bound_array(graph, launch_.layout().arguments[i]);
             if (!objects[i]) raise(launch_.missing(i));
         }
-        addresses_[i] = reader_.address_of(static_cast<PyObject*>(objects[i]), argument);
     }
+    for (size_t i = 0; i < count_; ++i) addresses_[i] = reader_.address_of(i);
     if (launch_.layout().written.size() > 1 && graph.check_buffers) check_outputs(objects, overrides == nullptr);
 }
 
@@ -113,10 +113,6 @@ void Addresses::check_outputs(Pointers& objects, bool sizes_hold) {
             }
         }
     }
-}
-
-void* Addresses::workspace(py::handle object, int64_t needed) {
-    return needed > 0 ? reader_.workspace_in(object, needed) : nullptr;
 }
 
 inline void Addresses::place(py::handle key, py::handle buffer, Pointers& objects) const {

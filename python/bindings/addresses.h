@@ -11,15 +11,25 @@ using Index = std::optional<int64_t>;
 /// The addresses in a mapping, or in a list with its `uids`, in the order of a plan's arguments.
 class Addresses {
 public:
-    Addresses(PyGraph const& graph, Index index, py::handle buffers, py::handle uids = py::none(),
-              fe::detail::Overrides const* overrides = nullptr);
+    Addresses(PyGraph const& graph, Index index, StreamOrder& order, py::handle buffers, py::handle workspace,
+              py::handle uids = py::none(), fe::detail::Overrides const* overrides = nullptr);
 
     fe::detail::Launch const& launch() const { return launch_; }
     fe::detail::SortedPointers sorted() { return {addresses_.data(), static_cast<int64_t>(count_)}; }
 
-    /// Whatever is passed is ignored if the plan needs none.
-    void* workspace(py::handle object, int64_t needed);
-    int64_t workspace_bytes() const { return launch_.workspace_bytes(); }
+    /// Whatever was passed is ignored if the plan needs none.
+    void* workspace(int64_t needed) { return needed > 0 ? reader_.workspace(needed) : nullptr; }
+
+    BufferReader& reader() { return reader_; }
+
+    /// Before and after a launch on `stream`.
+    void pack_bools(cudaStream_t stream) {
+        if (CUDNN_FRONTEND_RARELY(!reader_.bool_arrays().empty())) reader_.bool_arrays().pack(addresses_, stream);
+    }
+    void unpack_bools(cudaStream_t stream) {
+        if (CUDNN_FRONTEND_RARELY(!reader_.bool_arrays().empty()))
+            reader_.bool_arrays().unpack(launch_.layout(), stream);
+    }
 
 private:
     using Pointers = fe::detail::Pointers;
@@ -33,8 +43,10 @@ private:
     py::tuple place_list(py::handle buffers, py::handle uids, Pointers& objects) const;
 
     fe::detail::Launch const& launch_;
-    BufferReader reader_;
     size_t count_;
+    Passed passed_;
+    py::object owner_;
+    BufferReader reader_;
     Pointers addresses_;
 };
 

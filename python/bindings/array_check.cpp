@@ -80,6 +80,10 @@ private:
 
 /// Whether each element of the array is one of the tensor.
 bool has_its_elements(Array const& array, TensorData const& t) {
+    if (array.type == Type::BOOLEAN) {
+        return t.vector_count == 1 && (t.type == Type::BOOLEAN || t.type == Type::BYTE_BOOLEAN ||
+                                       t.type == Type::INT8 || t.type == Type::UINT8);
+    }
     if (array.bits != t.bits()) return false;
     if (array.type == t.type || (array.type == Type::FLOAT && t.type == Type::FAST_FLOAT_FOR_FP8)) return true;
     if (array.bits == 8)
@@ -92,9 +96,9 @@ bool has_its_elements(Array const& array, TensorData const& t) {
 /// Whether an array of another type is meant as bare memory. One that was converted by mistake has the tensor's count
 /// of elements, and lengths and scalars are never stored in anything wider than bytes.
 bool is_reinterpreted(Array const& array, Axes const& given, TensorData const& t, Axes const& wanted, int64_t bytes) {
-    if (array.bits == t.bits()) return false;
+    if (array.bits == t.bits() || array.type == Type::BOOLEAN) return false;
     if (t.bits() < 8) return array.plain || array.bits <= 8;
-    if (t.vector_count > 1 || (array.bits == 8 && array.plain && array.type != Type::BOOLEAN)) return true;
+    if (t.vector_count > 1 || (array.bits == 8 && array.plain)) return true;
     if (fe::detail::is_index_type(t.type) || t.by_value || given.span() == wanted.span()) return false;
     return given.is_flat() || array.bytes() == bytes;
 }
@@ -135,8 +139,8 @@ int64_t Array::bytes() const { return saturating_product(Axes(dims, strides, ran
 
 std::string misfit(Array const& array, TensorData const& t, Dims const& dims, Dims const& strides) {
     Axes const given(array.dims, array.strides, array.rank), wanted(dims.data(), strides.data(), dims.size());
-    int64_t const bytes = t.bytes_of(wanted.span());
     bool const typed = has_its_elements(array, t);
+    int64_t const bytes = typed && array.type == Type::BOOLEAN ? wanted.span() : t.bytes_of(wanted.span());
     if (!typed && !is_reinterpreted(array, given, t, wanted, bytes))
         return concat({" has type ", type_of(array), ", but the graph was built for ", t.type});
 

@@ -1,89 +1,7 @@
-// Versions, handles and device properties.
+// Versions, kernel caches and device properties.
 #include "bindings.h"
 
 namespace bindings {
-namespace {
-
-using fe::detail::check_cudnn;
-
-cudnnHandle_t create_handle() {
-    cudnnHandle_t handle = nullptr;
-    check(check_cudnn(fe::detail::create_handle(&handle), "cudnnCreate, which needs a GPU and its driver,"));
-    return handle;
-}
-
-/// The library's own handles: one for each thread and device. None is ever destroyed, since that would break a
-/// stream capture in progress; a thread that ends leaves its handles to later ones.
-class BorrowedHandles {
-public:
-    BorrowedHandles() = default;
-    BorrowedHandles(BorrowedHandles const&) = delete;
-    BorrowedHandles& operator=(BorrowedHandles const&) = delete;
-
-    ~BorrowedHandles() {
-        std::lock_guard<std::mutex> const lock(pool().mutex);
-        pool().idle.merge(held_);
-    }
-
-    cudnnHandle_t get(int device) {
-        auto found = held_.find(device);
-        if (found != held_.end()) return found->second;
-        std::lock_guard<std::mutex> const lock(pool().mutex);
-        auto idle = pool().idle.extract(device);
-        return held_.emplace(device, idle ? idle.mapped() : create_handle())->second;
-    }
-
-private:
-    using Handles = std::multimap<int, cudnnHandle_t>;
-
-    struct Pool {
-        std::mutex mutex;
-        Handles idle;
-    };
-
-    static Pool& pool() {
-        static auto* const shared = new Pool;
-        return *shared;
-    }
-
-    Handles held_;
-};
-
-cudnnHandle_t require_handle(py::handle object) {
-    cudnnHandle_t handle = to_handle(object);
-    if (!handle) throw py::value_error("the handle is null; make one with cudnn.create_handle()");
-    return handle;
-}
-
-}  // namespace
-
-void* to_address(py::handle integer) {
-    auto const number = PyLong_Check(integer.ptr()) ? py::reinterpret_borrow<py::object>(integer)
-                                                    : py::reinterpret_steal<py::object>(PyNumber_Index(integer.ptr()));
-    void* address = number ? PyLong_AsVoidPtr(number.ptr()) : nullptr;
-    if (!address && PyErr_Occurred()) throw py::error_already_set();
-    return address;
-}
-
-cudnnHandle_t to_handle(py::handle object) {
-    if (object.is_none()) return nullptr;
-    if (PyLong_CheckExact(object.ptr())) return static_cast<cudnnHandle_t>(to_address(object));
-    static PyObject* const backend_handle = PyUnicode_InternFromString("backend_handle");
-    py::object const address = py::getattr(object, backend_handle, object);
-    if (address.is_none()) throw py::value_error("the handle was destroyed; make another with cudnn.create_handle()");
-    if (PyLong_Check(address.ptr()) || PyIndex_Check(address.ptr()))
-        return static_cast<cudnnHandle_t>(to_address(address));
-    throw py::type_error("a handle is what cudnn.create_handle() returns, not " + type_name(object));
-}
-
-cudnnHandle_t PyGraph::choose_handle(py::handle given) const {
-    if (cudnnHandle_t chosen = to_handle(given)) return chosen;
-    if (cudnnHandle_t own = to_handle(handle)) return own;
-    if (graph->is_zero_element_graph()) return nullptr;
-    thread_local BorrowedHandles borrowed;
-    int const device = fe::detail::current_device();
-    return device < 0 ? nullptr : borrowed.get(device);
-}
 
 void bind_backend(py::module_& module) {
     module.def("_set_dlhandle_cudnn",
@@ -103,26 +21,6 @@ void bind_backend(py::module_& module) {
                                      "cudaDeviceGetAttribute"));
         return value;
     });
-    module.def("_handle_address", [](py::handle handle) { return reinterpret_cast<intptr_t>(require_handle(handle)); });
-    module.def("_create_handle", [] { return reinterpret_cast<intptr_t>(create_handle()); });
-    module.def("_destroy_handle", [](py::handle handle) {
-        check(check_cudnn(fe::detail::destroy_handle(require_handle(handle)), "cudnnDestroy"));
-    });
-    module.def(
-        "set_stream",
-        [](py::handle handle, py::handle stream) {
-            auto* const target = static_cast<cudaStream_t>(stream.is_none() ? nullptr : to_address(stream));
-            check(check_cudnn(fe::detail::set_stream(require_handle(handle), target), "cudnnSetStream"));
-        },
-        "handle"_a, "stream"_a, "Sends the handle's work to a CUDA stream, given as an int.");
-    module.def(
-        "get_stream",
-        [](py::handle handle) {
-            cudaStream_t stream = nullptr;
-            check(check_cudnn(fe::detail::get_stream(require_handle(handle), &stream), "cudnnGetStream"));
-            return reinterpret_cast<intptr_t>(stream);
-        },
-        "handle"_a, "The address of the handle's CUDA stream; 0 is the default stream.");
 
     py::class_<fe::KernelCache, std::shared_ptr<fe::KernelCache>>(
         module, "kernel_cache", py::module_local(),

@@ -24,11 +24,15 @@ struct PyGraph {
     py::object handle = py::none();
     bool build_begun = false;  ///< By `build()` with no modes, which asking for the workspace size then completes.
     bool check_buffers = checks_buffers_by_default();
-    int device = -1;  ///< The GPU that it was built on, or -1.
+    bool replay_expected = false;  ///< Its launches will be captured, so building also loads the kernels.
+    int device = -1;               ///< The GPU that it was built on, or -1.
 
     fe::graph::Graph* operator->() const { return graph.get(); }
 
-    /// `given` if it is not None, else the graph's handle, else the library's own. Null where there is no GPU.
+    /// `given` if it is not None, else the graph's handle, which may be null.
+    cudnnHandle_t users_handle(py::handle given) const;
+
+    /// That, or else the library's own. Null where there is no GPU.
     cudnnHandle_t choose_handle(py::handle given = py::none()) const;
 
     /// The cudnn.pygraph that this is part of.
@@ -66,12 +70,19 @@ struct Buffer {
     int64_t bits = 0;    ///< Of an element; 0 if the buffer does not describe itself.
     bool plain = false;  ///< Integers or bare bits.
     int device = -1;     ///< Its GPU, or -1 for memory that every GPU reads.
+    py::object capsule;  ///< It may be the only owner of the memory.
 };
-Buffer read_dlpack(py::handle object);
+
+/// In place of a stream, it asks a DLPack producer to order nothing.
+constexpr intptr_t UNORDERED = -1;
+
+/// A producer on the GPU makes `stream` wait for its work on the array.
+Buffer read_dlpack(py::handle object, intptr_t stream = UNORDERED);
 
 void bind_errors(py::module_& module);
 void bind_enums(py::module_& module);
 void bind_backend(py::module_& module);
+void bind_handles(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_attention_support(py::module_& module);
 void bind_cache(py::module_& module);

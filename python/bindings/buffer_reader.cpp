@@ -35,6 +35,10 @@ void describe_torch_tensor(py::handle object, Buffer& buffer) {
         found.cast<std::tuple<fe::DataType_t, int64_t, bool, Dims, Dims, int>>();
 }
 
+bool takes_bits(Argument const* argument) {
+    return argument && !argument->by_value && fe::detail::data(argument->built).type == fe::DataType_t::BOOLEAN;
+}
+
 /// A batch norm across GPUs reads the memory of its peers. A blob does not name them, so there their form must do.
 bool is_peer_memory(PyGraph const& graph, Argument const& argument) {
     fe::detail::TensorData const& t = fe::detail::data(argument.built);
@@ -63,7 +67,7 @@ void* BufferReader::read(py::handle object, Argument const* argument) {
     // A tensor that is not where it should be is either pinned or refused.
     if (CUDNN_FRONTEND_RARELY(!torch_reader.read(object, view) ||
                               view.device_type != (argument && argument->by_value ? CPU : CUDA) ||
-                              (view.rank > 0 && !view.strides)))
+                              (view.rank > 0 && !view.strides) || view.code == BOOL_CODE))
         return ask(object, argument);
     // With no elements there is no address, whatever the offset.
     if (CUDNN_FRONTEND_RARELY(!view.data || view.byte_offset != 0) &&
@@ -74,8 +78,9 @@ void* BufferReader::read(py::handle object, Argument const* argument) {
     if (CUDNN_FRONTEND_RARELY(view.device_id != device_ && view.device_type == CUDA))
         check_device(view.device_id, argument);
     uint64_t const hash = argument && !overrides_ ? hash_of(view) : 0;
-    bool const known = argument ? hash && hash == argument->last_array
-                                : view.rank == 1 && view.strides[0] == 1 && view.shape[0] >= needed_ && view.bits >= 8;
+    bool const known =
+        argument ? hash && hash == argument->last_array
+                 : !overrides_ && view.rank == 1 && view.strides[0] == 1 && view.shape[0] >= needed_ && view.bits >= 8;
     if (CUDNN_FRONTEND_RARELY(!known)) {
         check_array({type_of(view), int64_t{view.bits} * view.lanes, is_plain(view), static_cast<size_t>(view.rank),
                      view.shape, view.strides},
@@ -88,7 +93,6 @@ void* BufferReader::read(py::handle object, Argument const* argument) {
 /// The address in any buffer, by Python calls.
 CUDNN_FRONTEND_OUTLINED void* BufferReader::ask(py::handle object, Argument const* argument) {
     if (object.is_none()) return nullptr;
-    static PyObject* const data_ptr = PyUnicode_InternFromString("data_ptr");
     static PyObject* const is_cuda = PyUnicode_InternFromString("is_cuda");
 
     bool const by_value = argument && argument->by_value;
@@ -96,18 +100,12 @@ CUDNN_FRONTEND_OUTLINED void* BufferReader::ask(py::handle object, Argument cons
     // A torch tensor is asked directly: that is faster than __dlpack__, and works with gradients and every dtype.
     py::object const on_gpu = py::getattr(object, is_cuda, py::none());
     if (!on_gpu.is_none()) {
-        torch_reader.learn_from(object);
-        auto const address = py::reinterpret_steal<py::object>(PyObject_CallMethodNoArgs(object.ptr(), data_ptr));
-        if (!address) throw py::error_already_set();
-        buffer.address = to_address(address);
-        buffer.on_device = on_gpu.ptr() == Py_True;
-        buffer.on_host = !buffer.on_device && !by_value && !py::bool_(object.attr("is_pinned")());
-        if (graph_.check_buffers) describe_torch_tensor(object, buffer);
+        buffer = ask_torch(object, argument, on_gpu.ptr() == Py_True);
     } else if (py::hasattr(object, "__dlpack__")) {
-        buffer = read_dlpack(object);
+        buffer = ask_producer(object, by_value);
         if (fe::detail::volume(buffer.dims) == 0) return nullptr;
-    } else if (py::hasattr(object, data_ptr)) {
-        return to_address(object.attr(data_ptr)());
+    } else if (py::hasattr(object, "data_ptr")) {
+        return to_address(object.attr("data_ptr")());
     } else if (PyIndex_Check(object.ptr())) {
         return to_address(object);
     } else {
@@ -116,13 +114,46 @@ CUDNN_FRONTEND_OUTLINED void* BufferReader::ask(py::handle object, Argument cons
     if (by_value && buffer.on_device)
         refuse(argument, " is on the GPU, but the tensor is passed by value, from the host");
     if (!by_value && buffer.on_host && buffer.address) refuse(argument, " is in host memory; it must be on the GPU");
-    if (graph_.check_buffers && buffer.address && buffer.bits) {
+    if (!buffer.address || !buffer.bits) return buffer.address;
+    Array const array{buffer.type,        buffer.bits,        buffer.plain,
+                      buffer.dims.size(), buffer.dims.data(), buffer.strides.data()};
+    if (graph_.check_buffers) {
         if (buffer.device >= 0) check_device(buffer.device, argument);
-        check_array(
-            {buffer.type, buffer.bits, buffer.plain, buffer.dims.size(), buffer.dims.data(), buffer.strides.data()},
-            argument);
+        check_array(array, argument);
     }
+    if (buffer.type == fe::DataType_t::BOOLEAN && takes_bits(argument)) add_bools(buffer, array, *argument);
     return buffer.address;
+}
+
+Buffer BufferReader::ask_torch(py::handle object, Argument const* argument, bool on_gpu) const {
+    torch_reader.learn_from(object);
+    if (argument && TorchReader::is_negated(object))
+        refuse(argument, " is a negated view, whose memory has the other sign; pass its resolve_neg()");
+    Buffer buffer;
+    buffer.address = to_address(object.attr("data_ptr")());
+    buffer.on_device = on_gpu;
+    buffer.on_host = !on_gpu && !(argument && argument->by_value) && !py::bool_(object.attr("is_pinned")());
+    if (graph_.check_buffers || takes_bits(argument)) describe_torch_tensor(object, buffer);
+    return buffer;
+}
+
+/// A producer is told the launch's stream, which depends on all the buffers.
+Buffer BufferReader::ask_producer(py::handle object, bool by_value) {
+    if (!by_value && !order_.is_surveyed()) {
+        std::vector<py::handle> all;
+        for (size_t i = 0; i < passed_.layout.arguments.size(); ++i) all.push_back(passed_[i]);
+        all.push_back(passed_.workspace);
+        order_.survey(all);
+    }
+    return order_.import_array(object, by_value);
+}
+
+/// A flat array may be larger than its tensor, and the rest of it is left alone.
+void BufferReader::add_bools(Buffer const& buffer, Array const& array, Argument const& argument) {
+    fe::detail::TensorData const& t = fe::detail::data(argument.built);
+    int64_t const elements =
+        overrides_ || t.ragged_offset ? array.bytes() : std::min(array.bytes(), fe::detail::span(t.dim, t.stride));
+    bool_arrays_.add(static_cast<size_t>(&argument - passed_.layout.arguments.data()), buffer.address, elements);
 }
 
 /// Programs also run a graph on another GPU than that of its build, and then make that one current.
@@ -137,8 +168,9 @@ void BufferReader::check_device(int device, Argument const* argument) {
     device_ = device;
 }
 
-CUDNN_FRONTEND_OUTLINED void BufferReader::check_array(Array const& array, Argument const* argument) const {
+CUDNN_FRONTEND_OUTLINED void BufferReader::check_array(Array const& array, Argument const* argument) {
     if (!argument) {
+        workspace_bytes_ = array.bytes();
         if (array.bytes() < needed_)
             refuse(nullptr, concat({" has ", array.bytes(), " bytes, but the plan needs ", needed_}));
         return;

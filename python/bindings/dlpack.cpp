@@ -12,21 +12,25 @@ struct DLVersionedTensor {
     DLTensor tensor;
 };
 
-// Stream -1 asks the producer not to synchronize, and only the versioned protocol exports read-only arrays.
-// Producers that know neither get the plain call.
-py::object export_capsule(py::handle object) {
+// Only the versioned protocol exports read-only arrays. A producer that lacks it, or refuses UNORDERED, is asked again
+// with less. No other stream is ever left out, since the launch would then race with the producer.
+py::object export_capsule(py::handle object, intptr_t stream) {
     py::object const method = object.attr("__dlpack__");
-    bool const on_gpu = py::hasattr(object, "__dlpack_device__") &&
-                        py::int_(py::tuple(object.attr("__dlpack_device__")())[0]).cast<int>() == CUDA;
-    for (bool const versioned : {true, false}) {
-        py::dict options;
-        if (on_gpu) options["stream"] = -1;
-        if (versioned) options["max_version"] = py::make_tuple(1, 0);
-        try {
-            return method(**options);
-        } catch (py::error_already_set const& error) {
-            if (!error.matches(PyExc_Exception)) throw;
-        }
+    int const device = py::hasattr(object, "__dlpack_device__")
+                           ? py::int_(py::tuple(object.attr("__dlpack_device__")())[0]).cast<int>()
+                           : CPU;
+    py::dict options;
+    if (device == CUDA || device == CUDA_MANAGED) options["stream"] = stream;
+    try {
+        return method(**options, "max_version"_a = py::make_tuple(1, 0));
+    } catch (py::error_already_set const& error) {
+        if (!error.matches(PyExc_Exception)) throw;
+    }
+    try {
+        return method(**options);
+    } catch (py::error_already_set const& error) {
+        // A TypeError is from a producer that knows no streams.
+        if (options.empty() || !error.matches(stream == UNORDERED ? PyExc_Exception : PyExc_TypeError)) throw;
     }
     return method();
 }
@@ -50,10 +54,10 @@ fe::DataType_t type_of(DLTensor const& t) {
     return Type::NOT_SET;
 }
 
-Buffer read_dlpack(py::handle object) {
+Buffer read_dlpack(py::handle object, intptr_t stream) {
     if (!py::hasattr(object, "__dlpack__")) throw py::value_error(type_name(object) + " has no __dlpack__");
     // The capsule is only looked at, so it still owns the tensor and frees it.
-    py::object const capsule = export_capsule(object);
+    py::object const capsule = export_capsule(object, stream);
     DLTensor const* t = nullptr;
     if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) {
         t = static_cast<DLTensor const*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
@@ -68,7 +72,12 @@ Buffer read_dlpack(py::handle object) {
         throw py::value_error(fe::detail::concat({type_name(object), " is on DLPack device type ", t->device_type,
                                                   "; only CPU and CUDA memory can be used"}));
     }
-    Buffer buffer{t->data + t->byte_offset, t->device_type == CPU, t->device_type == CUDA, type_of(*t), {}, {}};
+    Buffer buffer;
+    buffer.address = t->data + t->byte_offset;
+    buffer.on_host = t->device_type == CPU;
+    buffer.on_device = t->device_type == CUDA;
+    buffer.type = type_of(*t);
+    buffer.capsule = capsule;
     buffer.dims.assign(t->shape, t->shape + t->rank);
     buffer.strides = t->strides ? Dims(t->strides, t->strides + t->rank) : fe::detail::row_major(buffer.dims);
     buffer.bits = int64_t{t->bits} * t->lanes;

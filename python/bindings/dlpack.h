@@ -19,10 +19,12 @@ struct DLTensor {
 
 enum DLDevice { CPU = 1, CUDA = 2, CUDA_HOST = 3, CUDA_MANAGED = 13 };
 
+constexpr uint8_t BOOL_CODE = 6;
+
 /// NOT_SET if cuDNN has no such type.
 fe::DataType_t type_of(DLTensor const& t);
 
 /// Signed or unsigned integers, or booleans.
-inline bool is_plain(DLTensor const& t) { return t.code <= 1 || t.code == 6; }
+inline bool is_plain(DLTensor const& t) { return t.code <= 1 || t.code == BOOL_CODE; }
 
 }  // namespace bindings

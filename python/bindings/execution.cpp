@@ -14,33 +14,46 @@ fe::detail::Overrides overrides_of(Uids const& uids, Shapes const& shapes, Shape
     return {uids ? *uids : no_uids, shapes ? *shapes : no_shapes, strides ? *strides : no_shapes};
 }
 
-/// Device memory for one launch. It is taken and given back in the stream's order, so a capture records both.
-class TemporaryWorkspace {
-public:
-    TemporaryWorkspace() = default;
-    TemporaryWorkspace(TemporaryWorkspace const&) = delete;
-    TemporaryWorkspace& operator=(TemporaryWorkspace const&) = delete;
+std::shared_ptr<const fe::detail::Launch> const& shared_plan(PyGraph const& self, Index index) {
+    auto const& plans = self->_state.plans;
+    return plans.no_op ? plans.no_op : plans.at(index.value_or(plans.selected)).launch;
+}
 
-    ~TemporaryWorkspace() {
-        if (memory_) release_(memory_, stream_);
+/// The largest factor, rounded up, by which an override enlarges its tensor.
+int64_t growth(fe::detail::Layout const& layout, fe::detail::Overrides const& overrides) {
+    int64_t factor = 1;
+    for (size_t i = 0; i < overrides.uids.size() && i < overrides.shapes.size(); ++i) {
+        int64_t const position = layout.find(overrides.uids[i]);
+        if (position < 0) continue;
+        int64_t const built = fe::detail::volume(layout.arguments[static_cast<size_t>(position)].built->get_dim());
+        factor = std::max(factor,
+                          fe::detail::divide_up(fe::detail::volume(overrides.shapes[i]), std::max<int64_t>(built, 1)));
     }
+    return factor;
+}
 
-    void* allocate(cudnnHandle_t handle, int64_t bytes) {
-        // The name is overloaded in CUDA's C++ header, so its type is spelled out.
-        using Allocate = cudaError_t (*)(void**, size_t, cudaStream_t);
-        auto const take = reinterpret_cast<Allocate>(CUDNN_FRONTEND_SYMBOL("cudaMallocAsync").get());
-        release_ = CUDNN_FRONTEND_ENTRY(cudaFreeAsync);
-        check(fe::detail::stream_of(handle, stream_));
-        check(fe::detail::check_cuda(take(&memory_, static_cast<size_t>(bytes), stream_),
-                                     "cudaMallocAsync of the omitted workspace"));
-        return memory_;
-    }
-
-private:
-    void* memory_ = nullptr;
-    cudaStream_t stream_ = nullptr;
-    cudaError_t (*release_)(void*, cudaStream_t) = nullptr;
+struct Workspace {
+    void* given = nullptr;
+    int64_t to_allocate = 0;
 };
+
+/// Before 9.23 cuDNN does not tell the need of overridden shapes. The plan's own is demanded then, and memory is
+/// allocated for the call unless the workspace has grown as much as the tensors.
+CUDNN_FRONTEND_OUTLINED Workspace overridden_workspace(PyGraph const& self, Index index, cudnnHandle_t handle,
+                                                       Addresses& addresses, py::handle passed,
+                                                       fe::detail::Overrides const& overrides) {
+    if (PyLong_Check(passed.ptr()) || (!self.check_buffers && !passed.is_none())) return {addresses.workspace(1)};
+    int64_t least = addresses.launch().workspace_bytes();
+    // The launch says what is wrong with a faulty override.
+    bool const told =
+        handle && self->_state.workspace_size(handle, index, self->context._settings, overrides, least).is_good();
+    int64_t const enough =
+        told ? least : fe::detail::saturating_product(least, growth(addresses.launch().layout(), overrides));
+    if (passed.is_none()) return {nullptr, enough};
+    void* const given = addresses.reader().workspace(least);
+    int64_t const bytes = addresses.reader().workspace_bytes();
+    return {given, bytes >= 0 && bytes < enough ? enough : 0};
+}
 
 // The parameters of execute and execute_plan_at_index.
 enum Name { BUFFERS, WORKSPACE, INDEX, HANDLE, OVERRIDE_UIDS, SHAPES, STRIDES, TENSOR_UIDS, OLD_BUFFERS };
@@ -54,23 +67,28 @@ void execute(PyGraph const& self, Call const& call, Index index) {
         throw py::type_error("execute takes its buffers once: as the first argument, tensor_dict");
 
     if (!index && !self->_state.plans.launch({})) self.in_python().attr("_finish_build")();
-    Addresses addresses(self, index, call[call[BUFFERS].is_none() ? OLD_BUFFERS : BUFFERS], call[TENSOR_UIDS],
-                        overrides.empty() ? nullptr : &overrides);
-    int64_t bytes = addresses.workspace_bytes();
-    void* scratch = addresses.workspace(call[WORKSPACE], overrides.empty() ? bytes : 1);
-    cudnnHandle_t chosen = self.choose_handle(call[HANDLE]);
-    auto const& settings = self->context._settings;
-    TemporaryWorkspace temporary;
-    // Before cuDNN 9.23 the need of overridden shapes is unknown, and the launch says what is wrong.
-    if (call[WORKSPACE].is_none() && chosen &&
-        self->_state.workspace_size(chosen, index, settings, overrides, bytes).is_good() && bytes > 0) {
-        scratch = temporary.allocate(chosen, bytes);
-    }
+    StreamOrder order(self, call[HANDLE]);
+    Addresses addresses(self, index, order, call[call[BUFFERS].is_none() ? OLD_BUFFERS : BUFFERS], call[WORKSPACE],
+                        call[TENSOR_UIDS], overrides.empty() ? nullptr : &overrides);
+    cudnnHandle_t handle = order.handle(addresses.reader().device());
+    int64_t const bytes = addresses.launch().workspace_bytes();
+    Workspace const workspace = overrides.empty()
+                                    ? Workspace{addresses.workspace(bytes), call[WORKSPACE].is_none() ? bytes : 0}
+                                    : overridden_workspace(self, index, handle, addresses, call[WORKSPACE], overrides);
+    order.begin();
+    StreamMemory temporary;
+    void* const scratch =
+        CUDNN_FRONTEND_RARELY(workspace.to_allocate > 0) && handle
+            ? temporary.allocate(workspace.to_allocate, order.stream(), "cudaMallocAsync of the workspace")
+            : workspace.given;
+    if (handle) addresses.pack_bools(order.stream());
     check([&] {
         py::gil_scoped_release const released;
-        if (overrides.empty()) return addresses.launch().run(chosen, addresses.sorted().pointers, scratch);
-        return self->_state.execute(chosen, addresses.sorted(), scratch, index, settings, overrides);
+        if (overrides.empty()) return addresses.launch().run(handle, addresses.sorted().pointers, scratch);
+        return self->_state.execute(handle, addresses.sorted(), scratch, index, self->context._settings, overrides);
     }());
+    addresses.unpack_bools(order.stream());
+    order.end(shared_plan(self, index));
 }
 
 Parameters execute_parameters(char const* method, std::initializer_list<size_t> positional,
@@ -97,13 +115,39 @@ void execute_at_index(PyGraph const& self, RawCall const& raw) {
 }
 
 auto cuda_graph_writer(bool update) {
-    return
-        [update](PyGraph const& self, py::handle handle, py::handle buffers, py::handle workspace, py::handle graph) {
-            Addresses addresses(self, {}, buffers);
-            void* const scratch = addresses.workspace(workspace, addresses.workspace_bytes());
-            check(self->_state.write_cuda_graph(self.choose_handle(handle), addresses.sorted(), scratch,
-                                                static_cast<cudaGraph_t>(to_address(graph)), update));
-        };
+    return [update](PyGraph const& self, py::handle handle, py::handle buffers, py::handle workspace,
+                    py::handle graph) {
+        StreamOrder order(self, handle);
+        Addresses addresses(self, {}, order, buffers, workspace);
+        if (BoolArrays const& bools = addresses.reader().bool_arrays(); !bools.empty()) {
+            throw py::value_error(fe::detail::concat(
+                {"the buffer for tensor ", addresses.launch().layout().arguments[bools.first_position()].tensor,
+                 " is an array of bool, but a filled CUDA graph takes BOOLEAN as bits, eight to a byte; pass those, "
+                 "or capture execute on a stream"}));
+        }
+        void* const scratch = addresses.workspace(addresses.launch().workspace_bytes());
+        auto* const target = static_cast<cudaGraph_t>(to_address(graph));
+        check(self->_state.write_cuda_graph(order.handle(addresses.reader().device()), addresses.sorted(), scratch,
+                                            target, update));
+        order.leave_with(target, update ? nullptr : shared_plan(self, {}));
+    };
+}
+
+void autotune(PyGraph& self, py::handle buffers, py::handle workspace, py::handle given) {
+    StreamOrder order(self, given);
+    Addresses addresses(self, {}, order, buffers, workspace);
+    auto const plan = shared_plan(self, {});  // `addresses` refers to it, and tuning drops the plans that fail.
+    int64_t const bytes = self->get_autotune_workspace_size();
+    void* scratch = addresses.workspace(bytes);
+    cudnnHandle_t handle = order.handle(addresses.reader().device());
+    order.begin();
+    StreamMemory temporary;
+    if (handle && bytes > 0 && workspace.is_none())
+        scratch = temporary.allocate(bytes, order.stream(), "cudaMallocAsync of the workspace");
+    if (handle) addresses.pack_bools(order.stream());
+    check(self->_state.autotune(handle, addresses.sorted(), scratch));
+    addresses.unpack_bools(order.stream());
+    order.end(plan);
 }
 
 int64_t workspace_size(PyGraph const& self, Index index, py::handle handle, fe::detail::Overrides const& overrides) {
@@ -118,7 +162,8 @@ int64_t workspace_size(PyGraph const& self, Index index, py::handle handle, fe::
 constexpr char EXECUTE_DOC[] =
     "execute($self, tensor_dict=None, workspace=None, handle=None, override_uids=None, override_shapes=None, "
     "override_strides=None, tensor_uids=None, *, tensor_to_device_buffer=None)\n--\n\n"
-    "Enqueues the selected plan on the handle's stream, and builds one first if there is none.\n\n"
+    "Enqueues the selected plan, and builds one first if there is none.\n\n"
+    "It runs on the stream that was set on the handle, or else on the current stream of the arrays' library.\n"
     "Keys are tensors, uids or names; values are torch tensors, DLPack producers or addresses. With tensor_uids,\n"
     "tensor_dict is a list of the values. An omitted workspace is allocated for this call.\n"
     "An array of another device, type, shape or layout than the graph was built for is a ValueError.";
@@ -163,15 +208,8 @@ void bind_execution(GraphClass& graph) {
         .def(
             "get_autotune_workspace_size", [](PyGraph const& self) { return self->get_autotune_workspace_size(); },
             "The bytes that are enough for every built plan.")
-        .def(
-            "autotune",
-            [](PyGraph& self, py::handle buffers, py::handle workspace, py::handle handle) {
-                Addresses addresses(self, {}, buffers);
-                void* const scratch = addresses.workspace(workspace, self->get_autotune_workspace_size());
-                check(self->_state.autotune(self.choose_handle(handle), addresses.sorted(), scratch));
-            },
-            "tensor_to_device_buffer"_a, "workspace"_a = none, handle_arg,
-            "Runs the built plans on these buffers, keeps them fastest first and selects index 0.")
+        .def("autotune", autotune, "tensor_to_device_buffer"_a, "workspace"_a = none, handle_arg,
+             "Runs the built plans on these buffers, keeps them fastest first and selects index 0.")
         .def(
             "warmup", [](PyGraph const& self, py::handle handle) { check(self->warmup(self.choose_handle(handle))); },
             handle_arg, "Loads the selected plan's kernels without running them.");

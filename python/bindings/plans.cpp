@@ -1,5 +1,5 @@
 // The build steps, plan filters, engines, knobs and plan blobs.
-#include "bindings.h"
+#include "captures.h"
 
 namespace bindings {
 namespace {
@@ -52,6 +52,7 @@ int device_of(PyGraph const& self, py::handle given) {
 void build_operation_graph(PyGraph& self) {
     // Validation comes first, so that a faulty or empty graph never needs a handle.
     check(self->validate());
+    release_kept();
     check(self->build_operation_graph(self->context._settings.device ? nullptr : self.choose_handle()));
     self.device = self->context._settings.device || self->is_zero_element_graph() ? -1 : device_of(self, py::none());
 }
@@ -62,8 +63,14 @@ void create_execution_plans(PyGraph& self, Modes const& modes) {
     without_gil(self, [&] { return self->create_execution_plans(modes); });
 }
 
+/// The plan is sound without the warm-up, whose failure is logged.
+void prepare_for_capture(PyGraph const& self) {
+    if (self.replay_expected && self.device >= 0) (void)self->warmup(self.choose_handle());
+}
+
 void build_plans(PyGraph& self, fe::BuildPlanPolicy_t policy) {
     without_gil(self, [&] { return self->build_plans(policy); });
+    prepare_for_capture(self);
 }
 
 void build(PyGraph& self, std::optional<Modes> const& modes) {
@@ -76,6 +83,7 @@ void build(PyGraph& self, std::optional<Modes> const& modes) {
 
 py::object build_plan_at_index(PyGraph& self, int64_t index) {
     without_gil(self, [&] { return self->build_plan_at_index(index); });
+    prepare_for_capture(self);
     return self.in_python();
 }
 
@@ -185,6 +193,7 @@ void bind_plans(py::module_& module, GraphClass& graph) {
             py::kw_only(), "as_bytes"_a = false,
             "The selected plan, in the format that C++ reads too: a list of ints, or bytes.")
         .def("_read_plan", [](PyGraph& self, py::object const& handle, std::string const& blob, bool warm_up) {
+            release_kept();
             bool const deviceless = handle.is_none() && self->context._settings.device;
             check(self->deserialize(deviceless ? nullptr : self.choose_handle(handle), {blob.begin(), blob.end()},
                                     false, warm_up));

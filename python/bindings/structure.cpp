@@ -83,9 +83,10 @@ void bind_structure(GraphClass& graph) {
              [](PyGraph& self, std::string const& name, fe::DataType_t io, fe::DataType_t intermediate,
                 fe::DataType_t compute, py::object const& handle, int32_t sm_count, int32_t sm_version,
                 std::shared_ptr<fe::DeviceProperties> const& device, std::shared_ptr<fe::KernelCache> const& kernels,
-                bool dynamic_shapes, bool override_shapes) {
+                bool dynamic_shapes, bool override_shapes, bool replay_expected) {
                  to_handle(handle);  // A bad one is refused here, and not at its first use.
                  self.handle = handle;
+                 self.replay_expected = replay_expected;
                  self->set_name(name).set_io_data_type(io).set_intermediate_data_type(intermediate);
                  self->set_compute_data_type(compute).set_sm_count(sm_count).set_sm_version(sm_version);
                  self->set_device_properties(device).set_dynamic_shape_enabled(dynamic_shapes);

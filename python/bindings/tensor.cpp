@@ -23,7 +23,7 @@ auto checked(Tensor_attributes& (Tensor_attributes::*setter)(Argument), char con
 }
 
 Tensor set_alignment_value(Tensor const& self, int64_t value) {
-    if (value >= 1) return self;
+    if (value >= 1) return self->_data().value_multiple = value, self;
     throw py::value_error(
         fe::detail::concat({"tensor ", self, ": alignment_value is ", value, "; it must be positive"}));
 }
@@ -60,12 +60,15 @@ void bind_tensor(py::module_& module) {
         .def_property("ragged_offset_multiplier", &T::get_ragged_offset_multiplier,
                       chained(&T::set_ragged_offset_multiplier), "The elements in one unit of the ragged offsets.")
         .def_property(
+            "alignment_value", [](Tensor const& self) { return fe::detail::data(self).value_multiple; },
+            set_alignment_value, "A promise that its values, such as offsets, are multiples of this number.")
+        .def_property(
             "ragged_offset", [](Tensor const& self) { return fe::detail::data(self).ragged_offset; },
             chained(&T::set_ragged_offset), "The tensor of the start of each batch in packed memory, or None.")
         .def(
             "validate", [](T const& self) { check(self.validate()); }, "Checks this tensor alone.")
         .def("set_alignment_value", set_alignment_value, "value"_a,
-             "Accepted for NVIDIA's interface, with no effect. The alignment of an address is set_alignment.")
+             "Sets `alignment_value`. The alignment of an address is set_alignment.")
         .def("set_name", chained(&T::set_name), "name"_a, "Sets `name`.")
         .def("get_name", get_name, "The name that messages and pictures show.")
         .def("set_dim", checked(&T::set_dim, "dim", "a list of ints"), "dim"_a, "Sets `dim`.")

@@ -7,23 +7,30 @@ namespace bindings {
 
 class TorchReader {
 public:
-    /// False for other objects, and for tensors that DLPack cannot describe. The view is valid while the tensor is
-    /// unchanged.
+    /// False for other objects, and for tensors that DLPack cannot describe, lazily negated ones among them. The view
+    /// is valid while the tensor is unchanged.
     bool read(py::handle object, DLTensor& view) const {
         // A subclass may give data_ptr another meaning, so the type must be one of these two exactly.
         py::handle const type = py::type::handle_of(object);
         if (CUDNN_FRONTEND_RARELY(!type.is(tensor_)) && !type.is(parameter_)) return false;
         if (CUDNN_FRONTEND_RARELY(!convert_)) {
-            if (describe_(object.ptr(), &view) == 0) return true;
+            if (describe_(object.ptr(), &view) == 0) return !is_negated(object);
             PyErr_Clear();
             return false;
         }
         try {
             convert_(payload(object), &view);
-            return true;
+            return !is_negated_(payload(object));
         } catch (std::exception const&) {
             return false;
         }
+    }
+
+    /// Whether its values are the negatives of those in its memory.
+    static bool is_negated(py::handle tensor) {
+        static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
+        py::object const method = py::getattr(tensor, is_neg, py::none());
+        return !method.is_none() && method().ptr() == Py_True;
     }
 
     /// On the first torch tensor, looks for DLPack's table of C functions. An older torch has none.
@@ -48,6 +55,7 @@ private:
     static constexpr char const* CAPSULE = "dlpack_exchange_api";
     using Describe = int (*)(void* object, DLTensor* view);
     using Convert = void (*)(void* const* tensor, DLTensor* view);
+    using Ask = bool (*)(void* const* tensor);
 
     // The layout that the DLPack standard fixes.
     struct Table {
@@ -68,6 +76,8 @@ private:
         py::object const implementation = member(sample, "_cdata");
         if (!PyLong_Check(implementation.ptr()) || *payload(sample) != to_address(implementation)) return;
         if (fe::detail::Library const library = fe::detail::loaded_library("libtorch_cpu.so")) {
+            is_negated_ = reinterpret_cast<Ask>(fe::detail::find_symbol(library, "_ZN2at6native6is_negERKNS_6TensorE"));
+            if (!is_negated_) return;
             convert_ = reinterpret_cast<Convert>(
                 fe::detail::find_symbol(library, "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor"));
         }
@@ -76,6 +86,7 @@ private:
 
     py::handle tensor_, parameter_;
     Convert convert_ = nullptr;
+    Ask is_negated_ = nullptr;
     Describe describe_ = nullptr;
     bool searched_ = false;
 };

@@ -22,17 +22,35 @@ py::list tune(PyGraph& self, py::handle buffers, py::handle handle,
         if (!progress.is_none()) progress(now.stage, now.done, now.total);
         return true;
     };
+    auto& state = self->_state;
+    if (!state.plans.layout()) self.in_python().attr("build_operation_graph")();
+
+    // The stream is needed before there is a plan whose arguments could be looked up.
+    StreamOrder order(self, handle);
+    py::dict const given(py::reinterpret_borrow<py::object>(buffers));
+    py::dict const bound = py::getattr(self.in_python(), "_bindings", py::dict());
+    std::vector<py::handle> arrays;
+    for (auto const& entry : given) arrays.push_back(entry.second);
+    for (auto const& entry : bound) arrays.push_back(entry.second);
+    cudnnHandle_t chosen = order.handle(-1);
+    order.survey(arrays);
+    order.begin();
+
+    std::shared_ptr<const fe::detail::Launch> plan;  // `addresses` refers to it, and tuning drops the plans that fail.
+    std::optional<Addresses> addresses;
     auto const bind = [&](int64_t index, std::vector<void*>& arguments) {
         py::gil_scoped_acquire const acquired;
-        Addresses addresses(self, index, buffers);
-        fe::detail::SortedPointers const sorted = addresses.sorted();
+        addresses.emplace(self, index, order, given, py::none());
+        if (int const device = addresses->reader().device(); device >= 0 && device != fe::detail::current_device()) {
+            throw py::value_error(
+                fe::detail::concat({"tune: the buffers are on GPU ", device, "; make it the current one"}));
+        }
+        plan = state.plans.at(index).launch;
+        addresses->pack_bools(order.stream());
+        fe::detail::SortedPointers const sorted = addresses->sorted();
         arguments.assign(sorted.pointers, sorted.pointers + sorted.count);
         return fe::error_t{};
     };
-
-    auto& state = self->_state;
-    if (!state.plans.layout()) self.in_python().attr("build_operation_graph")();
-    cudnnHandle_t chosen = state.plans.no_op ? nullptr : self.choose_handle(handle);
     Table table;
     fe::error_t result;
     {
@@ -41,6 +59,8 @@ py::list tune(PyGraph& self, py::handle buffers, py::handle handle,
         result = tuner.run(chosen, bind, table);
     }
     check(result);
+    if (addresses) addresses->unpack_bools(order.stream());
+    order.end(plan);
     py::list rows;
     for (auto const& row : table) {
         rows.append(

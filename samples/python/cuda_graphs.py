@@ -13,16 +13,11 @@ Y = graph.mul(graph.swish(Gate), Up).set_output(True)
 graph.build([cudnn.heur_mode.A])
 stop_without_gpu(graph)
 
-# Work goes to the handle's stream, so that must be the one that is captured.
-handle, stream, scratch = cudnn.create_handle(), torch.cuda.Stream(), workspace(graph)
-cudnn.set_stream(handle, stream.cuda_stream)
-graph.warmup(handle)
-captured = torch.cuda.CUDAGraph()  # It uses the kernels of `graph`, which must live as long.
-with torch.cuda.graph(captured, stream=stream):
-    graph.execute({Gate: gate, Up: up, Y: y}, scratch, handle)
+scratch, captured = workspace(graph), torch.cuda.CUDAGraph()
+with torch.cuda.graph(captured):
+    graph.execute({Gate: gate, Up: up, Y: y}, scratch)
 
 for step in range(2):
     gate.normal_()  # A replay reads the same memory, so new values go there.
     captured.replay()
     check(f"replay {step}", y, torch.nn.functional.silu(gate.double()) * up)
-cudnn.destroy_handle(handle)

@@ -180,6 +180,21 @@ def test_overridden_shapes_are_what_is_checked():
             graph.execute(pointers, 4096, None, [tensor.uid], [[1, 64, 64]], [strides])
 
 
+@pytest.mark.hides_gpu
+def test_the_workspace_is_checked_under_overrides(graphs):
+    graph = graphs["bhsd"]
+    needed, q = graph.get_workspace_size(), graph.find_tensor("q")
+    same = {"override_uids": [q.uid], "override_shapes": [q.dim], "override_strides": [q.stride]}
+    short = Array([needed - 1], dtype="u8")
+    assert f"has {needed - 1} bytes, but the plan needs {needed}" in faults(graph, {}, short, **same)
+
+
+def test_bools_fit_only_types_that_hold_zero_and_one(graphs):
+    graph = plan_attention(cudnn, Case(dtype="e4m3", padding=True, scale="none", alibi=False), "h100").graph
+    assert "has type BOOLEAN, but the graph was built for FP8_E4M3" in faults(graph, {"q": Array(DIMS, dtype="bool8")})
+    assert "has type BOOLEAN" in faults(graphs["bhsd"], {"q": Array([10**6], dtype="bool8")})
+
+
 def test_the_checks_can_be_switched_off(monkeypatch):
     graph = backward()
     graph.check_buffers = False

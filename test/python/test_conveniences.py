@@ -168,8 +168,13 @@ def test_a_tensors_properties_are_its_getters_and_setters(graph):
         x.validate()
 
 
-def test_alignment_value_is_no_byte_alignment(graph):
-    assert graph.tensor([4], alignment_value=128).get_alignment() == 16
+def test_alignment_value_is_kept_and_is_no_byte_alignment(graph):
+    x = graph.tensor([1, 4, 8], name="x", alignment_value=128)
+    graph.relu(x).set_output(True)
+    loaded = cudnn.pygraph()
+    loaded.deserialize(repr(graph))
+    assert (loaded.find_tensor("x").alignment_value, x.get_alignment()) == (128, 16)
+    assert repr(graph).count("alignment_value") == 1
     with pytest.raises(ValueError, match=r"'offsets'.*alignment_value is 0"):
         graph.tensor([4], name="offsets", alignment_value=0)
 

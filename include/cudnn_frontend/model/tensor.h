@@ -19,6 +19,7 @@ struct TensorData {
     TensorReordering_t reordering = TensorReordering_t::NONE;
     int64_t uid = 0;
     int64_t alignment = 16;
+    int64_t value_multiple = 1;  ///< A promise about its values, which no engine of cuDNN needs.
     int64_t vector_count = 1;
     int64_t vector_dimension = -1;
     int64_t ragged_multiplier = 1;
@@ -96,6 +97,7 @@ struct TensorData {
         value.describe(f, "value", "value_type");
         constant.describe(f, "constant", "constant_type");
         f.field_unless("alignment", alignment, int64_t{16});
+        f.field_unless("alignment_value", value_multiple, int64_t{1});
         f.field_unless("reordering_type", reordering, TensorReordering_t::NONE);
         f.field_unless("vector_count", vector_count, int64_t{1});
         f.field_unless("vector_dimension", vector_dimension, int64_t{-1});

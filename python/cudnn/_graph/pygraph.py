@@ -32,7 +32,8 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
     """A graph of tensors and operations. Describe it, `build` it, then `execute` it.
 
     With `device_property` it builds for that GPU, which need not be present. Otherwise it builds with `handle`, or
-    with a handle of the library's own on the default stream. Unset intermediate and compute types follow the I/O type.
+    with a handle of the library's own. Unset intermediate and compute types follow the I/O type.
+    With `is_cuda_graph_replay_expected`, building also loads the kernels, so that a capture does not.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
             kernel_cache,
             is_dynamic_shape_enabled or kernel_cache is not None,
             is_override_shape_enabled,
+            is_cuda_graph_replay_expected,
         )
 
     def tensor(

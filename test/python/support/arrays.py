@@ -1,4 +1,4 @@
-"""Arrays that claim to be on a GPU. Nothing is behind their addresses, so they serve only what precedes a launch."""
+"""Arrays that claim to be on a GPU. Unless they are given an address, they serve only what precedes a launch."""
 
 import ctypes
 import itertools
@@ -37,3 +37,33 @@ class Array:
 
     def __dlpack__(self, **_):
         return _capsule(ctypes.addressof(self._tensor), b"dltensor", None)
+
+
+class Producer(Array):
+    """It notes the streams that it is told. `stream` is its library's current one, if it names one."""
+
+    def __init__(self, *description, stream=None, **options):
+        super().__init__(*description, **options)
+        self.told = []
+        if stream is not None:
+            self.__cuda_array_interface__ = {"version": 3, "stream": stream}
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, stream=None, **_):
+        self.told.append(stream)
+        return super().__dlpack__()
+
+
+class Temporary:
+    """A producer that exports a new array of `make` each time, so the capsule is the only owner of the memory."""
+
+    def __init__(self, make):
+        self.make = make
+
+    def __dlpack_device__(self):
+        return self.make().__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        return self.make().__dlpack__(**options)

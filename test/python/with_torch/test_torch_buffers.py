@@ -31,6 +31,7 @@ def test_faulty_tensors_are_named_with_no_gpu():
             ({"a": torch.ones(8, device="meta")}, ValueError, "'a'.* is null"),
             ({"scale": torch.ones(8)[4:4]}, ValueError, "'scale'.* is null"),
             ({"scale": torch.ones(1).as_subclass(Redirected)}, ValueError, "'scale'.* is null"),
+            ({"scale": torch._neg_view(torch.ones(1))}, ValueError, "'scale'.* is a negated view"),
             ({"scale": torch.ones(1).to_sparse()}, RuntimeError, "doesn't have storage"),
             ({"scale": torch.ones(1).view(torch.bits8), "y": 4098}, ValueError, "'y'.* is 2 bytes past"),
         ]
