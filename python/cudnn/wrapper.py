@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import importlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import _compiled_module as native
 from ._compiled_module import heur_mode, tensor
+from ._graph.gradients import refuse_gradients
 from ._graph.labels import Labels, describe
 from ._graph.operands import Operands, operations
 from ._graph.pygraph import pygraph
@@ -44,6 +46,21 @@ def get_default_handle(stream: Any = None) -> Handle:
     return handles[device]
 
 
+@contextlib.contextmanager
+def _joined_with_torch(handle: int | None, device: str) -> Iterator[None]:
+    """Orders the work in the block, on the handle's own stream, with torch's current one, whose memory it uses."""
+    cuda = _torch().cuda
+    address = None if handle is None else native._own_stream(handle)
+    if address is None or address == cuda.current_stream(device).cuda_stream:
+        yield
+        return
+    current = cuda.current_stream(device)
+    own = cuda.ExternalStream(address, device) if address > 1 else cuda.default_stream(device)
+    own.wait_stream(current)
+    yield
+    current.wait_stream(own)
+
+
 class Graph:
     """Inside `with Graph() as g`, g has the operations of pygraph, and they take torch tensors. Leaving builds it.
 
@@ -73,7 +90,6 @@ class Graph:
         self._labels = Labels(self._graph)
         self._heuristics = list(heuristics or (heur_mode.A, heur_mode.FALLBACK))
         self._allocates_workspace = workspace_alloc
-        self._workspaces: dict[tuple[int, int], Any] = {}
         self._calls: collections.Counter[str] = collections.Counter()
         self._nodes: set[str] = set()
         self._wanted_order = (inputs or [], outputs or []) if inputs or outputs else None
@@ -232,25 +248,25 @@ class Graph:
             raise RuntimeError("there is no handle; pass handle= to cudnn.Graph or to the call ('auto' follows torch)")
         if options.get("workspace") is None and not self._allocates_workspace:
             raise RuntimeError("the graph was made with workspace_alloc=False, so the call needs workspace=")
-        handle = get_default_handle() if handle == "auto" else handle
+        if handle == "auto":  # With no handle at all, execute follows the arrays.
+            handle = None if self._handle in (None, "auto") else get_default_handle()
         device = f"cuda:{handle.device.ordinal}" if isinstance(handle, Handle) else "cuda"
-        if options.get("workspace") is None and not options.get("override_uids"):
-            options["workspace"] = self._workspace(handle, device)
-        results = [self._allocate(x, device) for x in absent]
-        self._graph.execute({**buffers, **dict(zip(absent, results))}, handle=handle, **options)
+        lists = (options.get(f"override_{name}") or () for name in ("uids", "shapes", "strides"))
+        overrides = {uid: layout for uid, *layout in zip(*lists)}
+        results = [self._allocate(x, device, *overrides.get(x.uid, (x.dim, x.stride))) for x in absent]
+        size = 0 if overrides or options.get("workspace") is not None else self._graph.get_workspace_size()
+        if size:
+            options["workspace"] = _torch().empty(size, dtype=_torch().uint8, device=device)
+        buffers = {**buffers, **dict(zip(absent, results))}
+        with _joined_with_torch(handle if results or size else None, device):
+            self._graph.execute(buffers, handle=handle, **options)
+        inputs = {x: buffers[x] for x in self._inputs}
+        refuse_gradients(inputs, (buffers[x] for x in self._outputs))
         return results
 
-    def _workspace(self, handle: int, device: str) -> Any:
-        """Calls that may overlap differ in their handle or its stream, and so never share one."""
-        key = native._handle_address(handle), native.get_stream(handle)
-        if key not in self._workspaces:
-            torch = _torch()
-            self._workspaces[key] = torch.empty(self._graph.get_workspace_size(), dtype=torch.uint8, device=device)
-        return self._workspaces[key]
-
     @staticmethod
-    def _allocate(x: tensor, device: str) -> Any:
+    def _allocate(x: tensor, device: str, dim: Sequence[int], stride: Sequence[int]) -> Any:
         dtype = _cudnn_to_torch_data_type(x.data_type)
         if dtype is None:
             raise TypeError(f"torch has no dtype for {x.data_type.name}; pass a buffer for {describe(x)} in a dict")
-        return _torch().empty_strided(x.dim, x.stride, dtype=dtype, device=device)
+        return _torch().empty_strided(dim, stride, dtype=dtype, device=device)

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import cudnn
+from cudnn._graph.gradients import refuse_gradients
 
 TYPES = {"io_data_type": torch.float16, "intermediate_data_type": torch.float32, "compute_data_type": torch.float32}
 
@@ -179,6 +180,54 @@ def test_several_outputs_with_the_callers_handle_and_workspace():
     assert out.stride() == q.stride()
     torch.testing.assert_close(out.double(), scores.softmax(-1) @ v.double(), atol=2e-3, rtol=2e-3)
     torch.testing.assert_close(lse.double(), scores.logsumexp(-1, keepdim=True), atol=1e-3, rtol=0)
+    cudnn.destroy_handle(handle)
+
+
+def test_a_backward_pass_through_a_result_names_the_weight(built):
+    a, b, _ = built[0].get_inputs()
+    weight = torch.ones(3, requires_grad=True)
+    inputs, (result, untracked, part) = {a: torch.ones(3), b: weight}, (torch.ones(3) for _ in range(3))
+    refuse_gradients(inputs, [result, part[1:], torch.ones(3, dtype=torch.int32), 4096])
+    mark = result.grad_fn
+    refuse_gradients(inputs, [result])
+    assert result.grad_fn is mark
+    for reached in (result, part):
+        with pytest.raises(RuntimeError, match=r"needs the gradient of 'mm::B'\."):
+            (reached + weight).sum().backward()
+    with pytest.raises(RuntimeError, match="needs the gradient of 'mm::B'"):
+        refuse_gradients(inputs, torch.ones(2, 3).unbind())
+    with torch.no_grad():
+        refuse_gradients(inputs, [untracked])
+    refuse_gradients({a: torch.ones(3)}, [untracked])
+    assert not untracked.requires_grad
+
+
+@pytest.mark.gpu
+def test_a_weight_that_requires_a_gradient_runs_forward_and_refuses_backward():
+    graph, (a, b, bias) = cudnn.Graph(handle="auto", **TYPES), draw()
+    _, y = linear(graph, a, b.requires_grad_(), bias)
+    graph.set_io_tuples([a, b, bias], [y])
+    out = graph(a, b, bias)
+    assert torch.equal(out, expected(a, b, bias))
+    with pytest.raises(RuntimeError, match="needs the gradient of 'mm::B'"):
+        (out.sum() + b.sum()).backward()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("own", ["none", "default", "another"])
+def test_allocated_results_are_ordered_with_torchs_stream_whatever_the_handles(own):
+    handle, arrays, other = cudnn.create_handle(), draw(), torch.cuda.Stream()
+    if own != "none":
+        cudnn.set_stream(handle, other.cuda_stream if own == "another" else 0)
+    graph, fresh = cudnn.Graph(handle=handle, **TYPES), draw()[0]
+    _, y = linear(graph, *arrays)
+    graph.set_io_tuples(arrays, [y])
+    graph(*arrays)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**8)
+        arrays[0].copy_(fresh)
+        assert torch.equal(graph(*arrays), expected(*arrays))
     cudnn.destroy_handle(handle)
 
 
