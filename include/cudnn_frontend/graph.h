@@ -25,7 +25,8 @@ public:
     Graph& set_name(std::string const& name) { return change().name = name, *this; }
 
     /// Leaves out the cures of these faults of cuDNN, for data that cannot trigger them. The names are the ids in
-    /// docs/faults.md and docs/attention-support.md, and they replace those of the last call. A refusal changes nothing.
+    /// docs/faults.md and docs/attention-support.md, and they replace those of the last call. A refusal changes
+    /// nothing.
     error_t waive_cures(std::vector<std::string> const& ids) {
         std::string waived;
         for (auto const& id : ids) CHECK_CUDNN_FRONTEND_ERROR(detail::check_waiver(id));

@@ -100,7 +100,8 @@ int64_t room_for_bits(int64_t elements) { return fe::detail::round_up(fe::detail
 void BoolArrays::pack(fe::detail::Pointers& addresses, cudaStream_t stream) {
     int64_t total = 0;
     for (Entry const& array : arrays_) total += 2 * room_for_bits(array.elements);
-    char* next = memory_.allocate(total, stream, "cudaMallocAsync for the bits of bool arrays");
+    check(memory_.allocate(total, stream, "cudaMallocAsync for the bits of bool arrays"));
+    char* next = memory_.data();
     for (Entry& array : arrays_) {
         addresses[array.position] = array.bits = next;
         array.bits_before = next + room_for_bits(array.elements);

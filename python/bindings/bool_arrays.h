@@ -1,7 +1,7 @@
 // Arrays of bool, with a byte for each element, as the buffers of BOOLEAN tensors, which have a bit.
 #pragma once
 
-#include "stream_memory.h"
+#include "bindings.h"
 
 namespace bindings {
 
@@ -29,7 +29,7 @@ private:
     };
 
     std::vector<Entry> arrays_;
-    StreamMemory memory_;
+    fe::detail::StreamMemory memory_;
 };
 
 }  // namespace bindings

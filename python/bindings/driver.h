@@ -9,10 +9,7 @@ namespace bindings {
 template <class... Arguments>
 void call_driver(char const* name, Arguments... arguments) {
     static fe::detail::Library const driver = fe::detail::open_library(fe::detail::DRIVER_NAME);
-    auto const function = reinterpret_cast<int (*)(Arguments...)>(fe::detail::find_symbol(driver, name));
-    if (!function) throw std::runtime_error(fe::detail::concat({"the CUDA driver has no ", name}));
-    if (int const status = function(arguments...))
-        throw std::runtime_error(fe::detail::concat({name, " failed with CUDA error ", status}));
+    check(fe::detail::call_driver(fe::detail::find_symbol(driver, name), name, arguments...));
 }
 
 }  // namespace bindings

@@ -76,11 +76,10 @@ void execute(PyGraph const& self, Call const& call, Index index) {
                                     ? Workspace{addresses.workspace(bytes), call[WORKSPACE].is_none() ? bytes : 0}
                                     : overridden_workspace(self, index, handle, addresses, call[WORKSPACE], overrides);
     order.begin();
-    StreamMemory temporary;
-    void* const scratch =
-        CUDNN_FRONTEND_RARELY(workspace.to_allocate > 0) && handle
-            ? temporary.allocate(workspace.to_allocate, order.stream(), "cudaMallocAsync of the workspace")
-            : workspace.given;
+    fe::detail::StreamMemory temporary;
+    if (CUDNN_FRONTEND_RARELY(workspace.to_allocate > 0) && handle)
+        check(temporary.allocate(workspace.to_allocate, order.stream(), "cudaMallocAsync of the workspace"));
+    void* const scratch = temporary.data() ? temporary.data() : workspace.given;
     if (handle) addresses.pack_bools(order.stream());
     check([&] {
         py::gil_scoped_release const released;
@@ -141,9 +140,11 @@ void autotune(PyGraph& self, py::handle buffers, py::handle workspace, py::handl
     void* scratch = addresses.workspace(bytes);
     cudnnHandle_t handle = order.handle(addresses.reader().device());
     order.begin();
-    StreamMemory temporary;
-    if (handle && bytes > 0 && workspace.is_none())
-        scratch = temporary.allocate(bytes, order.stream(), "cudaMallocAsync of the workspace");
+    fe::detail::StreamMemory temporary;
+    if (handle && bytes > 0 && workspace.is_none()) {
+        check(temporary.allocate(bytes, order.stream(), "cudaMallocAsync of the workspace"));
+        scratch = temporary.data();
+    }
     if (handle) addresses.pack_bools(order.stream());
     check(self->_state.autotune(handle, addresses.sorted(), scratch));
     addresses.unpack_bools(order.stream());

@@ -93,8 +93,7 @@ void bind_structure(GraphClass& graph) {
                  self->set_override_shape_enabled(override_shapes).set_kernel_cache(kernels);
              })
         .def(
-            "waive_cures",
-            [](PyGraph& self, std::vector<std::string> const& ids) { check(self->waive_cures(ids)); },
+            "waive_cures", [](PyGraph& self, std::vector<std::string> const& ids) { check(self->waive_cures(ids)); },
             py::arg("ids"),
             "Leaves out the cures of these faults of cuDNN, for data that cannot trigger them. Call it before the "
             "build. The ids are those of docs/faults.md and docs/attention-support.md, and replace the last call's.")

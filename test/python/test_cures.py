@@ -87,7 +87,9 @@ def test_an_unknown_waiver_in_json_is_refused(graph):
 @pytest.mark.parametrize("value", [0, -1])
 def test_a_scale_by_value_that_would_give_nan_is_refused_at_the_launch(graph, value):
     scale = graph.tensor([1] * 4, data_type=cudnn.data_type.FLOAT, is_pass_by_value=True, name="scale")
-    graph.sdpa(*(graph.tensor([1, 1, 64, 64]) for _ in range(3)), attn_scale=scale, generate_stats=False)[0].set_output(True)
+    graph.sdpa(*(graph.tensor([1, 1, 64, 64]) for _ in range(3)), attn_scale=scale, generate_stats=False)[0].set_output(
+        True
+    )
     addresses = dict.fromkeys(plan(cudnn, graph)._variant_pack_uids(), 4096)
     with pytest.raises(ValueError, match=rf"'scale'.* is {value}, .*as a number .*\[scale-by-value\]"):
         graph.execute(addresses | {scale.uid: np.array([value], np.float32)}, 4096)

@@ -117,7 +117,9 @@ def test_a_blob_of_version_1_opens_with_its_cures_and_saves_as_version_2(name):
 
 def test_a_saved_plan_that_is_wrong_is_refused_unless_its_cure_is_waived():
     if is_for_the_fixtures():
-        with pytest.raises(cudnn.cudnnGraphNotSupportedError, match=r"stride of 0 \[expanded-matrix\]\. Build the graph again"):
+        with pytest.raises(
+            cudnn.cudnnGraphNotSupportedError, match=r"stride of 0 \[expanded-matrix\]\. Build the graph again"
+        ):
             loaded(saved("expanded_matmul"))
         waived = loaded(saved("expanded_matmul"), waived=["expanded-matrix"])
         assert loaded(bytes(waived.serialize())).get_plan_name() == waived.get_plan_name()
@@ -212,7 +214,12 @@ def test_tuning_drops_a_plan_whose_result_differs_from_the_first(empty_cache):
     graph.deselect_engines([name for name in names if not name.startswith("eng0") and name not in slow])
     x = np.random.default_rng(0).standard_normal((1024, 1024)).astype(np.float16) / 8
     tables = []
-    (found,) = gpu.run(graph.build_plans() or graph, {a: x, b: x}, {y: (x.shape, np.float16)}, lambda at, _: tables.append(graph.tune(at)))
+    (found,) = gpu.run(
+        graph.build_plans() or graph,
+        {a: x, b: x},
+        {y: (x.shape, np.float16)},
+        lambda at, _: tables.append(graph.tune(at)),
+    )
     exact = x.astype(np.float64) @ x.astype(np.float64).T
     np.testing.assert_allclose(found, np.maximum(exact, exact / 2), atol=0.02)
     assert "differs by" in str(tables[0]), json.dumps(names) + str(tables[0])

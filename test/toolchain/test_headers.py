@@ -66,4 +66,4 @@ def test_a_layer_includes_no_later_layer():
     assert includes
     assert [(file, target) for file, target in includes if not target.is_file() or layer(target) > layer(file)] == []
     beneath_legacy = {target.parent.name for file, target in includes if file.parent.name == "legacy"}
-    assert beneath_legacy == {"core", "backend", "legacy"}
+    assert beneath_legacy == {"core", "backend", "faults", "legacy"}

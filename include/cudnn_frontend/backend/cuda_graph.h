@@ -32,9 +32,9 @@ public:
         while (update_ && fits && nodes_.size() < total) {
             cudaGraphNode_t next[2] = {};
             size_t count = 2;
-            CHECK_CUDNN_FRONTEND_ERROR(nodes_.empty()
-                                           ? CUDNN_FRONTEND_DRIVER(cuGraphGetRootNodes, graph_, next, &count)
-                                           : CUDNN_FRONTEND_DRIVER(cuGraphNodeGetDependentNodes, nodes_.back(), next, &count));
+            CHECK_CUDNN_FRONTEND_ERROR(
+                nodes_.empty() ? CUDNN_FRONTEND_DRIVER(cuGraphGetRootNodes, graph_, next, &count)
+                               : CUDNN_FRONTEND_DRIVER(cuGraphNodeGetDependentNodes, nodes_.back(), next, &count));
             cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
             fits = count == 1 && CUDNN_FRONTEND_ENTRY(cudaGraphNodeGetType)(next[0], &type) == cudaSuccess &&
                    type == kinds[nodes_.size()];
@@ -60,8 +60,9 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(CUDNN_FRONTEND_DRIVER(cuKernelGetFunction, &node.function, kernel));
         if (update_) return CUDNN_FRONTEND_DRIVER(cuGraphKernelNodeSetParams, nodes_[done_++], &node);
         cudaGraphNode_t added = nullptr;
-        return note(CUDNN_FRONTEND_DRIVER(cuGraphAddKernelNode, &added, graph_, last(), size_t{last() != nullptr}, &node),
-                    added);
+        return note(
+            CUDNN_FRONTEND_DRIVER(cuGraphAddKernelNode, &added, graph_, last(), size_t{last() != nullptr}, &node),
+            added);
     }
 
     /// `write(child)` has cuDNN fill or update its graph.

@@ -17,7 +17,8 @@ namespace cudnn_frontend::detail {
 template <class... Arguments>
 error_t call_driver(void* function, char const* name, Arguments... arguments) {
     int const status = function ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) : 0;
-    CUDNN_FRONTEND_REQUIRE(function, CUDA_API_FAILED, "the CUDA driver has no ", name, "; it must be for CUDA 12 or later");
+    CUDNN_FRONTEND_REQUIRE(function, CUDA_API_FAILED, "the CUDA driver has no ", name,
+                           "; it must be for CUDA 12 or later");
     CUDNN_FRONTEND_REQUIRE(status == 0, CUDA_API_FAILED, name, " failed with CUresult ", status);
     return {};
 }
@@ -57,8 +58,8 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(load(kernel));
         void* arguments[] = {&parameters};
         for (bool retried = false;; retried = true) {
-            error_t result = CUDNN_FRONTEND_DRIVER(cuLaunchKernel, kernel, static_cast<unsigned>(blocks), 1U, 1U, THREADS,
-                                                   1U, 1U, 0U, stream, arguments, nullptr);
+            error_t result = CUDNN_FRONTEND_DRIVER(cuLaunchKernel, kernel, static_cast<unsigned>(blocks), 1U, 1U,
+                                                   THREADS, 1U, 1U, 0U, stream, arguments, nullptr);
             // A thread that has made no CUDA call has no context, until it is asked for one.
             if (result.is_good() || retried || current_context() == 0) return result;
         }
@@ -73,8 +74,8 @@ private:
         kernel = kernel_.load();
         if (kernel) return {};
         void* library = nullptr;
-        CHECK_CUDNN_FRONTEND_ERROR(
-            CUDNN_FRONTEND_DRIVER(cuLibraryLoadData, &library, cubin_.data(), nullptr, nullptr, 0U, nullptr, nullptr, 0U));
+        CHECK_CUDNN_FRONTEND_ERROR(CUDNN_FRONTEND_DRIVER(cuLibraryLoadData, &library, cubin_.data(), nullptr, nullptr,
+                                                         0U, nullptr, nullptr, 0U));
         CHECK_CUDNN_FRONTEND_ERROR(CUDNN_FRONTEND_DRIVER(cuLibraryGetKernel, &kernel, library, "cudnn_frontend_step"));
         kernel_.store(kernel, std::memory_order_release);
         return {};

@@ -31,7 +31,7 @@ public:
         std::string const architecture = concat({"-arch=sm_", sm});
         Text options[] = {architecture.c_str(), "-std=c++17", "-default-device"};
         status = reinterpret_cast<int (*)(void*, int, Text*)>(find_symbol(library, "nvrtcCompileProgram"))(program, 3,
-                                                                                                         options);
+                                                                                                           options);
         std::string const getter = status == 0 ? "nvrtcGetCUBIN" : "nvrtcGetProgramLog";
         size_t size = 0;
         reinterpret_cast<int (*)(void*, size_t*)>(find_symbol(library, (getter + "Size").c_str()))(program, &size);

@@ -85,7 +85,8 @@ private:
         for (Fault const& row : tensor_faults()) {
             bool const of_indices = row.cure == Cure::COPY_OFFSETS || is_index_type(survey.t->type);
             if (of_indices != indices || row.cure == Cure::REFUSE || !survey.shows(row)) continue;
-            if (row.cure == Cure::ALIGN && (survey.t->by_value || staging_.expansion.require_words(site.tensor))) continue;
+            if (row.cure == Cure::ALIGN && (survey.t->by_value || staging_.expansion.require_words(site.tensor)))
+                continue;
             Form const form = row.scope == Survey::EVERY ? form_
                               : row.cure == Cure::COPY   ? COPIES
                               : row.cure == Cure::BAR    ? FORMS
@@ -114,7 +115,9 @@ private:
         if (row.cure == Cure::NO_REDUCTION) {
             bool const is_absolute = survey.is(" AMAX ") || survey.is(" NORM");
             Nodes parts;
-            Builder(parts, *site.node).apply(is_absolute ? PointwiseMode_t::ABS : PointwiseMode_t::IDENTITY, survey.port("X"), {}, site.tensor);
+            Builder(parts, *site.node)
+                .apply(is_absolute ? PointwiseMode_t::ABS : PointwiseMode_t::IDENTITY, survey.port("X"), {},
+                       site.tensor);
             rewrites_.emplace_back(site.node, parts[0]);
         } else if (row.cure == Cure::BROADCAST) {
             for (size_t i = 0; i < dims.size(); ++i) dims[i] = t.stride[i] == 0 ? 1 : dims[i];
@@ -125,12 +128,14 @@ private:
         } else if (row.cure == Cure::COPY_OFFSETS) {
             Dims const& count = data(t.ragged_offset).dim;
             Tensor const view = expansion.redescribe(site.tensor, t.dim, t.stride);
-            view->set_ragged_offset(staging_.dense(t.ragged_offset, false, count, row_major(count), survey.wanted_type));
+            view->set_ragged_offset(
+                staging_.dense(t.ragged_offset, false, count, row_major(count), survey.wanted_type));
             stand_in(site.tensor, view);
         } else if (t.ragged_offset) {
             bool const of_keys = listed(site.port, "K V dK dV");
             Tensor const lengths = survey.port(of_keys ? "SEQ_LEN_KV" : "SEQ_LEN_Q");
-            Staging::Counts const counts{lengths ? lengths : survey.port(of_keys ? "CU_SEQ_LEN_KV" : "CU_SEQ_LEN_Q"), !lengths};
+            Staging::Counts const counts{lengths ? lengths : survey.port(of_keys ? "CU_SEQ_LEN_KV" : "CU_SEQ_LEN_Q"),
+                                         !lengths};
             stand_in(site.tensor, staging_.rows(site.tensor, !site.is_input, dims, counts, dims[0] * dims[2]));
         } else if (dims != t.dim) {
             *site.place = staging_.dense(site.tensor, false, dims, strides, survey.wanted_type);
@@ -161,7 +166,8 @@ private:
     /// a matmul keeps them, since they choose its kernel.
     CUDNN_FRONTEND_COLD void straighten(Survey const& survey) {
         TensorData const& t = *survey.t;
-        if (!survey.generic || survey.input || (survey.products && !follows_product_) || t.stride == survey.natural(t.dim))
+        if (!survey.generic || survey.input || (survey.products && !follows_product_) ||
+            t.stride == survey.natural(t.dim))
             return;
         Tensor const straight = make_tensor(*survey.site->tensor);
         straight->set_stride(survey.natural(t.dim));

@@ -46,7 +46,7 @@ CUDNN_FRONTEND_RULE("cublaslt-alignment", BAR, CUBLASLT,
     f.beside_product() && f.site->alignment < 16,
     "it needs an alignment of 16", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-clips", BAR, CUBLASLT,
-    !f.input && f.is(" clipped "),
+    f.products > 0 && !f.input && f.is(" clipped "),
     "it ignores the clips and the slope of a ReLU", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-gelu", BAR, CUBLASLT,
     f.generic && f.products == 1 && !f.input && (f.is(" GELU_FWD ") || f.is(" GELU_BWD ")),

@@ -32,7 +32,9 @@ public:
 
     std::vector<Value> const& operations() const { return items(graph_, "nodes"); }
     bool is_attention() const { return text(graph_, "finalizeMode").find("SDPA") != std::string::npos; }
-    static bool is(Value const& operation, char const* part) { return text(operation, "operation").find(part) != std::string::npos; }
+    static bool is(Value const& operation, char const* part) {
+        return text(operation, "operation").find(part) != std::string::npos;
+    }
 
     /// The tensor at a port, by cuDNN's name for that, or null.
     CUDNN_FRONTEND_COLD Tensor at(Value const& operation, char const* port) const {
@@ -43,17 +45,14 @@ public:
         return nullptr;
     }
 
-    /// Refuses a fusion or a pooling that the engine gets wrong. A plan cannot be lowered again, so it takes no cure.
-    CUDNN_FRONTEND_COLD error_t check(int64_t engine, Dims const& notes, Settings const& settings) const {
+    /// The engines that get it wrong, if it is a fusion or a pooling. A plan cannot be lowered again, so it takes no
+    /// cure.
+    CUDNN_FRONTEND_COLD Bars bars(Settings const& settings) const {
         Sites sites;
         for (Value const& operation : operations()) {
             if (is_attention() || !describe(operation, sites)) return {};
         }
-        Bars const bars = Bars::of(sites.all, settings);
-        char const* const objection = bars.objection(engine, notes);
-        CUDNN_FRONTEND_REQUIRE(!*objection, UNSUPPORTED_GRAPH_FORMAT, "the saved plan of engine ", engine, " ", objection,
-                               ". Build the graph again, which cures that, or waive that cure before loading");
-        return {};
+        return Bars::of(sites.all, settings);
     }
 
 private:
@@ -76,14 +75,18 @@ private:
         if (is(operation, "BACKWARD_FILTER")) return ports({"conv_wgrad"}, {"dY", "DY", "X", "X", "dW", "DW"});
         if (is(operation, "RESAMPLE_FWD")) return ports({"resample"}, {"X", "X", "Y", "Y"});
         if (is(operation, "REDUCTION"))
-            return ports({"reduction ", after(text(operation, "reductionOp"), "CUDNN_REDUCE_TENSOR_")}, {"X", "X", "Y", "Y"});
+            return ports({"reduction ", after(text(operation, "reductionOp"), "CUDNN_REDUCE_TENSOR_")},
+                         {"X", "X", "Y", "Y"});
         if (!is(operation, "POINTWISE")) return false;
         // The upper clip is the highest FLOAT or DOUBLE unless it is set.
-        bool const clips = operation.find("upperClip") &&
-                           ((text(operation, "lowerClip") + text(operation, "lowerClipSlope")).find_first_of("123456789") != std::string::npos ||
-                            text(operation, "upperClip").find("e+3") == std::string::npos);
-        std::string const name = concat({"pointwise ", after(text(operation, "pointwiseMode"), "CUDNN_POINTWISE_"),
-                                         clips ? " clipped" : "", " in_", after(text(operation, "mathPrec"), "CUDNN_DATA_")});
+        bool const clips =
+            operation.find("upperClip") &&
+            ((text(operation, "lowerClip") + text(operation, "lowerClipSlope")).find_first_of("123456789") !=
+                 std::string::npos ||
+             text(operation, "upperClip").find("e+3") == std::string::npos);
+        std::string const name =
+            concat({"pointwise ", after(text(operation, "pointwiseMode"), "CUDNN_POINTWISE_"), clips ? " clipped" : "",
+                    " in_", after(text(operation, "mathPrec"), "CUDNN_DATA_")});
         return operation.find("dX") ? ports({name}, {"dY", "IN_0", "X", "IN_1", "dX", "OUT_0"})
                                     : ports({name}, {"X", "IN_0", "B", "IN_1", "T", "IN_2", "Y", "OUT_0"});
     }

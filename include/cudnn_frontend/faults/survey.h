@@ -24,6 +24,11 @@ class Sites {
 public:
     std::vector<Site> all;
 
+    /// The words for a pointwise operation. A ReLU `clips` if it has a clip or a slope.
+    static std::string pointwise(PointwiseMode_t mode, bool clips, DataType_t compute, int64_t axis) {
+        return concat({"pointwise ", mode, clips ? " clipped" : "", " in_", compute, " axis_", axis});
+    }
+
     /// The next operation's ports follow.
     void begin(Pieces operation) {
         operation_ = concat({" ", concat(operation), " "});
@@ -32,7 +37,8 @@ public:
 
     /// A null tensor is left out.
     CUDNN_FRONTEND_COLD void add(char const* port, Tensor const& tensor, bool is_input) {
-        if (tensor) all.push_back({operation_, port, tensor, is_input, owner_, is_real(tensor), data(tensor).alignment});
+        if (tensor)
+            all.push_back({operation_, port, tensor, is_input, owner_, is_real(tensor), data(tensor).alignment});
     }
 
     /// The expansion tells which views have memory.
@@ -40,10 +46,10 @@ public:
         for (auto const& node : nodes) {
             if (std::strcmp(node->operation, "pointwise") == 0) {
                 auto const& p = static_cast<PointwiseNode const&>(*node);
-                begin({"pointwise ", p.a.get_mode(), p.clips() ? " clipped" : "", " in_", p.compute(), " axis_",
-                       p.a.get_axis().value_or(-1)});
+                begin({pointwise(p.a.get_mode(), p.clips(), p.compute(), p.a.get_axis().value_or(-1))});
             } else if (std::strcmp(node->operation, "reduction") == 0) {
-                begin({"reduction ", static_cast<ReductionNode const&>(*node).a.get_mode().value_or(ReductionMode_t{})});
+                begin(
+                    {"reduction ", static_cast<ReductionNode const&>(*node).a.get_mode().value_or(ReductionMode_t{})});
             } else {
                 begin({node->operation});
             }
@@ -73,9 +79,19 @@ private:
 class Survey : public Facts {
 public:
     /// The engines that a row is about. From ENGINE on, one by its number.
-    enum Scope : unsigned { EVERY, CUBLASLT, COMPILED, PRECOMPILED, ELEMENTWISE, ENGINE, ENGINE_3 = ENGINE + 3, ENGINE_25 = ENGINE + 25 };
+    enum Scope : unsigned {
+        EVERY,
+        CUBLASLT,
+        COMPILED,
+        PRECOMPILED,
+        ELEMENTWISE,
+        ENGINE,
+        ENGINE_3 = ENGINE + 3,
+        ENGINE_25 = ENGINE + 25
+    };
 
-    CUDNN_FRONTEND_COLD Survey(std::vector<Site> const& sites, Settings const& settings) : sites_(sites), settings_(settings) {
+    CUDNN_FRONTEND_COLD Survey(std::vector<Site> const& sites, Settings const& settings)
+        : sites_(sites), settings_(settings) {
         version = static_cast<int64_t>(versions().running);
         waived = settings.waived.c_str();
         for (Site const& each : sites) {
@@ -160,12 +176,14 @@ public:
         return false;
     }
 
-    /// Whether another port has every axis in full along which the tensor is expanded, and so can keep the result's dims.
+    /// Whether another port has every axis in full along which the tensor is expanded, and so can keep the result's
+    /// dims.
     CUDNN_FRONTEND_COLD bool covered_by(char const* name, size_t last_axes_excluded = 0) const {
         TensorData const& other = data(port(name));
         bool covered = expanded(*t) && !expanded(other) && other.rank() == t->rank();
         for (size_t i = 0; covered && i < t->rank(); ++i) {
-            if (t->stride[i] == 0 && t->dim[i] > 1) covered = other.dim[i] == t->dim[i] && i + last_axes_excluded < t->rank();
+            if (t->stride[i] == 0 && t->dim[i] > 1)
+                covered = other.dim[i] == t->dim[i] && i + last_axes_excluded < t->rank();
         }
         return covered;
     }
@@ -199,7 +217,8 @@ public:
     CUDNN_FRONTEND_COLD bool odd_vector() const {
         if (t->rank() < 2) return false;
         size_t const last = t->rank() - 1, single = t->dim[last] == 1 ? last : last - 1, other = 2 * last - 1 - single;
-        return t->dim[single] == 1 && t->stride[single] != 1 && (t->stride[other] != 1 || t->stride[single] != t->dim[other]);
+        return t->dim[single] == 1 && t->stride[single] != 1 &&
+               (t->stride[other] != 1 || t->stride[single] != t->dim[other]);
     }
 
     bool by_columns() const { return t->rank() > 1 && t->stride.back() != 1 && t->stride[t->rank() - 2] <= 1; }
@@ -255,12 +274,14 @@ public:
     }
 
     CUDNN_FRONTEND_COLD std::string describe(Fault const& row) const {
-        return concat({site->port, " ", site->tensor, " of type ", t->type, " and strides ", t->stride, ": ", row.reason,
-                       " [", row.id, "]"});
+        return concat({site->port, " ", site->tensor, " of type ", t->type, " and strides ", t->stride, ": ",
+                       row.reason, " [", row.id, "]"});
     }
 
 private:
-    static std::pair<int64_t, size_t> size_of(Tensor const& tensor) { return {tensor->get_volume(), data(tensor).rank()}; }
+    static std::pair<int64_t, size_t> size_of(Tensor const& tensor) {
+        return {tensor->get_volume(), data(tensor).rank()};
+    }
 
     CUDNN_FRONTEND_COLD void note_operation() {
         ++operations;

@@ -52,7 +52,8 @@ public:
             bool barred = scopes_[i] == Survey::EVERY || (scopes_[i] == Survey::ELEMENTWISE && engine == 1);
             barred = barred || scopes_[i] == (compiled ? Survey::COMPILED : Survey::PRECOMPILED);
             barred = barred || scopes_[i] == Survey::ENGINE + engine;
-            // Before 9.15 no note marks cuBLASLt's engines, so only kernels that are compiled for the graph are trusted.
+            // Before 9.15 no note marks cuBLASLt's engines, so only kernels that are compiled for the graph are
+            // trusted.
             if (scopes_[i] == Survey::CUBLASLT) {
                 barred = versions().running < 91500
                              ? !compiled

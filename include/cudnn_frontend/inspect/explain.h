@@ -23,6 +23,7 @@ template <class Entry>
 struct ExplanationOf {
     bool supported = false;
     std::string plan;                  ///< If it is supported: the name of its plan.
+    std::string cures;                 ///< And the ids of the faults that its launch cures, with spaces between.
     std::string step;                  ///< If not: the build step that refused.
     std::vector<std::string> reasons;  ///< The refusal, then each distinct reason of an engine or a plan.
     std::vector<Entry> suggestions;
@@ -33,8 +34,9 @@ struct ExplanationOf {
     /// All of it, for people.
     std::string text() const {
         if (supported)
-            return plan.empty() ? "The graph has no elements, and needs no plan."
-                                : "The graph has the plan " + plan + ".";
+            return plan.empty()
+                       ? "The graph has no elements, and needs no plan."
+                       : "The graph has the plan " + plan + (cures.empty() ? "" : ", with the cures " + cures) + ".";
         std::string out = concat({"The graph has no plan: ", step, " refuses it."});
         for (auto const& reason : reasons) append(out, {"\n  ", reason});
         if (_searched)
@@ -62,6 +64,7 @@ public:
     ExplanationOf<Entry> run(GraphState const& state, Settings const& settings) {
         if (Launch const* launch = state.plans.launch({})) {
             result_.supported = true;
+            result_.cures = launch->layout().cured;
             if (!launch->is_empty()) result_.plan = state.plans.at(state.plans.selected).name();
             return result_;
         }
@@ -88,7 +91,7 @@ private:
 
     struct Outcome {
         Step step = VALIDATE;
-        std::string refusal;
+        std::string refusal, cures;
         Entry built;
     };
 
@@ -104,6 +107,7 @@ private:
         Outcome const outcome = build(origin, true);
         result_.supported = outcome.step == BUILT;
         result_.plan = outcome.built.plan;
+        result_.cures = outcome.cures;
         if (result_.supported) return result_;
         result_.step = STEPS[outcome.step];
         for (size_t at = 0, end = 0; end != std::string::npos; at = end + 1) {
@@ -198,6 +202,7 @@ private:
         outcome.step = BUILT;
         for (size_t i = 0; i < count && !parts[i].plans.no_op; ++i) {
             append(outcome.built.plan, {i ? " and " : "", parts[i].plans.at(parts[i].plans.selected).name()});
+            outcome.cures = parts[i].plans.layout()->cured;
             (i ? outcome.built.second_json : outcome.built.json) = parts[i].print(draft.settings, tracer_);
         }
         return outcome;

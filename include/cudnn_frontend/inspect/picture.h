@@ -33,8 +33,7 @@ public:
         KeptTypes const kept(structure.nodes);
         Verdict verdict;
         fault_ = validate(structure, settings, tracer, verdict);
-        if (fault_.is_good() && !verdict.zero_element)
-            fault_ = check_faults(structure.nodes, settings);
+        if (fault_.is_good() && !verdict.zero_element) fault_ = check_faults(structure.nodes, settings);
         users_.add(structure.all_tensors().all());
         add_line(caption, {settings.name});
         if (fault_.is_bad()) add_paragraph(concat({expand ? "Not expanded. " : "", fault_.err_msg}));

@@ -61,7 +61,8 @@ public:
     CUDNN_FRONTEND_COLD Tensor dense(Tensor const& tensor, bool written, Dims const& dims, Dims const& strides,
                                      DataType_t type) {
         TensorData const& t = data(tensor);
-        if (type == t.type && dims == t.dim && same_layout(dims, strides, t.stride) && expansion.alignment(tensor) >= 16)
+        if (type == t.type && dims == t.dim && same_layout(dims, strides, t.stride) &&
+            expansion.alignment(tensor) >= 16)
             return fix(expansion.origin(tensor)), keep_role(expansion.alias(tensor, dims, strides), written);
         bool const converts = type != t.type || (written && dims != t.dim);
         bool const can = converts ? errands::type_code(type, !written) && errands::type_code(t.type, written)
@@ -83,7 +84,8 @@ public:
         if (!admit(tensor, written, true)) return tensor;
         int64_t const token = dims[1] * dims[3];
         Dims const strides = tokens ? Dims{dims[2] * token, dims[3], token, 1} : row_major(dims);
-        Tensor const made = scratch(tensor, dims, strides, data(tensor).type, tokens ? saturating_product(tokens, token) : -1);
+        Tensor const made =
+            scratch(tensor, dims, strides, data(tensor).type, tokens ? saturating_product(tokens, token) : -1);
         if (tokens && !offsets) {
             bool const is_long = saturating_product(tokens, token) > INT32_MAX;
             offsets = column(made, 1, is_long ? DataType_t::INT64 : data(data(tensor).ragged_offset).type);
@@ -100,7 +102,8 @@ public:
 
     /// Forbids overrides of a tensor of the user's.
     void fix(Tensor const& tensor) {
-        if (tensor && !contains(expansion.limits.fixed, tensor->get_uid())) expansion.limits.fixed.push_back(tensor->get_uid());
+        if (tensor && !contains(expansion.limits.fixed, tensor->get_uid()))
+            expansion.limits.fixed.push_back(tensor->get_uid());
     }
 
     /// Our kernels run before or after the whole plan, so they cannot reach what is made and used inside it.

@@ -55,9 +55,8 @@ public:
              {"setGlobalEngineIdx must be given an index below the graph's ", graph_.getEngineCount(), " engines"});
         d.set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index_);
         if (graph_._device) d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_ENGINE_DEVICEPROP), graph_._device);
-        if (d.finalize().ok() && !is_sound(graph_, d)) {
-            absorb(d, fail(error_code_t::GRAPH_NOT_SUPPORTED, {"it would ignore the clips and the slope of a ReLU"}));
-        }
+        std::string const fault = d.finalize().ok() ? objection(graph_._bars, d) : "";
+        if (!fault.empty()) absorb(d, fail(error_code_t::GRAPH_NOT_SUPPORTED, {"it ", fault}));
 
         Later<Engine<>, Throws> engine;
         engine._graph_tag = graph_.getTag();

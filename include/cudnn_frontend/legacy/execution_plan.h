@@ -60,6 +60,7 @@ public:
 
     /// In place of a handle, for `loadFromJson`.
     Self& setDeviceProperties(std::shared_ptr<Later<DeviceProperties, Throws> const> const& device) {
+        sm_ = device ? device->_sm_version() : 0;
         return device_ = device ? shared_input(device, "setDeviceProperties") : Descriptor(), *this;
     }
 
@@ -95,6 +96,12 @@ public:
                             "engine configuration", config));
         ExecutionPlan_v8 plan;
         if (d.ok()) absorb(d, inspect(config, plan));
+        Part engine;
+        if (d.ok()) absorb(d, read_engine(config, engine));
+        Settings settings;
+        settings.sm_version = handle_ ? 0 : sm_;
+        std::string const fault = d.ok() ? objection(SavedGraph(text).bars(settings), engine) : "";
+        if (!fault.empty()) absorb(d, fail(error_code_t::GRAPH_NOT_SUPPORTED, {"its engine ", fault}));
         return finish(d, plan);
     }
 
@@ -123,6 +130,7 @@ private:
 
     cudnnHandle_t handle_ = nullptr;
     Part device_, config_;
+    int sm_ = 0;
     std::string graph_tag_;
 };
 

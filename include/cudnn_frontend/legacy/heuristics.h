@@ -16,7 +16,8 @@ error_t read_configs(Graph const& graph, Descriptor const& heuristic, int64_t ca
                                              "engine configuration", configs, capacity));
     for (auto const& config : configs) {
         Descriptor engine;
-        if (graph._clips && (read_engine(config, engine).is_bad() || !is_sound(graph, engine))) continue;
+        if (!graph._bars.empty() && (read_engine(config, engine).is_bad() || !objection(graph._bars, engine).empty()))
+            continue;
         out.push_back(std::make_shared<typename List::value_type::element_type>(config));
     }
     return {};

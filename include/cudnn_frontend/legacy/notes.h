@@ -47,17 +47,6 @@ bool has_note(cudnnBackendDescriptor_t config, int wanted) {
     return lists(notes, wanted);
 }
 
-/// False for an engine that calls cuBLASLt, where that would ignore the clips and the slope of a ReLU.
-template <class Graph>
-bool is_sound(Graph const& graph, Descriptor const& engine) {
-    if (!graph._clips) return true;
-    Dims notes;
-    if (read_notes<BehaviorNote_t>(engine, notes).is_bad()) return false;
-    if (versions().running >= 91500) return !lists(notes, to_backend(BehaviorNote_t::CUBLASLT_DEPENDENCY));
-    // No note marks those engines yet, so a matmul is trusted only to kernels that are compiled for the graph.
-    return graph.getTag().find("Matmul") == std::string::npos || lists(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
-}
-
 /// Appends "eng5_k2=1": the engine, then each knob by the backend's number.
 template <class Config>
 error_t append_name(Config const& config, Config const& engine, std::string& name) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "descriptor_type.h"
+#include "faults.h"
 #include "settings.h"
 #include "tensor.h"
 
@@ -19,7 +20,7 @@ public:
 
     std::string _tag;
     detail::Descriptor _output;
-    bool _clips = false;
+    detail::v0::Outline _outline;
 };
 
 namespace detail::v0 {
@@ -60,13 +61,17 @@ public:
 
     Self& setpwDesc(PointWiseDesc_v8 const& settings) {
         mode_ = settings._mode;
-        clips_ = settings._clips;
+        words_ = settings._words;
         return put(pointwise_, settings, "setpwDesc");
     }
 
     Self& setmatmulDesc(MatMulDesc_v8 const& settings) { return put(matmul_, settings, "setmatmulDesc"); }
     Self& setRngDesc(RngDesc_v8 const& settings) { return put(rng_, settings, "setRngDesc"); }
-    Self& setreductionDesc(ReductionDesc_v8 const& settings) { return put(reduction_, settings, "setreductionDesc"); }
+
+    Self& setreductionDesc(ReductionDesc_v8 const& settings) {
+        words_ = settings._words;
+        return put(reduction_, settings, "setreductionDesc");
+    }
 
     /// Scales a convolution's result, or a pointwise operation's x.
     Self& setAlpha(double value) { return alpha_ = value, *this; }
@@ -143,6 +148,7 @@ private:
 
     void convolution_forward(Target d, Operation_v8& op) const {
         op._tag = "ConvFwd";
+        op._outline = {"conv_fprop", {{"X", true, x_}, {"W", true, w_}, {"Y", false, y_}}};
         set_required(d, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, x_, "setxDesc");
         set_required(d, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, w_, "setwDesc");
         set_required(d, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, y_, "setyDesc");
@@ -153,6 +159,7 @@ private:
     void convolution_data(Target d, Operation_v8& op) const {
         op._tag = "ConvBwdData";
         op._output = gradient(d, dx_, x_, "x");
+        op._outline = {"conv_dgrad", {{"DY", true, dy_ ? dy_ : y_}, {"W", true, w_}, {"DX", false, op._output}}};
         set_required(d, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, op._output, "setdxDesc or setxDesc");
         set_required(d, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, w_, "setwDesc");
         set_required(d, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, gradient(d, dy_, y_, "y"),
@@ -164,6 +171,7 @@ private:
     void convolution_filter(Target d, Operation_v8& op) const {
         op._tag = "ConvBwdFilter";
         op._output = gradient(d, dw_, w_, "w");
+        op._outline = {"conv_wgrad", {{"DY", true, dy_ ? dy_ : y_}, {"X", true, x_}, {"DW", false, op._output}}};
         set_required(d, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, x_, "setxDesc");
         set_required(d, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, op._output, "setdwDesc or setwDesc");
         set_required(d, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, gradient(d, dy_, y_, "y"),
@@ -174,14 +182,17 @@ private:
 
     void pointwise(Target d, Operation_v8& op) const {
         op._tag = concat({mode_});
-        op._clips = clips_;
         set_required(d, CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, pointwise_, "setpwDesc");
         set_required(d, CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x_, "setxDesc");
         if (op._tag.find("_BWD") != std::string::npos) {
             op._output = dx_;
+            op._outline = {words_, {{"IN_0", true, dy_}, {"IN_1", true, x_}, {"OUT_0", false, dx_}}};
             set_required(d, CUDNN_ATTR_OPERATION_POINTWISE_DYDESC, dy_, "setdyDesc");
             set_required(d, CUDNN_ATTR_OPERATION_POINTWISE_DXDESC, dx_, "setdxDesc");
         } else {
+            op._outline = {words_, {{"IN_0", true, x_}, {"OUT_0", false, y_}}};
+            if (takes_b()) op._outline.uses.push_back({"IN_1", true, b_});
+            if (mode_ == PointwiseMode_t::BINARY_SELECT) op._outline.uses.push_back({"IN_2", true, t_});
             set_required(d, CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y_, "setyDesc");
             if (takes_b()) set_required(d, CUDNN_ATTR_OPERATION_POINTWISE_BDESC, b_, "setbDesc");
             if (mode_ == PointwiseMode_t::BINARY_SELECT) {
@@ -202,6 +213,7 @@ private:
 
     void matmul(Target d, Operation_v8& op) const {
         op._tag = "Matmul";
+        op._outline = {"matmul", {{"A", true, x_}, {"B", true, b_}, {"C", false, y_}}};
         set_required(d, CUDNN_ATTR_OPERATION_MATMUL_ADESC, x_, "setaMatDesc");
         set_required(d, CUDNN_ATTR_OPERATION_MATMUL_BDESC, b_, "setbMatDesc");
         set_required(d, CUDNN_ATTR_OPERATION_MATMUL_CDESC, y_, "setcMatDesc");
@@ -213,12 +225,14 @@ private:
 
     void reshape(Target d, Operation_v8& op) const {
         op._tag = "Reshape";
+        op._outline = {"reshape", {{"X", true, x_}, {"Y", false, y_}}};
         set_required(d, CUDNN_ATTR_OPERATION_RESHAPE_XDESC, x_, "setxDesc");
         set_required(d, CUDNN_ATTR_OPERATION_RESHAPE_YDESC, y_, "setyDesc");
     }
 
     void rng(Target d, Operation_v8& op) const {
         op._tag = "Rng";
+        op._outline = {"rng", {{"Y", false, y_}}};
         set_required(d, CUDNN_ATTR_OPERATION_RNG_YDESC, y_, "setyDesc");
         set_required(d, CUDNN_ATTR_OPERATION_RNG_DESC, rng_, "setRngDesc");
         set_required(d, CUDNN_ATTR_OPERATION_RNG_SEED, seed_, "setSeedDesc");
@@ -227,6 +241,7 @@ private:
 
     void reduction(Target d, Operation_v8& op) const {
         op._tag = "Reduction";
+        op._outline = {words_, {{"X", true, x_}, {"Y", false, y_}}};
         set_required(d, CUDNN_ATTR_OPERATION_REDUCTION_XDESC, x_, "setxDesc");
         set_required(d, CUDNN_ATTR_OPERATION_REDUCTION_YDESC, y_, "setyDesc");
         set_required(d, CUDNN_ATTR_OPERATION_REDUCTION_DESC, reduction_, "setreductionDesc");
@@ -236,8 +251,22 @@ private:
         if (port) d.set(attribute, port);
     }
 
+    char const* norm_name() const {
+        if (norm_ == NormMode_t::LAYER_NORM) return "layernorm";
+        if (norm_ == NormMode_t::RMS_NORM) return "rmsnorm";
+        return norm_ == NormMode_t::INSTANCE_NORM ? "instancenorm" : "batchnorm";
+    }
+
     void norm_forward(Target d, Operation_v8& op) const {
         op._tag = "Norm_Fwd";
+        op._outline = {norm_name(),
+                       {{"X", true, x_},
+                        {"SCALE", true, scale_},
+                        {"BIAS", true, bias_},
+                        {"EPSILON", true, epsilon_},
+                        {"Y", false, y_},
+                        {"MEAN", false, mean_},
+                        {"INV_VARIANCE", false, inv_variance_}}};
         need(d, norm_ != NormMode_t::NOT_SET, {"setNormalizationMode was not called"});
         need(d, phase_ != NormFwdPhase_t::NOT_SET, {"setNormFwdPhase was not called"});
         d.set(CUDNN_ATTR_OPERATION_NORM_FWD_MODE, norm_).set(CUDNN_ATTR_OPERATION_NORM_FWD_PHASE, phase_);
@@ -252,6 +281,15 @@ private:
 
     void norm_backward(Target d, Operation_v8& op) const {
         op._tag = "Norm_Bwd";
+        op._outline = {concat({norm_name(), "_backward"}),
+                       {{"DY", true, dy_},
+                        {"X", true, x_},
+                        {"SCALE", true, scale_},
+                        {"MEAN", true, mean_},
+                        {"INV_VARIANCE", true, inv_variance_},
+                        {"DX", false, dx_},
+                        {"DSCALE", false, dscale_},
+                        {"DBIAS", false, dbias_}}};
         op._output = dx_;
         need(d, norm_ != NormMode_t::NOT_SET, {"setNormalizationMode was not called"});
         d.set(CUDNN_ATTR_OPERATION_NORM_BWD_MODE, norm_);
@@ -271,7 +309,8 @@ private:
     Port m_, n_, k_, seed_, offset_;
     Port convolution_, pointwise_, matmul_, reduction_, rng_;
     double alpha_ = 1, alpha2_ = 1, beta_ = 0;
-    bool in_double_ = false, clips_ = false;
+    bool in_double_ = false;
+    std::string words_;
     PointwiseMode_t mode_ = PointwiseMode_t::NOT_SET;
     NormMode_t norm_ = NormMode_t::NOT_SET;
     NormFwdPhase_t phase_ = NormFwdPhase_t::NOT_SET;

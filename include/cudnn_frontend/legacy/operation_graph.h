@@ -16,7 +16,7 @@ public:
     int64_t _engine_count = 0;
     uint64_t _op_count = 0;
     detail::Descriptor _device;
-    bool _clips = false;
+    detail::Bars _bars;
 };
 
 namespace detail::v0 {
@@ -30,6 +30,7 @@ public:
 
     /// In place of a handle: heuristics and engines are then those of the described GPU.
     Self& setDeviceProperties(std::shared_ptr<Later<DeviceProperties, Throws> const> const& device) {
+        sm_ = device ? device->_sm_version() : 0;
         return device_ = device ? shared_input(device, "setDeviceProperties") : Descriptor(), *this;
     }
 
@@ -57,8 +58,8 @@ public:
         graph._tag = tag_;
         graph._op_count = operations_.size();
         graph._device = device_;
-        graph._clips = clips_;
         absorb(d, d.finalize().get(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT, graph._engine_count));
+        if (d.ok()) absorb(d, find_bars(outlines_, sm_, graph._bars));
         graph._adopt<Throws>(d, {"operation graph ", tag_});
         return graph;
     }
@@ -67,20 +68,21 @@ private:
     void clear() {
         operations_.clear();
         tag_.clear();
-        clips_ = false;
+        outlines_.clear();
     }
 
     void add(Operation_v8 const& operation) {
         operations_.push_back(operation._input("setOperationGraph"));
         append(tag_, {operation.getTag(), "_"});
-        clips_ = clips_ || operation._clips;
+        outlines_.push_back(operation._outline);
     }
 
     cudnnHandle_t handle_ = nullptr;
     Descriptor device_;
     std::vector<Descriptor> operations_;
     std::string tag_;
-    bool clips_ = false;
+    std::vector<Outline> outlines_;
+    int sm_ = 0;
 };
 
 }  // namespace detail::v0

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cfloat>
 
-#include "product.h"
+#include "faults.h"
 
 namespace cudnn_frontend {
 
@@ -16,11 +16,16 @@ public:
 class PointWiseDesc_v8 : public detail::v0::Product {
 public:
     PointwiseMode_t _mode = PointwiseMode_t::NOT_SET;
-    bool _clips = false;  ///< A ReLU with a clip or a slope.
+    std::string _words;  ///< As a Site spells the operation.
 };
 
 class MatMulDesc_v8 : public detail::v0::Product {};
-class ReductionDesc_v8 : public detail::v0::Product {};
+
+class ReductionDesc_v8 : public detail::v0::Product {
+public:
+    std::string _words;  ///< As a Site spells the operation.
+};
+
 class RngDesc_v8 : public detail::v0::Product {};
 
 namespace detail::v0 {
@@ -93,6 +98,7 @@ public:
     PointWiseDesc_v8 build() const {
         PointWiseDesc_v8 settings;
         settings._mode = mode_;
+        bool clips = false;
         Descriptor d = start(CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "pointwise settings");
         need(d, mode_ != Mode::NOT_SET, {"setMode was not called"});
         d.set(CUDNN_ATTR_POINTWISE_MODE, mode_).set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute_);
@@ -103,7 +109,7 @@ public:
                 .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, lower_)
                 .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, std::min(upper_, highest))
                 .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, slope_);
-            settings._clips = lower_ != 0 || slope_ != 0 || upper_ < FLT_MAX;
+            clips = lower_ != 0 || slope_ != 0 || upper_ < FLT_MAX;
         } else if (mode_ == Mode::ELU_FWD || mode_ == Mode::ELU_BWD) {
             d.set(CUDNN_ATTR_POINTWISE_ELU_ALPHA, elu_alpha_);
         } else if (mode_ == Mode::SOFTPLUS_FWD || mode_ == Mode::SOFTPLUS_BWD) {
@@ -113,6 +119,7 @@ public:
         } else if (mode_ == Mode::GEN_INDEX) {
             d.set(CUDNN_ATTR_POINTWISE_AXIS, axis_);
         }
+        settings._words = Sites::pointwise(mode_, clips, compute_, axis_);
         settings._adopt<Throws>(d.finalize(), {"pointwise ", mode_, " in ", compute_});
         return settings;
     }
@@ -159,6 +166,7 @@ public:
         need(d, mode_ != ReductionMode_t::NOT_SET, {"setReductionOp was not called"});
         d.set(CUDNN_ATTR_REDUCTION_COMP_TYPE, compute_).set(CUDNN_ATTR_REDUCTION_OPERATOR, mode_);
         ReductionDesc_v8 settings;
+        settings._words = concat({"reduction ", mode_});
         settings._adopt<Throws>(d.finalize(), {"reduction ", mode_, " in ", compute_});
         return settings;
     }

@@ -51,7 +51,8 @@ struct Placement {
     int64_t paging = -1;                       ///< One of Paging's addresses, in place of all the above.
 };
 
-/// A container of pages, and a pool in the workspace that cuDNN is to take for more of its pages. See Bases::place_pool.
+/// A container of pages, and a pool in the workspace that cuDNN is to take for more of its pages. See
+/// Bases::place_pool.
 struct Paging {
     enum Address : int64_t { POOL, ORIGIN, ORIGIN_IF_NEAR };
 

@@ -118,8 +118,14 @@ struct SavedPlan {
         waived = judged.waived;
         judged.sm_version = handle ? current_sm_version() : settings.device->_sm_version();
         SavedGraph const graph(plan);
-        CHECK_CUDNN_FRONTEND_ERROR(graph.check(candidate.choice.engine, candidate.behavior_notes, judged));
-        if (version_ == 1) CHECK_CUDNN_FRONTEND_ERROR(Version1(layout, judged).migrate(zeroed_, constants_, graph, plan.find("_sm80_flash_") != std::string::npos));
+        std::string const fault = graph.bars(judged).objection(candidate.choice.engine, candidate.behavior_notes);
+        CUDNN_FRONTEND_REQUIRE(fault.empty(), UNSUPPORTED_GRAPH_FORMAT, "the saved plan of engine ",
+                               candidate.choice.engine, " ", fault,
+                               ". Build the graph again, which cures that, or waive that cure before loading");
+        if (version_ == 1)
+            CHECK_CUDNN_FRONTEND_ERROR(
+                Version1(layout, judged)
+                    .migrate(zeroed_, constants_, graph, plan.find("_sm80_flash_") != std::string::npos));
         Modules modules;
         for (auto const& cubin : cubins_) modules.push_back(cubin.empty() ? nullptr : Module::find(cubin, &cubin));
         CHECK_CUDNN_FRONTEND_ERROR(find_kernels(layout, judged.sm_version, modules));

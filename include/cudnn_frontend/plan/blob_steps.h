@@ -31,7 +31,8 @@ struct SavedSteps {
         for (size_t i = 0; i < launch.modules().size(); ++i) {
             Step const& step = launch.layout().steps[i];
             Module const* module = launch.modules()[i];
-            auto const position = std::find(seen.begin(), seen.end(), reinterpret_cast<intptr_t>(module)) - seen.begin();
+            auto const position =
+                std::find(seen.begin(), seen.end(), reinterpret_cast<intptr_t>(module)) - seen.begin();
             if (module && position == static_cast<int64_t>(seen.size())) {
                 seen.push_back(reinterpret_cast<intptr_t>(module));
                 put_text(kernels, step.kernel);

@@ -16,10 +16,10 @@ public:
         expansion_.scratch_bytes = layout.scratch_bytes;
     }
 
-    /// `zeroed` has pairs of an offset and a size. `constants` belong at the end of the library's workspace. The kernels that
-    /// cuDNN wrote for SM80 have none of attention's faults.
+    /// `zeroed` has pairs of an offset and a size. `constants` belong at the end of the library's workspace. The
+    /// kernels that cuDNN wrote for SM80 have none of attention's faults.
     CUDNN_FRONTEND_COLD error_t migrate(Dims const& zeroed, std::string const& constants, SavedGraph const& graph,
- bool is_sm80_kernel) {
+                                        bool is_sm80_kernel) {
         for (size_t i = 0; i < zeroed.size(); i += 2) {
             Tensor const range = make_tensor();
             range->set_dim({zeroed[i + 1]}).set_stride({1}).set_data_type(DataType_t::UINT8);
@@ -56,7 +56,8 @@ private:
             if (unified) table = graph.at(op, "pageTableV");
         }
         for (Value const& op : graph.operations()) {
-            if (v && graph.at(op, "container") && graph.at(op, "Y") == v) v = graph.at(op, "container"), table = graph.at(op, "pageTable");
+            if (v && graph.at(op, "container") && graph.at(op, "Y") == v)
+                v = graph.at(op, "container"), table = graph.at(op, "pageTable");
         }
         if (!queries_ || !keys_ || !v || !of_queries[0] || data(of_queries[0]).rank() != 4) return {};
         f_.sm = expansion_.settings.sm();
@@ -79,11 +80,14 @@ private:
         }
         if (due(Cure::COPY_LAST_PAGES)) copy_pages(v, table);
         if (due(Cure::UNPACK_QUERIES)) staging_.admit(of_queries[0], false, false);
-        if (due(Cure::ONE_KEY) && staging_.admit(keys_, false, data(keys_).type == DataType_t::INT32 && data(queries_).type == DataType_t::INT32)) {
+        if (due(Cure::ONE_KEY) &&
+            staging_.admit(keys_, false,
+                           data(keys_).type == DataType_t::INT32 && data(queries_).type == DataType_t::INT32)) {
             Tensor const queries = stand_in(queries_), keys = stand_in(keys_);
             expansion_.before.push_back(errands::one_key(queries, keys, {queries_}, {keys_}, queries_));
         }
-        CUDNN_FRONTEND_REQUIRE(staging_.error.is_good(), UNSUPPORTED_GRAPH_FORMAT, "in the saved plan, ", staging_.error.err_msg,
+        CUDNN_FRONTEND_REQUIRE(staging_.error.is_good(), UNSUPPORTED_GRAPH_FORMAT, "in the saved plan, ",
+                               staging_.error.err_msg,
                                ". Build the graph again, which cures it, or waive that cure before loading");
         return {};
     }
@@ -98,7 +102,8 @@ private:
 
     Slot* slot_of(Tensor const& tensor) const {
         auto const found = std::find(layout_.uids.begin(), layout_.uids.end(), data(tensor).uid);
-        return found == layout_.uids.end() ? nullptr : &layout_.slots[static_cast<size_t>(found - layout_.uids.begin())];
+        return found == layout_.uids.end() ? nullptr
+                                           : &layout_.slots[static_cast<size_t>(found - layout_.uids.begin())];
     }
 
     /// A tensor of the plan, placed in the argument that it shows. Null if it shows none.
@@ -131,7 +136,9 @@ private:
         if (!bound(container) || !bound(table)) return;
         Dims used = data(container).dim;
         used[0] = data(table).dim[0] * data(table).dim[2];
-        if (!staging_.admit(table, false, used[0] <= data(container).dim[0] && !is_ragged(table) && data(table).stride[2] == 1)) return;
+        if (!staging_.admit(table, false,
+                            used[0] <= data(container).dim[0] && !is_ragged(table) && data(table).stride[2] == 1))
+            return;
         Tensor const pool = stand_in(container, span(used, data(container).stride));
         expansion_.before.push_back(errands::pages(stand_in(table), table, {keys_}, container, pool, nullptr));
     }
@@ -143,9 +150,12 @@ private:
             if (position < 0) continue;
             Tensor const& to = layout_.arguments[static_cast<size_t>(position)].built;
             bool const is_statistic = data(to).type == DataType_t::FLOAT;
-            if (data(to).rank() != 4 || (is_statistic && (data(to).dim[3] != 1 || data(to).dim[2] != f_.sq || to->get_volume() == 1))) continue;
+            if (data(to).rank() != 4 ||
+                (is_statistic && (data(to).dim[3] != 1 || data(to).dim[2] != f_.sq || to->get_volume() == 1)))
+                continue;
             expansion_.after.push_back(errands::rows(to, nullptr, {f_.backward ? keys_ : queries_}, 1,
-                                                     {f_.backward ? queries_ : keys_}, is_statistic ? errands::MINUS_INFINITY : 0));
+                                                     {f_.backward ? queries_ : keys_},
+                                                     is_statistic ? errands::MINUS_INFINITY : 0));
         }
     }
 

@@ -19,7 +19,8 @@ public:
         // A graph with a kernel cache is there to fill it.
         if (kernel_cache_) return {};
         key_ = concat({describe_machine_for_plans(), "\n", settings.device ? settings.device->_json() : "", "\n",
-                       sm_count_, " ", required_.engine, required_.knobs, required_.values, bars_.describe(), " ", layout_->scratch_bytes, "\n"});
+                       sm_count_, " ", required_.engine, required_.knobs, required_.values, bars_.describe(), " ",
+                       layout_->scratch_bytes, "\n"});
         graph_.transcribe(key_);
         return {};
     }

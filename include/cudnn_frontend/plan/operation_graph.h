@@ -36,7 +36,8 @@ public:
 
         // A kernel cache belongs to the first form.
         expansion.reuses_kernels = expansion.reuses_kernels && form == Treatment::BARS;
-        if (settings.kernel_cache && form == Treatment::BARS) CHECK_CUDNN_FRONTEND_ERROR(settings.kernel_cache->_build(graph.raw(), graph));
+        if (settings.kernel_cache && form == Treatment::BARS)
+            CHECK_CUDNN_FRONTEND_ERROR(settings.kernel_cache->_build(graph.raw(), graph));
 
         auto* layout = new Layout;
         layout_.reset(layout);
@@ -51,7 +52,8 @@ public:
         // Our kernels are for the GPU that cuDNN's are for, whichever support is checked for.
         sm_ = layout->steps.size() == 1 ? 0 : settings.device ? settings.device->_sm_version() : current_sm_version();
         graph_ = graph;
-        log_line({"lowered ", nodes.size(), " nodes to ", primitives.size(), " cuDNN operations", expansion.cured.empty() ? "" : ", with the cures of ", expansion.cured});
+        log_line({"lowered ", nodes.size(), " nodes to ", primitives.size(), " cuDNN operations",
+                  expansion.cured.empty() ? "" : ", with the cures of ", expansion.cured});
         return {};
     }
 

@@ -25,7 +25,8 @@ struct Plans {
     }
 
     /// Lowers the graph as it is, and in each form that would lift a bar on its engines.
-    CUDNN_FRONTEND_OUTLINED error_t lower(Nodes const& nodes, Uids& uids, Settings const& settings, cudnnHandle_t handle) {
+    CUDNN_FRONTEND_OUTLINED error_t lower(Nodes const& nodes, Uids& uids, Settings const& settings,
+                                          cudnnHandle_t handle) {
         CHECK_CUDNN_FRONTEND_ERROR(lowered.build(nodes, uids, settings, handle, Treatment::BARS));
         for (auto form : {Treatment::COPIES, Treatment::CUTS}) {
             CachedGraph other;
@@ -99,7 +100,8 @@ struct Plans {
         Dims numbers;
         for (HeurMode_t mode : modes) numbers.push_back(static_cast<int64_t>(mode));
         for (int64_t number : numbers) modes_.push_back(number);
-        refusal_ = in_some_form([&](CachedGraph const& form) { return form.suggest(numbers, candidates, most_reasons); });
+        refusal_ =
+            in_some_form([&](CachedGraph const& form) { return form.suggest(numbers, candidates, most_reasons); });
         limit_shared_memory(filters.max_shared_memory);
         log_line({"the graph has ", count(), " candidate plans"});
         return refusal_;

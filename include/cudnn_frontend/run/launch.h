@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../backend/cuda_graph.h"
+#include "../backend/stream_memory.h"
 #include "../backend/variant_pack.h"
 #include "../kernel/source.h"
 #include "overrides.h"
@@ -46,12 +47,11 @@ public:
     }
 
     /// `arguments` are in the order of the layout's. A launch evicts the caller's code from the CPU's caches, so the
-    /// path to success is kept short and straight, with no error_t but the result. `spare` is null, or has the
-    /// layout's `paging.far_bytes`.
+    /// path to success is kept short and straight, with no error_t but the result.
     CUDNN_FRONTEND_OUTLINED error_t run(cudnnHandle_t handle, void* const* arguments, void* workspace,
-                                        TranslatedOverrides const* overrides = nullptr, char* spare = nullptr) const {
+                                        TranslatedOverrides const* overrides = nullptr) const {
         if (!accepts(arguments, workspace)) return objection(arguments, workspace);
-        if (CUDNN_FRONTEND_RARELY(!is_one_plan_)) return run_steps(handle, {arguments, workspace}, overrides, spare);
+        if (CUDNN_FRONTEND_RARELY(!is_one_plan_)) return run_steps(handle, {arguments, workspace}, overrides);
         return run_plan(handle, {arguments, workspace}, nullptr, overrides);
     }
 
@@ -72,7 +72,7 @@ public:
         }
         DiscardedCapture capture(handle);
         CHECK_CUDNN_FRONTEND_ERROR(capture.begin());
-        return run_steps(handle, {arguments.data(), placeholder()}, nullptr, nullptr);
+        return run_steps(handle, {arguments.data(), placeholder()}, nullptr);
     }
 
     /// Fills an empty CUDA graph or, with `update`, changes the pointers in one. A template, so only its users compile
@@ -83,9 +83,14 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(check(arguments, workspace));
         if (!handle) return null_handle();
         Bases bases{arguments, workspace};
-        CHECK_CUDNN_FRONTEND_ERROR(prepare(bases, nullptr));
+        CHECK_CUDNN_FRONTEND_ERROR(check_scales(bases));
+        CUDNN_FRONTEND_REQUIRE(
+            !layout_->paging.page_bytes || bases.place_pool(*layout_), INVALID_VARIANT_PACK,
+            "the workspace lies too far from the pages of V for cuDNN to count across; take both from "
+            "one allocator, or capture execute on a stream [paged-tail]");
         Dims kinds;
-        for (Module const* module : modules_) kinds.push_back(module ? cudaGraphNodeTypeKernel : cudaGraphNodeTypeGraph);
+        for (Module const* module : modules_)
+            kinds.push_back(module ? cudaGraphNodeTypeKernel : cudaGraphNodeTypeGraph);
         Chain<CudaGraph> chain(graph, update);
         CHECK_CUDNN_FRONTEND_ERROR(chain.begin(kinds));
         for (size_t i = 0; i < modules_.size(); ++i) {
@@ -161,33 +166,37 @@ private:
         return fail(error_code_t::INVALID_VARIANT_PACK, {"the workspace must be aligned to 16 bytes"});
     }
 
-    /// What must hold, and be worked out, before the first step.
-    CUDNN_FRONTEND_OUTLINED error_t prepare(Bases& bases, char* spare) const {
+    CUDNN_FRONTEND_OUTLINED error_t check_scales(Bases const& bases) const {
         for (int64_t uid : layout_->positive) {
             auto const position = static_cast<size_t>(layout_->find(uid));
             float value = 0;
             std::memcpy(&value, bases.arguments[position], sizeof value);
-            CUDNN_FRONTEND_REQUIRE(!(value <= 0), INVALID_VARIANT_PACK, "the scale ", layout_->arguments[position].tensor,
-                                   " is ", double{value},
+            CUDNN_FRONTEND_REQUIRE(!(value <= 0), INVALID_VARIANT_PACK, "the scale ",
+                                   layout_->arguments[position].tensor, " is ", double{value},
                                    ", and cuDNN's kernel gives NaN unless a scale that is passed by value is above 0; "
                                    "give it as a number when you build the graph, or on the device [scale-by-value]");
         }
-        return layout_->paging.page_bytes ? bases.place_pool(*layout_, spare) : error_t{};
+        return {};
     }
 
-    CUDNN_FRONTEND_OUTLINED error_t run_steps(cudnnHandle_t handle, Bases bases, TranslatedOverrides const* overrides,
-                                              char* spare) const {
+    CUDNN_FRONTEND_OUTLINED error_t run_steps(cudnnHandle_t handle, Bases bases,
+                                              TranslatedOverrides const* overrides) const {
         if (is_empty()) return {};
-        CHECK_CUDNN_FRONTEND_ERROR(prepare(bases, spare));
+        CHECK_CUDNN_FRONTEND_ERROR(check_scales(bases));
+        if (!handle) return null_handle();
         cudaStream_t stream = nullptr;
+        CHECK_CUDNN_FRONTEND_ERROR(stream_of(handle, stream));
+        StreamMemory pool;
+        if (layout_->paging.page_bytes && !bases.place_pool(*layout_)) {
+            CHECK_CUDNN_FRONTEND_ERROR(pool.allocate(layout_->paging.far_bytes, stream, "cudaMallocAsync for pages"));
+            bases.gather_into(pool.data());
+        }
         for (size_t i = 0; i < modules_.size(); ++i) {
             Step const& step = layout_->steps[i];
             if (!modules_[i]) {
                 CHECK_CUDNN_FRONTEND_ERROR(run_plan(handle, bases, &step, overrides));
                 continue;
             }
-            if (!handle) return null_handle();
-            if (!stream) CHECK_CUDNN_FRONTEND_ERROR(stream_of(handle, stream));
             Parameters parameters = parameters_of(step, bases, overrides);
             CHECK_CUDNN_FRONTEND_ERROR(modules_[i]->launch(step.blocks, parameters, stream));
         }

@@ -96,12 +96,15 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
 
     size_t next = 0;
     for (size_t run = 0; run == 0 || run < expansion.starts.size(); run += 2, next = expansion.once) {
-        while (next < expansion.before.size()) layout.steps.push_back(layout.step_of(expansion.before[next++], expansion));
+        while (next < expansion.before.size())
+            layout.steps.push_back(layout.step_of(expansion.before[next++], expansion));
         layout.steps.emplace_back();
         for (size_t i = 0; run > 0 && i < moves.size(); i += 2)
-            layout.steps.back().words.push_back(moves[i] * expansion.starts[run] + moves[i + 1] * expansion.starts[run + 1]);
+            layout.steps.back().words.push_back(moves[i] * expansion.starts[run] +
+                                                moves[i + 1] * expansion.starts[run + 1]);
     }
-    for (size_t i = expansion.after.size(); i-- > 0;) layout.steps.push_back(layout.step_of(expansion.after[i], expansion));
+    for (size_t i = expansion.after.size(); i-- > 0;)
+        layout.steps.push_back(layout.step_of(expansion.after[i], expansion));
     return {};
 }
 

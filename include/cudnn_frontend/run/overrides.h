@@ -48,15 +48,17 @@ public:
                 GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i],
                 " and strides ", given.strides[i],
                 ": on SM90, attention follows only a new batch size unless its tensors are ragged");
-            CUDNN_FRONTEND_REQUIRE(
-                !contains(layout.limits.fixed, given.uids[i]) ||
-                    (given.shapes[i] == data(tensor).dim && same_layout(batched, given.strides[i], data(tensor).stride)),
-                GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i],
-                " and strides ", given.strides[i], ": the cures of this graph (", layout.cured, ") depend on its own");
+            CUDNN_FRONTEND_REQUIRE(!contains(layout.limits.fixed, given.uids[i]) ||
+                                       (given.shapes[i] == data(tensor).dim &&
+                                        same_layout(batched, given.strides[i], data(tensor).stride)),
+                                   GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ",
+                                   given.shapes[i], " and strides ", given.strides[i], ": the cures of this graph (",
+                                   layout.cured, ") depend on its own");
             entries_[static_cast<size_t>(argument)] = static_cast<int64_t>(i);
             for (size_t at = 0; at < layout.slots.size(); ++at) {
                 Slot const& slot = layout.slots[at];
-                if (slot.is_argument() && slot.argument == argument) add(layout.uids[at], given.shapes[i], given.strides[i]);
+                if (slot.is_argument() && slot.argument == argument)
+                    add(layout.uids[at], given.shapes[i], given.strides[i]);
             }
         }
         return add_followers(layout);
@@ -96,8 +98,8 @@ private:
             bool const is_copy = dims == built;
             bool fits = is_copy || wanted[0] <= built[0] || wanted[0] <= MOST_SEQUENCES;
             for (size_t axis = 0; is_copy && axis < built.size(); ++axis) fits = fits && wanted[axis] <= built[axis];
-            CUDNN_FRONTEND_REQUIRE(fits, GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ", wanted,
-                                   ": the cures of this graph (", layout.cured,
+            CUDNN_FRONTEND_REQUIRE(fits, GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ",
+                                   wanted, ": the cures of this graph (", layout.cured,
                                    ") have no room for them; build it with the largest dims");
             dims[0] += wanted[0] - built[0];
             add(uid, is_copy ? wanted : dims, strides);

@@ -37,8 +37,9 @@ struct Bases {
 
     /// cuDNN finds a page at a multiple of the page stride from one pointer, and a 32-bit number picks the multiple.
     /// So the pool is moved onto the container's grid, and both count from the lower of the two. Where they lie too far
-    /// apart for that, the pool takes every page. `spare` is room for such a pool, or null.
-    CUDNN_FRONTEND_COLD error_t place_pool(Layout const& layout, char* spare) {
+    /// apart for that, as memory from cudaMallocAsync and cudaMalloc can, the pool takes every page. False if the
+    /// workspace has no room for that.
+    CUDNN_FRONTEND_COLD bool place_pool(Layout const& layout) {
         Paging const& pages = layout.paging;
         auto const position = static_cast<size_t>(layout.find(pages.uid));
         auto* const container = static_cast<char*>(arguments[position]);
@@ -50,15 +51,13 @@ struct Bases {
         if (std::abs(distance) / pages.page_bytes < reach) {
             paging[Paging::POOL] = pool += shift;
             paging[Paging::ORIGIN] = paging[Paging::ORIGIN_IF_NEAR] = distance < shift ? container : pool;
-            return {};
+            return true;
         }
-        CUDNN_FRONTEND_REQUIRE(spare || pages.far_bytes == 0, INVALID_VARIANT_PACK,
-                               "the workspace lies too far from the pages of ", layout.arguments[position].tensor,
-                               " for cuDNN to count across, as memory from cudaMallocAsync and cudaMalloc can; take "
-                               "both from one allocator, or waive 'paged-tail' if the pages hold no NaN");
-        paging[Paging::POOL] = paging[Paging::ORIGIN] = pages.far_bytes ? spare : pool;
-        return {};
+        gather_into(pool);
+        return pages.far_bytes == 0;
     }
+
+    void gather_into(char* pool) { paging[Paging::POOL] = paging[Paging::ORIGIN] = pool; }
 
 private:
     void* at_other(Slot const& slot) const {

@@ -18,7 +18,7 @@ struct Slot {
 };
 
 struct Step {
-    std::string kernel;  ///< Its name in kernel/device.inc; empty for the plan.
+    std::string kernel;       ///< Its name in kernel/device.inc; empty for the plan.
     std::vector<Slot> slots;  ///< A kernel's pointers.
     Dims words;    ///< A kernel's numbers. For a plan that runs several times, the bytes that each slot moves on by.
     Dims follows;  ///< For each word that an override changes: its position, the argument's, and the axis or 8 + axis.

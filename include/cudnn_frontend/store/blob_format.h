@@ -73,8 +73,9 @@ public:
         version = number();
         uint64_t const length = number();
         uint64_t const checksum = number();
-        CUDNN_FRONTEND_REQUIRE(version >= 1 && version <= BLOB_VERSION, UNSUPPORTED_GRAPH_FORMAT, "the plan blob has format version ",
-                               version, ", and this release reads versions 1 to ", BLOB_VERSION);
+        CUDNN_FRONTEND_REQUIRE(version >= 1 && version <= BLOB_VERSION, UNSUPPORTED_GRAPH_FORMAT,
+                               "the plan blob has format version ", version, ", and this release reads versions 1 to ",
+                               BLOB_VERSION);
         CUDNN_FRONTEND_REQUIRE(length == left(), UNSUPPORTED_GRAPH_FORMAT, "the plan blob ",
                                length > left() ? "is truncated" : "has bytes after its end", ": it is ", total,
                                " bytes long, not ", length + BLOB_HEADER_BYTES);

@@ -220,7 +220,9 @@ class AttentionGraph:
         }
         options |= {f"{prefix}left_bound": c.left, f"{prefix}right_bound": c.right}
         if c.scale != "none":
-            options["attn_scale"] = c.scale_value if c.scale == "number" else self._scalar("scale", on_host=c.scale == "host")
+            options["attn_scale"] = (
+                c.scale_value if c.scale == "number" else self._scalar("scale", on_host=c.scale == "host")
+            )
         if c.padding:
             cumulative = c.cu_seq and not self.backward
             options["use_padding_mask"] = True

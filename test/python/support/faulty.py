@@ -90,7 +90,10 @@ faulty("empty-keys", name="sink", before=91900)(attention(**NO_KEYS, **PADDED, s
 for name, options in {"": PADDED, "grouped and ragged": {"ragged": "i32", "hk": 1}}.items():
     faulty("empty-queries", name=name, before=91900)(attention(backward=True, **NO_QUERIES, **options))
 faulty("fp8-empty-sequence", FATAL)(attention(**NO_KEYS, **PADDED, **FP8))
-for name, options in {"": {"ragged": "i32"}, "long offsets": {"ragged": "i64", "stats": True, "ragged_stats": True}}.items():
+for name, options in {
+    "": {"ragged": "i32"},
+    "long offsets": {"ragged": "i64", "stats": True, "ragged_stats": True},
+}.items():
     faulty("fp8-ragged-empty", FATAL, name, before=92700)(attention((0, 150, 0), (0, 130, 33), **options, **FP8))
     faulty("fp8-empty-sequence", FATAL, f"ragged {name}")(attention(**NO_KEYS, **options, **FP8))
 faulty("gapped-gradients", before=91900)(attention(backward=True, ragged="i32", sliced="k v"))
@@ -155,7 +158,11 @@ def _modified(graph, modify, backward=False, **options):
     q, k, v = (graph.tensor([2, 2, 128, 64]) for _ in range(3))
     options |= {"attn_scale": 0.125, "score_mod": modify}
     if backward:
-        saved = [graph.tensor([2, 2, 128, 64]), graph.tensor([2, 2, 128, 64]), graph.tensor([2, 2, 128, 1], data_type=T.FLOAT)]
+        saved = [
+            graph.tensor([2, 2, 128, 64]),
+            graph.tensor([2, 2, 128, 64]),
+            graph.tensor([2, 2, 128, 1], data_type=T.FLOAT),
+        ]
         results = graph.sdpa_backward(q, k, v, *saved, **options)
     else:
         results = graph.sdpa(q, k, v, generate_stats=False, **options)[:1]

@@ -72,16 +72,21 @@ private:
             Tensor const &to = *matrix.tensor, &sink = in(In::SINK_TOKEN);
             if (!matrix.written || matrix.of_keys != f_.backward || !expansion.has_memory(to)) return;
             bool const is_logit = &to == &out(Out::Stats) || &to == &out(Out::Max);
-            Tensor const from = is_logit && sink ? expansion.alias(sink, data(to).dim, {0, data(sink).stride[1], 0, 1}) : nullptr;
-            uint32_t const bits = is_logit ? errands::MINUS_INFINITY : sink && &to == &out(Out::Sum_exp) ? errands::FLOAT_ONE : 0;
-            expansion.after.push_back(errands::rows(to, from, lengths(matrix.of_keys), 1, lengths(!matrix.of_keys), bits));
+            Tensor const from =
+                is_logit && sink ? expansion.alias(sink, data(to).dim, {0, data(sink).stride[1], 0, 1}) : nullptr;
+            uint32_t const bits = is_logit                            ? errands::MINUS_INFINITY
+                                  : sink && &to == &out(Out::Sum_exp) ? errands::FLOAT_ONE
+                                                                      : 0;
+            expansion.after.push_back(
+                errands::rows(to, from, lengths(matrix.of_keys), 1, lengths(!matrix.of_keys), bits));
         });
     }
 
     /// An input and its gradient get stand-ins with one set of offsets.
     CUDNN_FRONTEND_COLD void copy_keys(In input, Out gradient) {
         Tensor &x = in(input), &dx = out(gradient);
-        if (!is_ragged(x) || !is_ragged(dx) || data(x).dim[1] != f_.hq || data(x).ragged_offset == data(dx).ragged_offset)
+        if (!is_ragged(x) || !is_ragged(dx) || data(x).dim[1] != f_.hq ||
+            data(x).ragged_offset == data(dx).ragged_offset)
             return;
         Matrix const matrix{&x, false, true, false};
         restage(matrix, data(x).dim);
@@ -94,10 +99,12 @@ private:
             Tensor& tensor = *matrix.tensor;
             if (!is_ragged(tensor)) return;
             TensorData const &t = data(tensor), &offsets = data(t.ragged_offset);
-            if (!matrix.of_keys || (offsets.type == DataType_t::INT64 && t.dim[0] * AttentionProblem::sequence_stride(t) > INT32_MAX / 2)) {
+            if (!matrix.of_keys || (offsets.type == DataType_t::INT64 &&
+                                    t.dim[0] * AttentionProblem::sequence_stride(t) > INT32_MAX / 2)) {
                 restage(matrix, t.dim, true);
             } else if (offsets.type == DataType_t::INT64) {
-                Tensor const narrow = staging.dense(t.ragged_offset, false, offsets.dim, offsets.stride, DataType_t::INT32);
+                Tensor const narrow =
+                    staging.dense(t.ragged_offset, false, offsets.dim, offsets.stride, DataType_t::INT32);
                 view(matrix, t.dim, t.stride);
                 tensor->set_ragged_offset(narrow);
             }
@@ -110,7 +117,8 @@ private:
         bool is_long = f_.offsets_64;
         each_matrix([&](Matrix const& matrix) {
             TensorData const& t = data(*matrix.tensor);
-            is_long = is_long || (!t.ragged_offset && !matrix.is_paged && saturating_product(t.dim[0], t.stride[0]) > INT32_MAX);
+            is_long = is_long ||
+                      (!t.ragged_offset && !matrix.is_paged && saturating_product(t.dim[0], t.stride[0]) > INT32_MAX);
         });
         is_long = is_long || expansion.settings.override_shapes;  // The batch may grow.
         AttentionFacts ragged = f_;
@@ -229,7 +237,8 @@ private:
             if (is_ragged(port)) port->set_ragged_offset(part_of(data(port).ragged_offset, true, false));
         };
         for (auto& port : a.inputs)
-            cut(port.second, !(port.first == In::K && in(In::Page_table_K)) && !(port.first == In::V && in(In::Page_table_V)));
+            cut(port.second,
+                !(port.first == In::K && in(In::Page_table_K)) && !(port.first == In::V && in(In::Page_table_V)));
         for (auto& port : a.outputs) cut(port.second, true);
     }
 

@@ -22,8 +22,8 @@ struct AttentionFacts : Facts {
         ALL = FORWARD | BACKWARD,
     };
 
-    int64_t sm = 0;       ///< 10 * major + minor.
-    int64_t usable = 0;   ///< The lower of `version` and that of the headers.
+    int64_t sm = 0;      ///< 10 * major + minor.
+    int64_t usable = 0;  ///< The lower of `version` and that of the headers.
     int64_t b = 0, hq = 0, hk = 0, hv = 0, sq = 0, skv = 0, d = 0, dv = 0;
 
     bool backward = false, fp8 = false, e5m2 = false, mx = false;
@@ -49,16 +49,16 @@ struct AttentionFacts : Facts {
     bool gradient_own_offsets = false;   ///< K or V has Q's heads, and other ragged offsets than its gradient.
     bool gradient_own_step = false;      ///< It also has another stride from token to token.
     bool do_unlike_o = false, unfuse_fma = false;
-    bool activation_gradient = false;    ///< score_mod_bprop has the gradient of an activation.
-    bool row_operand = false;            ///< score_mod reads a tensor with one row for all queries, and several columns.
-    bool composite = false;              ///< That implementation is asked for.
-    bool nonpositive_scale = false;      ///< The scale is a number, and 0 or less.
+    bool activation_gradient = false;  ///< score_mod_bprop has the gradient of an activation.
+    bool row_operand = false;          ///< score_mod reads a tensor with one row for all queries, and several columns.
+    bool composite = false;            ///< That implementation is asked for.
+    bool nonpositive_scale = false;    ///< The scale is a number, and 0 or less.
     bool host_scale = false, device_scale = false;  ///< It is a tensor whose value is not known yet.
-    bool lone_factor = false;            ///< There is none, and score_mod is one multiplication.
-    bool ragged_q = false;               ///< Q or O is ragged.
-    bool long_stride = false;            ///< It also has a batch stride beyond the span of a sequence.
-    bool dense_v = false, dense_input = false;  ///< V, or any of Q, K, V and dO, is neither ragged nor paged.
-    int64_t v_page = 0;                  ///< The tokens in a page of V.
+    bool lone_factor = false;                       ///< There is none, and score_mod is one multiplication.
+    bool ragged_q = false;                          ///< Q or O is ragged.
+    bool long_stride = false;                       ///< It also has a batch stride beyond the span of a sequence.
+    bool dense_v = false, dense_input = false;      ///< V, or any of Q, K, V and dO, is neither ragged nor paged.
+    int64_t v_page = 0;                             ///< The tokens in a page of V.
     bool deterministic = false, dynamic_shapes = false, float_compute = true;
 
     /// 9 for SM 9.x.

@@ -50,9 +50,9 @@ public:
     error_t check_support(Settings const& settings) const override {
         AttentionFacts const facts = padded(problem().facts(settings));
         CHECK_CUDNN_FRONTEND_ERROR(check_implementation(facts, a._options.implementation));
-        CUDNN_FRONTEND_REQUIRE(!applies(Cure::REFUSE, facts), GRAPH_NOT_SUPPORTED, reasons(Cure::REFUSE, facts),
-                               " (Q ", port(In::Q), ", K ", port(In::K), ", V ", port(In::V), "; ",
-                               describe_machine(facts), ")");
+        CUDNN_FRONTEND_REQUIRE(!applies(Cure::REFUSE, facts), GRAPH_NOT_SUPPORTED, reasons(Cure::REFUSE, facts), " (Q ",
+                               port(In::Q), ", K ", port(In::K), ", V ", port(In::V), "; ", describe_machine(facts),
+                               ")");
         return {};
     }
 

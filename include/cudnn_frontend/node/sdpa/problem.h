@@ -144,8 +144,12 @@ public:
         return t.rank() == 4 && t.dim[0] > 1 && t.dim[2] == 1 && t.dim[3] == 1 && (t.dim[1] > 1 ? skv : sq) > 1;
     }
 
-    bool is_row(TensorData const& t) const { return sq > 1 && t.dim.back() > 1 && (t.rank() == 1 || t.dim[t.rank() - 2] == 1); }
-    static bool is_boolean(TensorData const& t) { return t.type == DataType_t::BOOLEAN || t.type == DataType_t::BYTE_BOOLEAN; }
+    bool is_row(TensorData const& t) const {
+        return sq > 1 && t.dim.back() > 1 && (t.rank() == 1 || t.dim[t.rank() - 2] == 1);
+    }
+    static bool is_boolean(TensorData const& t) {
+        return t.type == DataType_t::BOOLEAN || t.type == DataType_t::BYTE_BOOLEAN;
+    }
 
     /// The batch stride of sequences that follow each other.
     static int64_t sequence_stride(TensorData const& t) {
@@ -180,8 +184,8 @@ private:
     void note_scale(AttentionFacts& f) const {
         Tensor const& scale = in(In::Attn_scale);
         bool const is_held = scale && data(scale).is_held();
-        double const value = is_held ? (data(scale).value ? data(scale).value : data(scale).constant).real
-                                     : options.scale.value_or(1);
+        double const value =
+            is_held ? (data(scale).value ? data(scale).value : data(scale).constant).real : options.scale.value_or(1);
         f.nonpositive_scale = value <= 0;
         f.host_scale = scale && !is_held && data(scale).by_value;
         f.device_scale = scale && !data(scale).by_value;

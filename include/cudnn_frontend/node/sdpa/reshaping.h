@@ -17,8 +17,13 @@ protected:
 
     CUDNN_FRONTEND_COLD AttentionReshaping(Node const& attention, AttentionData& attributes, Pass pass,
                                            Precision precision, Staging& tools)
-        : node(attention), a(attributes), options(attributes._options), staging(tools), expansion(tools.expansion),
-          pass_(pass), precision_(precision) {}
+        : node(attention),
+          a(attributes),
+          options(attributes._options),
+          staging(tools),
+          expansion(tools.expansion),
+          pass_(pass),
+          precision_(precision) {}
 
     CUDNN_FRONTEND_COLD AttentionProblem problem() const { return {node, a, pass_, precision_}; }
     Tensor& in(In key) { return a.inputs[key]; }
@@ -133,7 +138,8 @@ protected:
         };
         if (f.column_bias && (f.backward || p.is_batch_scalar(data(in(In::Bias))))) in(In::Bias) = widen(in(In::Bias));
         for (Tensor const& operand : operands()) {
-            if (!is_index_type(data(operand).type) && p.is_batch_scalar(data(operand))) replace(operand, widen(operand));
+            if (!is_index_type(data(operand).type) && p.is_batch_scalar(data(operand)))
+                replace(operand, widen(operand));
         }
         widen_bodies();
     }
@@ -170,8 +176,10 @@ protected:
         for (Tensor const& operand : operands()) {
             if (!AttentionProblem::is_boolean(data(operand))) continue;
             Tensor const mask = of_rank_4(operand);
-            Tensor const floats = staging.dense(mask, false, data(mask).dim, row_major(data(mask).dim), DataType_t::FLOAT);
-            Tensor const zero = make.apply(PointwiseMode_t::MUL, make.index(body.input, 3, DataType_t::FLOAT), make.f32(0));
+            Tensor const floats =
+                staging.dense(mask, false, data(mask).dim, row_major(data(mask).dim), DataType_t::FLOAT);
+            Tensor const zero =
+                make.apply(PointwiseMode_t::MUL, make.index(body.input, 3, DataType_t::FLOAT), make.f32(0));
             replace(operand, make.apply(PointwiseMode_t::CMP_LT, zero, floats, make.temporary(DataType_t::BOOLEAN)));
         }
         body.nodes.insert(body.nodes.begin(), parts.begin(), parts.end());

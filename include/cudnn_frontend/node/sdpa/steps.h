@@ -72,7 +72,8 @@ protected:
             float const slope = alibi_slope(head, hq);
             slopes.append(reinterpret_cast<char const*>(&slope), sizeof slope);
         }
-        return add_alibi(make, x, Staging(expansion).constant(make.temporary({1, hq, 1, 1}, DataType_t::FLOAT), slopes));
+        return add_alibi(make, x,
+                         Staging(expansion).constant(make.temporary({1, hq, 1, 1}, DataType_t::FLOAT), slopes));
     }
 
     Tensor mask_bounds(Tensor const& x) {

@@ -45,8 +45,7 @@ inline bool can_be_unified(AttentionFacts const& facts) {
 }
 
 inline bool has_implementation(AttentionFacts const& facts) {
-    return !applies(Cure::NO_IMPLEMENTATION, facts) &&
-           (can_be_unified(facts) || !applies(Cure::NOT_COMPOSITE, facts));
+    return !applies(Cure::NO_IMPLEMENTATION, facts) && (can_be_unified(facts) || !applies(Cure::NOT_COMPOSITE, facts));
 }
 
 CUDNN_FRONTEND_COLD inline std::string describe_machine(AttentionFacts const& facts) {
@@ -192,14 +191,15 @@ inline char const* malformed(AttentionQuery const& q, AttentionFacts const& f) {
 inline AttentionSupport attention_support(AttentionQuery const& query) {
     using detail::Cure;
     AttentionSupport support;
-    detail::AttentionFacts const passes[] = {detail::padded(detail::facts_of(query, false)), detail::padded(detail::facts_of(query, true))};
-    if (char const* fault = detail::malformed(query, detail::facts_of(query, false))) support.reasons.push_back(detail::concat({fault}));
+    detail::AttentionFacts const passes[] = {detail::padded(detail::facts_of(query, false)),
+                                             detail::padded(detail::facts_of(query, true))};
+    if (char const* fault = detail::malformed(query, detail::facts_of(query, false)))
+        support.reasons.push_back(detail::concat({fault}));
     bool const implemented[] = {detail::has_implementation(passes[0]), detail::has_implementation(passes[1])};
 
     for (auto const& rule : detail::attention_rules()) {
         bool const is_form = rule.cure == Cure::NOT_UNIFIED || rule.cure == Cure::NOT_COMPOSITE;
-        bool const refuses =
-            rule.cure == Cure::NO_IMPLEMENTATION || rule.cure == Cure::REFUSE;
+        bool const refuses = rule.cure == Cure::NO_IMPLEMENTATION || rule.cure == Cure::REFUSE;
         bool matched = false;
         for (int pass = 0; pass < (query.is_training ? 2 : 1); ++pass) {
             bool const no_form = !implemented[pass] && !detail::applies(Cure::NO_IMPLEMENTATION, passes[pass]);

@@ -18,7 +18,8 @@ public:
             unit_ = std::max(unit_, unit_of(t.type));
             if (!contains(layout.written, t.uid) || unit_of(t.type) == 0 || t.bits() < 16) continue;
             std::string bytes(static_cast<size_t>(std::min(extents[i], MOST_BYTES)), '\0');
-            CHECK_CUDNN_FRONTEND_ERROR(copy_memory(bytes.data(), arguments[i], static_cast<int64_t>(bytes.size()), stream));
+            CHECK_CUDNN_FRONTEND_ERROR(
+                copy_memory(bytes.data(), arguments[i], static_cast<int64_t>(bytes.size()), stream));
             CHECK_CUDNN_FRONTEND_ERROR(synchronize(stream));
             outputs_.push_back({layout.arguments[i].tensor, t.type, bytes});
         }

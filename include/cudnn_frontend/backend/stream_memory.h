@@ -1,9 +1,9 @@
 // Device memory for one launch.
 #pragma once
 
-#include "bindings.h"
+#include "machine.h"
 
-namespace bindings {
+namespace cudnn_frontend::detail {
 
 /// It is taken and given back in a stream's order, so a capture records both.
 class StreamMemory {
@@ -16,14 +16,19 @@ public:
         if (CUDNN_FRONTEND_RARELY(memory_)) release_(memory_, stream_);
     }
 
-    char* allocate(int64_t bytes, cudaStream_t stream, char const* action) {
-        // The name is overloaded in CUDA's C++ header, so its type is spelled out.
+    char* data() const { return static_cast<char*>(memory_); }
+
+    CUDNN_FRONTEND_OUTLINED error_t allocate(int64_t bytes, cudaStream_t stream, char const* action) {
+        // CUDA's C++ header overloads the name, so its type is spelled out.
         using Allocate = cudaError_t (*)(void**, size_t, cudaStream_t);
+#ifdef NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
         auto const take = reinterpret_cast<Allocate>(CUDNN_FRONTEND_SYMBOL("cudaMallocAsync").get());
+#else
+        Allocate const take = ::cudaMallocAsync;
+#endif
         release_ = CUDNN_FRONTEND_ENTRY(cudaFreeAsync);
         stream_ = stream;
-        check(fe::detail::check_cuda(take(&memory_, static_cast<size_t>(bytes), stream), action));
-        return static_cast<char*>(memory_);
+        return check_cuda(take(&memory_, static_cast<size_t>(bytes), stream), action);
     }
 
 private:
@@ -32,4 +37,4 @@ private:
     cudaError_t (*release_)(void*, cudaStream_t) = nullptr;
 };
 
-}  // namespace bindings
+}  // namespace cudnn_frontend::detail
