@@ -2,7 +2,6 @@
 
 import gc
 import json
-import math
 import weakref
 
 import pytest
@@ -48,7 +47,6 @@ def lengths(graph, batch=2, data_type=TYPES.INT32):
         (lambda g: {"sink_token": side(g, [1, 4, 1, 1], TYPES.HALF)}, RuntimeError, "SINK_TOKEN.*must be FLOAT"),
         (lambda g: {"sliding_window_length": 0}, RuntimeError, "left bound .* is 0"),
         (lambda g: {"diagonal_band_right_bound": -1}, RuntimeError, "right bound is -1"),
-        (lambda g: {"use_alibi_mask": True}, NotSupported, "ALiBi needs a causal mask"),
         (lambda g: {"attn_scale": float("inf")}, RuntimeError, "attn_scale is inf"),
         (lambda g: {"paged_attention_max_seq_len_kv": 64}, NotSupported, "page table"),
         (
@@ -74,7 +72,6 @@ def test_a_faulty_option_is_named_by_validate(graph, options, error, message):
         (lambda q, k, v, o, s: q.set_dim([8, 128, 64]).set_stride([8192, 64, 1]), ValueError, "Q 'q'.*rank 4"),
         (lambda q, k, v, o, s: q.set_data_type(TYPES.FLOAT), NotSupported, "'q'.*is FLOAT.*HALF or BFLOAT16"),
         (lambda q, k, v, o, s: v.set_data_type(TYPES.BFLOAT16), NotSupported, "'v'.*is BFLOAT16 but Q is HALF"),
-        (lambda q, k, v, o, s: v.set_stride([32768, 8192, 1, 128]), NotSupported, "'v'.*last stride"),
         (lambda q, k, v, o, s: s.set_data_type(TYPES.HALF), RuntimeError, "Stats.*must be FLOAT"),
         (lambda q, k, v, o, s: o.set_dim([2, 4, 128, 32]), RuntimeError, r"O .*must have dims \[2,4,128,64\]"),
         (lambda q, k, v, o, s: o.set_stride([0, 8192, 64, 1]), RuntimeError, "O .*overlap"),
@@ -91,13 +88,9 @@ def test_a_faulty_tensor_is_named_by_validate(graph, change, error, message):
     ("case", "message"),
     [
         (Case(sink=True, deterministic=True), "dSink differs from run to run"),
-        (Case(bias="b11s", dbias=True), "dBias that is broadcast along the queries"),
-        (Case(bias="bhs1", dbias=True), "dBias that is broadcast along the queries"),
         (Case(bias="bhss", dbias=True, softcap=True), "dBias is taken after score_mod_bprop"),
-        (Case(dtype="e4m3", d=128, sq=100), "multiple of 16"),
         (Case(dtype="e4m3", d=128, dropout="philox"), "FP8 with dropout gives wrong values"),
         (Case(sink=True, dropout="philox"), "dSink is wrong under dropout"),
-        (Case(sq=1, skv=1), "more than one query"),
     ],
     ids=str,
 )
@@ -106,30 +99,12 @@ def test_a_backward_pass_that_cudnn_gets_wrong_is_refused(case, message):
         plan_attention(cudnn, case, backward=True, compile_kernels=False)
 
 
-@pytest.mark.parametrize(
-    ("dims", "dtype", "message"),
-    [
-        ([2, 4, 128, 128], TYPES.BOOLEAN, "reads a BOOLEAN tensor"),
-        ([2, 4, 1, 1], TYPES.FLOAT, "only the first key or query"),
-        ([2, 1, 1, 1], TYPES.FLOAT, "only the first key or query"),
-    ],
-)
-def test_an_operand_of_score_mod_that_cudnn_misreads_is_refused(graph, dims, dtype, message):
-    operand = graph.tensor(dims, [math.prod(dims[i + 1 :]) for i in range(4)], dtype)
-    graph.sdpa(*qkv(graph), generate_stats=False, score_mod=lambda g, x: g.mul(x, operand))[0].set_output(True)
-    with pytest.raises(NotSupported, match=message):
-        graph.validate()
-
-
 @pytest.mark.per_version
-def test_strided_stats_are_refused_where_the_backward_pass_ignores_the_strides():
+def test_strided_stats_are_copied_where_the_backward_pass_ignores_the_strides():
     case = Case(ragged_stats=True, training=True)
-    plan_attention(cudnn, case, compile_kernels=False)
-    if cudnn.backend_version() >= 92600:
-        assert plan_attention(cudnn, case, backward=True, compile_kernels=False).graph.get_execution_plan_count()
-    else:
-        with pytest.raises(NotSupported, match=r"Stats must be packed.*9\.26"):
-            plan_attention(cudnn, case, backward=True, compile_kernels=False)
+    forward, backward = (plan_attention(cudnn, case, backward=x, compile_kernels=False).graph for x in (False, True))
+    assert forward.get_cures() == []
+    assert ("strided-stats" in backward.get_cures()) == (cudnn.backend_version() < 92600)
 
 
 @pytest.mark.per_version

@@ -1,7 +1,6 @@
 """The support query, and the rules behind it."""
 
 import collections
-import contextlib
 import os
 import subprocess
 import sys
@@ -13,18 +12,16 @@ import cudnn
 from support.attention_case import AttentionGraph, Case
 from support.attention_features import SLICED
 from support.attention_sampler import ask, sample
-from support.graphs import run_python
-from support.planning import PROFILES, new_graph, plan_attention, usable_version
+from support.planning import PROFILES, new_graph, plan, plan_attention, usable_version
 
 F16, FP8 = cudnn.data_type.BFLOAT16, cudnn.data_type.FP8_E4M3
 BASE = {"batch": 2, "heads": 16, "seq_len_q": 1024, "seq_len_kv": 1024, "head_dim": 128, "causal": True}
 
-# Type, SM, version, training, deterministic, option, and the rule that refuses it. Where none does, TransformerEngine
-# uses cuDNN too.
+# Type, SM, version, training, deterministic, option, and the rule that refuses it.
 TRUTH_TABLE = [
     (F16, 90, (9, 19, 0), True, True, "", None),
-    (F16, 90, (9, 19, 0), True, True, "sink", "deterministic-sink"),
-    (F16, 90, (9, 19, 0), False, True, "sink", "deterministic-sink"),
+    (F16, 90, (9, 19, 0), True, True, "sink", "deterministic-dsink"),
+    (F16, 90, (9, 19, 0), False, True, "sink", None),
     (F16, 90, (9, 19, 0), True, False, "sink", None),
     (FP8, 90, (9, 18, 1), True, True, "", "deterministic-fp8"),
     (FP8, 90, (9, 19, 0), True, True, "", None),
@@ -36,7 +33,8 @@ TRUTH_TABLE = [
     (F16, 89, (9, 19, 0), True, True, "", "deterministic-architecture"),
     (F16, 80, (9, 19, 0), False, True, "", None),
     (F16, 80, (9, 19, 0), True, False, "", None),
-    (F16, 90, (9, 19, 0), True, True, "bias_grad", "deterministic-dbias"),
+    (F16, 90, (9, 19, 0), True, True, "bias_grad", None),
+    (F16, 100, (9, 19, 0), True, True, "bias_grad", "deterministic-dbias"),
     (F16, 90, (9, 19, 0), True, True, "bias", None),
     (F16, 90, (9, 19, 0), False, True, "bias_grad", None),
     (F16, 90, (8, 9, 4), True, True, "", "deterministic-version"),
@@ -53,7 +51,7 @@ TRUTH_TABLE = [
     (F16, 100, (9, 19, 0), True, True, "bias", "deterministic-blackwell-bias"),
     (F16, 120, (9, 19, 0), True, True, "", "deterministic-sm120"),
     (F16, 120, (9, 19, 0), False, True, "", None),
-    (FP8, 100, (9, 17, 0), False, True, "", "deterministic-fp8-blackwell"),
+    (FP8, 100, (9, 17, 0), False, True, "", None),
     (F16, 90, (9, 10, 1), False, False, "", "release-9.10"),
 ]
 
@@ -78,8 +76,8 @@ def test_truth_table(dtype, sm, version, training, deterministic, option, rule):
 
 
 def test_every_rule_that_refuses_is_listed_once():
-    found = rules(sm=80, cudnn_version=91001, head_dim=100, is_training=True, deterministic=True, bias_grad=True)
-    assert found == ["head-dim", "deterministic-architecture", "deterministic-dbias", "release-9.10"]
+    found = rules(sm=80, cudnn_version=91001, head_dim=200, is_training=True, deterministic=True, bias_grad=True)
+    assert found == ["head-dim-backward", "deterministic-architecture", "deterministic-dbias", "release-9.10"]
 
 
 def test_with_no_implementation_each_one_gives_its_reason():
@@ -136,48 +134,55 @@ def test_cudnn_has_an_engine_for_all_that_the_query_accepts(profile):
     assert outcomes["accepted", "builds"] > 100 or not cudnn.attention_support(sm=PROFILES[profile])
 
 
-def test_a_fault_that_depends_on_the_values_is_logged():
-    code = "import cudnn; from support.attention_case import Case; from support.planning import plan_attention\n"
-    code += "plan_attention(cudnn, Case(padding=True), compile_kernels=False)"
-    paths = os.pathsep.join([str(Path(cudnn.__file__).parents[1]), str(Path(__file__).parent)])
-    log = run_python("-c", code, PYTHONPATH=paths, CUDNN_FRONTEND_LOG_INFO="1", CUDNN_FRONTEND_LOG_FILE="stdout")
-    assert "WARNING: sdpa 'layer': on SM90, O is left unwritten" in log
-
-
 @pytest.mark.per_version
 @pytest.mark.parametrize("shared", [False, True])
-def test_a_gradient_with_offsets_of_its_own_is_logged_before_9_19(shared):
-    code = f"""if True:
-        import cudnn
-        from support.attention_case import AttentionGraph, Case
-        from support.planning import new_graph
-        described = AttentionGraph(cudnn, new_graph(cudnn), Case(ragged="i32", training=True), backward=True)
-        find = lambda name: described.graph.find_tensor(described.specs[name].uid)
-        for name in "kv" * {shared}:
-            find("d" + name).set_ragged_offset(find(name + "_offsets"))
-        described.graph.validate()
-    """
-    paths = os.pathsep.join([str(Path(cudnn.__file__).parents[1]), str(Path(__file__).parent)])
-    log = run_python("-c", code, PYTHONPATH=paths, CUDNN_FRONTEND_LOG_INFO="1", CUDNN_FRONTEND_LOG_FILE="stdout")
-    assert ("[gradient-offsets]" in log) == (not shared and cudnn.backend_version() < 91900)
+def test_a_gradient_with_offsets_of_its_own_is_cured_before_9_19(graph, shared):
+    specs = AttentionGraph(cudnn, graph, Case(ragged="i32", training=True), backward=True).specs
+    for name in "kv" * shared:
+        offsets = graph.find_tensor(specs[f"{name}_offsets"].uid)
+        graph.find_tensor(specs[f"d{name}"].uid).set_ragged_offset(offsets)
+    cures = plan(cudnn, graph, compile_kernels=False).get_cures()
+    assert ("gradient-offsets" in cures) == (not shared and cudnn.backend_version() < 91900)
 
 
 @pytest.mark.per_version
 @pytest.mark.parametrize(("options", "is_misplaced"), SLICED, ids=str)
-def test_a_ragged_gradient_that_cudnn_would_misplace_is_refused(options, is_misplaced):
+def test_a_ragged_gradient_that_cudnn_would_misplace_is_cured(options, is_misplaced):
     graph = AttentionGraph(cudnn, new_graph(cudnn), Case(ragged="i32", training=True, **options), backward=True).graph
-    is_refused = is_misplaced and cudnn.backend_version() < 91500
-    refusal = pytest.raises(cudnn.cudnnGraphNotSupportedError, match="written at the offsets of K or V")
-    with refusal if is_refused else contextlib.nullcontext():
-        graph.validate()
+    cures = plan(cudnn, graph, compile_kernels=False).get_cures()
+    assert ("gapped-gradients" in cures) == (is_misplaced and cudnn.backend_version() < 91900)
+
+
+# What no run here can show: the profile, a case, its pass, the row, and the releases that get its cure.
+ELSEWHERE = [
+    ("sm100", Case(sq=1), False, "decode-blackwell", range(91900, 92501)),
+    ("sm100", Case(d=100), False, "head-dim", range(10**6)),
+    ("sm100", Case(bias="b11s", dbias=True), True, "broadcast-dbias", range(10**6)),
+    ("sm100", Case(dtype="e4m3", d=128), True, "fixed-engine", range(10**6)),
+    ("sm120", Case(bias="bhs1"), True, "bias-column", range(10**6)),
+    ("sm120", Case(sq=1, hk=2, ragged="i32", stats=True, ragged_stats=True), False, "decode-ragged-stats", range(92700)),
+    ("sm80", Case(skv=100), True, "partial-tile", range(91501)),
+    ("sm80", Case(ragged="i32"), True, "token-totals", range(10**6)),
+    ("sm80", Case(ragged_stats=True), True, "strided-stats", range(92600)),
+    ("sm80", Case(b=70000, hq=1, hk=1, sq=2, skv=2), False, "grid", range(10**6)),
+]
+
+
+@pytest.mark.per_version
+@pytest.mark.parametrize(("profile", "case", "backward", "row", "versions"), ELSEWHERE, ids=[x[3] for x in ELSEWHERE])
+def test_another_gpu_has_an_engine_for_the_cured_graph(profile, case, backward, row, versions):
+    graph = plan_attention(cudnn, case, profile, backward, compile_kernels=False).graph
+    assert graph.get_plan_name_at_index(0).startswith("eng")
+    assert (row in graph.get_cures()) == (cudnn.backend_version() in versions)
 
 
 def test_rules_have_distinct_ids():
-    ids = [row[0] for row in cudnn._compiled_module._attention_rules()]
+    ids = [row[0] for of_attention in (True, False) for row in cudnn._compiled_module._faults(of_attention)]
     assert len(set(ids)) == len(ids)
 
 
-def test_the_support_table_in_the_docs_is_current():
+@pytest.mark.parametrize("page", ["attention-support.md", "faults.md"])
+def test_the_tables_in_the_docs_are_current(page):
     root = Path(__file__).resolve().parents[2]
-    table = subprocess.check_output([sys.executable, root / "tools" / "support_table.py"], text=True)
-    assert (root / "docs" / "attention-support.md").read_text() == table, "run tools/support_table.py --write"
+    table = subprocess.check_output([sys.executable, root / "tools" / "support_table.py", page], text=True)
+    assert (root / "docs" / page).read_text() == table, "run tools/support_table.py --write"

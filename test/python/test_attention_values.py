@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import cudnn
-from support import gpu
 from support.attention_case import AttentionGraph, Case
 from support.attention_features import FEATURES, SLICED
 from support.attention_run import AttentionRun
 from support.attention_sampler import ask, sample
+from support.faulty import attention
 from support.planning import new_graph, plan, plan_attention
 
 pytestmark = [pytest.mark.gpu, pytest.mark.per_version]
@@ -53,6 +53,17 @@ def test_gradients_are_finite_at_scores_far_below_zero(length, bias):
     AttentionRun(case, q=1 + 0.05 * noise[0], k=-15 + 0.3 * noise[1]).check()
 
 
+@pytest.mark.parametrize("length", [1, 63, 64, 65, 127, 128, 129, 191, 192, 193, 255, 256, 257])
+@pytest.mark.parametrize("level", [-120, 120])
+def test_lengths_at_the_edges_of_tiles_are_right_at_extreme_scores(length, level):
+    for options in ({"sq": length, "skv": 130}, {"sq": 130, "skv": length}):
+        for backward in (False, True):
+            graph = new_graph(cudnn, None)
+            given = attention(backward=backward, level=level, b=1, **options)(graph)
+            result = cudnn.verify(graph, given)
+            assert result, (options, backward, result)
+
+
 def test_a_row_that_the_bias_hides_gives_zeros():
     case = Case(bias="bhss", training=True)
     bias = np.zeros(case.scores)
@@ -63,10 +74,9 @@ def test_a_row_that_the_bias_hides_gives_zeros():
 
 
 @pytest.mark.parametrize("case", [Case(padding=True), Case(ragged="i32", right=0), Case(page=16, sq=1)], ids=str)
-def test_a_sequence_without_keys_gives_zeros_in_a_zeroed_output(case, monkeypatch):
+def test_a_sequence_without_keys_gives_zeros(case):
     run = AttentionRun(case)
     run.lengths = {"q": np.full(2, case.sq), "kv": np.array([0, case.skv])}
-    monkeypatch.setattr(gpu, "POISON", 0)
     run.check()
 
 
@@ -80,20 +90,15 @@ def test_the_unified_form_writes_zeros_for_a_sequence_without_keys(case):
 
 
 @pytest.mark.parametrize("kv_heads", [4, 2])
-def test_a_sequence_without_queries_gives_zeros_in_zeroed_gradients(kv_heads, monkeypatch):
+def test_a_sequence_without_queries_gives_zeros_in_the_gradients(kv_heads):
     run = AttentionRun(Case(padding=True, hk=kv_heads, training=True))
     run.lengths["q"][0] = 0
-    monkeypatch.setattr(gpu, "POISON", 0)
     run.check()
 
 
-@pytest.mark.parametrize(("options", "is_misplaced"), SLICED, ids=str)
-def test_ragged_slices_give_the_right_gradients_or_are_refused(options, is_misplaced):
-    run = AttentionRun(Case(sq=200, skv=200, ragged="i32", training=True, seed=1, **options))
-    is_refused = is_misplaced and cudnn.backend_version() < 91500
-    refusal = pytest.raises(cudnn.cudnnGraphNotSupportedError, match="written at the offsets of K or V")
-    with refusal if is_refused else contextlib.nullcontext():
-        run.check()
+@pytest.mark.parametrize("options", [options for options, _ in SLICED], ids=str)
+def test_ragged_slices_give_the_right_gradients(options):
+    AttentionRun(Case(sq=200, skv=200, ragged="i32", training=True, seed=1, **options)).check()
 
 
 def test_dynamic_shapes_give_the_same_values():

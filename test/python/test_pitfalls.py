@@ -1,6 +1,5 @@
-"""What cuDNN accepts and then gets wrong is refused, or kept from the engines that get it wrong."""
+"""What cuDNN accepts and then gets wrong is cured, kept from the engines that get it wrong, or refused."""
 
-import contextlib
 import functools
 import os
 import re
@@ -31,67 +30,84 @@ def described(name, profile="h100"):
 
 
 REFUSED = {
-    "attention-plain: SDPA Q: odd gap": "Q 'q'.*strides .*multiples of 16 bytes",
-    "attention-host-scale-backward: SDPA_BACKWARD dK: odd gap": "dK .*multiples of 16 bytes",
-    "attention-padding-causal: SDPA SEQ_LEN_KV: every second": "'seq_len_kv'.*must be packed",
-    "attention-padding-causal-backward: SDPA_BACKWARD SEQ_LEN_Q: INT64 for all alike": "is INT64, but must be INT32",
-    "attention-ragged-compact: SDPA SEQ_LEN_KV: INT64": "'seq_len_kv'.* must be INT32, as 'seq_len_q'",
-    "attention-ragged-compact: SDPA offsets of O: INT32": "'o_offsets'.* must be INT64, as 'q_offsets'",
-    "attention-ragged-compact: SDPA offsets of K: every second": "'k_offsets'.*must be packed",
-    "attention-sink: SDPA SINK_TOKEN: every second": "'sink'.*must be packed",
-    "attention-dbias-1hss: SDPA Bias: column": "'bias'.*the last must be 1",
-    "attention-dbias-1hss-backward: SDPA_BACKWARD dBias: HALF": "'dbias'.*must be BFLOAT16",
-    "attention-dropout-mask: SDPA Dropout_scale: DOUBLE": "'keep_scale'.*must be FLOAT",
+    "attention-dbias-1hss-backward: SDPA_BACKWARD dBias: HALF": "'dbias'.*in the type of Q",
     "attention-softcap: POINTWISE IN_1: DOUBLE": "'cap'.*must be FLOAT",
-    "attention-fp8-gqa-backward: SDPA_FP8_BACKWARD K: FP8_E5M2": "'k'.*must be FP8_E4M3",
+    "attention-fp8-gqa-backward: SDPA_FP8_BACKWARD K: FP8_E5M2": "'k'.*in the type of Q",
     "attention-fp8-gqa-backward: SDPA_FP8_BACKWARD O: HALF": "'o'.*must be FP8",
     "attention-fp8-gqa-backward: SDPA_FP8_BACKWARD Scale_dQ: other side": "'scale_dq'.*must be on the device",
-    "matmul_fp8-scaled: MATMUL_FP8 Scale_C: DOUBLE": "Scale_C .*must be FLOAT",
-    "concatenate-virtual: CONCATENATE X: FLOAT": "'a'.*must be HALF",
-    "concatenate-virtual: CONCATENATE X: row": "'a'.*packed in the order of",
-    "resample-max-index: RESAMPLE Index: row": "Index .*packed in the order of",
-    "norm-layernorm: LAYERNORM BIAS: FLOAT": "'bias'.*must be HALF, as 'scale'",
-    "norm-rmsnorm: RMSNORM SCALE: BFLOAT16": "'bias'.*must be BFLOAT16, as 'scale'",
     "norm-layernorm: LAYERNORM EPSILON: HALF": "'epsilon'.*must be FLOAT or DOUBLE",
-    "norm-instancenorm: INSTANCENORM SCALE: INT32": "'scale'.*floating-point",
-    "norm-layernorm-rank-3: LAYERNORM MEAN: outermost fastest for all alike": "MEAN .*in the order of 'x'",
-    "layernorm_zero_centered_gamma: LAYERNORM BIAS: FLOAT": "'bias'.*must be HALF, as 'scale'",
-    "layernorm_zero_centered_gamma: POINTWISE IN_1: other side": "'one'.*must be passed by value",
+    "layernorm_zero_centered_gamma: LAYERNORM BIAS: FLOAT": "'bias'.*the type of the scale",
+    "layernorm_zero_centered_gamma: POINTWISE IN_1: other side": "'one'.*passed by value",
     "layernorm_zero_centered_gamma: POINTWISE IN_1: INT32": "'one'.*floating-point",
-    "norm_backward-batchnorm: BATCHNORM_BACKWARD DX: FLOAT": "DX .*as 'x'",
-    "batchnorm_inference: POINTWISE IN_0: row": "packed in the order of 'x'",
-    "genstats: GENSTATS SQ_SUM: HALF": "SQ_SUM .*must be FLOAT",
-    "dbn_weight: DBN_WEIGHT EQ_BIAS: every second": "EQ_BIAS .*must be packed",
-    "dbn_weight: POINTWISE OUT_0: FLOAT": "must be HALF, as 'x'",
+    "norm_backward-batchnorm: BATCHNORM_BACKWARD DX: FLOAT": "DX .*in the type of X",
+    "dbn_weight: POINTWISE OUT_0: FLOAT": "OUT_0 .*in X's type",
+}
+CURED = {
+    "attention-plain: SDPA Q: odd gap": "attention-strides",
+    "attention-host-scale-backward: SDPA_BACKWARD dK: odd gap": "attention-strides",
+    "attention-padding-causal: SDPA SEQ_LEN_KV: every second": "length-strides",
+    "attention-padding-causal-backward: SDPA_BACKWARD SEQ_LEN_Q: INT64 for all alike": "length-types",
+    "attention-ragged-compact: SDPA SEQ_LEN_KV: INT64": "length-types",
+    "attention-ragged-compact: SDPA offsets of O: INT32": "offset-types",
+    "attention-ragged-compact: SDPA offsets of K: every second": "offset-strides",
+    "attention-sink: SDPA SINK_TOKEN: every second": "length-strides",
+    "attention-dbias-1hss: SDPA Bias: column": "bias-strides",
+    "attention-dropout-mask: SDPA Dropout_scale: DOUBLE": "double-operand",
+    "matmul_fp8-scaled: MATMUL_FP8 Scale_C: DOUBLE": "double-operand",
+    "concatenate-virtual: CONCATENATE X: FLOAT": "concatenate-inputs",
+    "concatenate-virtual: CONCATENATE X: row": "concatenate-inputs",
+    "resample-max-index: RESAMPLE Index: row": "index-strides",
+    "norm-layernorm: LAYERNORM BIAS: FLOAT": "norm-parameter-types",
+    "norm-rmsnorm: RMSNORM SCALE: BFLOAT16": "norm-parameter-types",
+    "norm-instancenorm: INSTANCENORM SCALE: INT32": "norm-parameter-types",
+    "norm-layernorm-rank-3: LAYERNORM MEAN: outermost fastest for all alike": "statistics-strides",
+    "batchnorm_inference: POINTWISE IN_0: row": "fused-norm-strides",
+    "genstats: GENSTATS SQ_SUM: HALF": "channel-sums",
+    "dbn_weight: DBN_WEIGHT EQ_BIAS: every second": "channel-sums",
+    "elementwise [2,32,48] 012 [1,1,48]": "elementwise-broadcast",
+    "elementwise [2,32,48] 012 [2,1,1]": "elementwise-broadcast",
+    "fusion-elementwise-batch: POINTWISE IN_1: even gap": "elementwise-gaps",
+    "fusion-elementwise-image: POINTWISE IN_0: first two swapped": "elementwise-order",
+    "reduction: REDUCTION Y: every second": "elementwise-order",
+    "product_epilogue [2,32,48] 012 [2,32,1] 102": "product-unit-stride",
+    "product_sum [2,32,48] [1,32,48] 021": "product-reduction",
+    "convolution fprop 16 (0123,0231,0231) gelu": "convolution-inputs",
+    "convolution fprop 16 (0231,0231,0231) (1,1,0,0)": "convolution-broadcast",
+    "convolution fprop 16 (0123,1230,0123) None": "filter-order",
 }
 BARRED_ELEMENTWISE = {
     "elementwise [32,48] 01 None": "'x'.*put a dim of 1 in front",
-    "elementwise [2,32,48] 012 [1,1,48]": "'operand'.*merge the batch into the rows",
-    "elementwise [2,32,48] 012 [2,1,1]": "'operand'.*merge the batch into the rows",
-    "lone_sum [8,16,1] 021 [1,1,1]": "'x'.*only rank 4",
-    "lone_sum [2,32,48] 021 [1,1,1]": "'x'.*only rank 4",
-    "fusion-elementwise-batch: POINTWISE IN_1: even gap": "operands packed",
-    "fusion-elementwise-image: POINTWISE IN_0: first two swapped": "needs channels-last",
-    "reduction: REDUCTION Y: every second": "'sum::Y'.*channels-last",
+    "lone_sum [8,16,1] 021 [1,1,1]": "'x'.*along the columns of what it reduces",
+    "lone_sum [2,32,48] 021 [1,1,1]": "'x'.*along the columns of what it reduces",
 }
 BARRED = BARRED_ELEMENTWISE | {
-    "product_epilogue [2,32,48] 012 [2,32,1] 102": "'operand'.*stride of 1",
-    "product_sum [2,32,48] [1,32,48] 021": "'y'.*row-major",
-    "convolution fprop 16 (0123,0231,0231) gelu": "'first'.*needs channels-last",
-    "convolution fprop 16 (0231,0231,0231) (1,1,0,0)": "'operand'.*broadcasts only",
     "convolution wgrad 12 (0231,0231,0231) gelu": "'first'.*multiples of 16 bytes",
-    "convolution fprop 16 (0123,1230,0123) None": "'second'.*row-major or channels-last filter",
     "fusion-convolution-epilogue: CONV_FPROP W: BFLOAT16": "both operands in one type",
 }
 if cudnn.backend_version() >= 91900:  # cuDNN 9.14 lacks this operation and this engine.
-    REFUSED["moe_grouped_matmul-plain: MOE_GROUPED_MATMUL FirstTokenOffset: every second"] = "'starts'.*must be packed"
-    BARRED["convolution fprop 16 (0231,0231,0123) gelu"] = "'y'.*needs channels-last"
+    CURED["moe_grouped_matmul-plain: MOE_GROUPED_MATMUL FirstTokenOffset: every second"] = "moe-strides"
+    CURED["convolution fprop 16 (0231,0231,0123) gelu"] = "convolution-results"
 
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_validate_names_the_tensor_and_what_it_must_be(name):
     with pytest.raises(NotSupported, match=REFUSED[name]):
         described(name).validate()
+
+
+@pytest.mark.parametrize("name", CURED)
+def test_a_layout_that_cudnn_misreads_is_cured(name):
+    graph = plan(cudnn, described(name), compile_kernels=False)
+    is_spared = CURED[name].startswith("elementwise") and graph.get_plan_name_at_index(0).startswith("eng3")
+    assert CURED[name] in graph.get_cures() or is_spared
+
+
+@pytest.mark.gpu
+@pytest.mark.per_version
+@pytest.mark.parametrize("name", CURED)
+def test_a_cured_layout_gives_the_right_values(name):
+    result = cudnn.verify(described(name, None))
+    assert result, result
 
 
 def has_engine_3(graph):
@@ -116,7 +132,7 @@ def test_an_engine_that_gives_wrong_values_is_barred_and_says_why(name):
 
 
 def test_a_barred_engine_cannot_be_chosen_by_hand():
-    graph = described("elementwise [2,32,48] 012 [1,1,48]")
+    graph = described("elementwise [32,48] 01 None")
     graph.build_operation_graph()
     knobs = {knob.type: knob.min_value for knob in graph.get_knobs_for_engine(1)}
     with pytest.raises(NotSupported, match="engine 1 would give wrong values"):
@@ -137,7 +153,7 @@ def test_indices_beside_a_batched_product_are_refused_but_for_the_last_axis():
         return graph
 
     indexed(2).validate()
-    with pytest.raises(NotSupported, match="counts wrongly along axis 1"):
+    with pytest.raises(NotSupported, match="counts wrongly along any axis but the last"):
         indexed(1).validate()
 
 
@@ -215,15 +231,14 @@ def test_each_variant_is_refused_or_right(part, least_alignment):
     assert ran and not wrong, wrong
 
 
-@pytest.mark.parametrize(("start", "words"), [(64, None), (4, "does not start at a multiple of 16 bytes")])
-def test_a_slice_is_held_to_what_its_reader_needs(graph, start, words):
+@pytest.mark.parametrize(("start", "is_copied"), [(64, False), (4, True)])
+def test_a_slice_is_copied_if_its_reader_needs_a_better_alignment(graph, start, is_copied):
     whole = graph.tensor([2, 4, 128, 192], name="qkv")
     parts = [
         graph.slice(whole, np.s_[:, :, :, at : at + 64]).set_data_type(cudnn.data_type.HALF) for at in (0, start, 128)
     ]
     graph.sdpa(*parts, generate_stats=False)[0].set_output(True)
-    with pytest.raises(NotSupported, match=f"K .*{words}") if words else contextlib.nullcontext():
-        assert plan(cudnn, graph, False).get_execution_plan_count()
+    assert bool(plan(cudnn, graph, False).get_cures()) == is_copied
 
 
 def test_the_order_of_operands_does_not_decide(graph):

@@ -21,11 +21,6 @@ def _lengths(case, rng):
         lengths[side][rng.integers(case.b)] = full
         if case.b > 2:
             lengths[side][rng.integers(case.b)] = rng.integers(2)
-    # cuDNN writes nothing for a sequence that is empty on one side only: see the rules "empty-keys" and
-    # "empty-queries", which have tests of their own.
-    lengths["q"][lengths["kv"] == 0] = 0
-    if case.training and cudnn.backend_version() < 91900:
-        lengths["kv"][lengths["q"] == 0] = 0
     return lengths
 
 
