@@ -6,12 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch._dynamo.testing
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.nn.attention.bias import causal_lower_right
 from torch.utils.checkpoint import checkpoint
 
 import cudnn.torch
 from cudnn.torch import last_route
 from cudnn.torch._api import sdpa as _sdpa
+from cudnn.torch._core.call import Call
+from cudnn.torch._cudnn import lengths, plans
 from cudnn.torch._dispatch import attend, ops
 from support import torch_cases
 from support.torch_cases import DEVICES, on_cudnn, qkv, randn
@@ -42,7 +45,7 @@ def test_opcheck(device, form):
             enable_gqa=True,
             **options,
         )[0]
-    )[0]
+    )
     # Gradients that are summed in no fixed order differ in their last bit.
     torch.library.opcheck(ops.attention, (True, *call), atol=2**-6, rtol=2**-6)
     if call.training:
@@ -82,6 +85,68 @@ def test_what_is_compiled_for_a_gpu_is_our_operator(planner):
     ):
         torch.compile(function, fullgraph=True, backend="aot_eager")().sum().backward()
     assert [form.backward for form, _ in planner] == [False, True] * 2
+
+
+LAZY = {
+    "negated": lambda x: torch._neg_view(-x),
+    "zero": lambda x: torch._efficientzerotensor(x.shape, dtype=x.dtype, device=x.device),
+    "pending": AsyncCollectiveTensor,
+}
+
+
+def with_lazy_inputs(device, kind, queries):
+    """Pairs of calls with the same values, in which the second has one input that is not as its memory says."""
+    plain = dict(zip(("query", "key", "value"), qkv(device, queries, 128, grad=False)))
+    for inputs in (plain, plain | {"attn_mask": randn(2, 4, queries, 128, device=device)}):
+        for name, x in inputs.items():
+            yield inputs | {name: x * (kind != "zero")}, inputs | {name: LAZY[kind](x)}
+
+
+@pytest.mark.parametrize("kind", LAZY)
+def test_no_lazy_tensor_reaches_a_kernel(planner, kind, monkeypatch):
+    seen = []
+    monkeypatch.setattr(plans.Plan, "run", lambda _, buffers: seen.extend(buffers))
+    for _, lazy in with_lazy_inputs("cpu", kind, 128):
+        sdpa(**lazy)
+    assert len(seen) == 3 * 4 + 4 * 5
+    assert all(type(x) is torch.Tensor and x.data_ptr() and not x.is_neg() for x in seen)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("queries", [1, 128])
+@pytest.mark.parametrize("kind", LAZY)
+def test_lazy_tensors_count_with_their_values(kind, queries):
+    with cudnn.torch.strict():
+        for plain, lazy in with_lazy_inputs("cuda", kind, queries):
+            expected = sdpa(**plain)  # This also makes the shortcut.
+            assert torch.equal(sdpa(**lazy), expected)
+
+
+@pytest.mark.parametrize("queries", [1, 150])
+def test_an_operator_on_a_side_stream_keeps_no_tensor(planner, queries, monkeypatch):
+    """There torch.compile warms a CUDA graph up, in a memory pool that it wants back."""
+    monkeypatch.setattr(lengths, "FIRST_EXACT", 0)
+    monkeypatch.setattr(plans, "current_stream", lambda _: 1)
+    inputs = qkv("cpu", queries, 150, grad=False)
+    ops.attention(False, *Call(*inputs, 0.125))
+    assert planner and not lengths._tensors
+    sdpa(*inputs)
+    assert lengths._tensors
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("queries", "grad"), [(1, False), (150, False), (150, True)])
+def test_the_compilers_cuda_graphs(queries, grad, monkeypatch):
+    monkeypatch.setattr(lengths, "_exact", {})
+    monkeypatch.setattr(lengths, "FIRST_EXACT", 0)
+    torch._dynamo.reset()
+    compiled = torch.compile(lambda *inputs: sdpa(*inputs), mode="reduce-overhead", fullgraph=True)
+    with cudnn.torch.strict():
+        for keys in (150, 170):
+            for step in range(4):  # A warm-up, the capture and replays
+                torch.compiler.cudagraph_mark_step_begin()
+                q, k, v = qkv("cuda", queries, keys, grad=grad)
+                torch_cases.compare(compiled, q, k, (v.detach() + step).requires_grad_(grad), {})
 
 
 def test_fake_and_meta_tensors_need_no_kernel():

@@ -215,3 +215,14 @@ def test_bfloat16_has_at_most_twice_the_error_of_eager(kind, case, device, monke
         found = results(model.bfloat16())
     for name, answer in exact.items():
         assert (found[name] - answer).norm() <= 2 * (rounded[name] - answer).norm(), name
+
+
+@pytest.mark.gpu
+def test_generate_compiles_a_static_cache_into_cuda_graphs():
+    torch.compiler.reset()
+    model, inputs = build("llama").cuda(), batch("left", "cuda")
+    exact = generated(eager(model), inputs)
+    rounded = generated(eager(model).bfloat16(), inputs, exact["tokens"])["steps"]
+    with cudnn.torch.strict():
+        found = generated(model.bfloat16(), inputs, exact["tokens"], cache_implementation="static")["steps"]
+    assert (found - exact["steps"]).norm() <= 2 * (rounded - exact["steps"]).norm()

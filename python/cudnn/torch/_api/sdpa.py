@@ -13,7 +13,7 @@ from .._core import routing
 from .._core.call import Call
 from .._cudnn import shortcuts
 from .._dispatch import fallback
-from .._dispatch.attend import additive, attend, is_plain_eager, is_transformed, prepare
+from .._dispatch.attend import additive, are_in_memory, attend, is_plain_eager, is_transformed, objections, prepare, reasons_for_pytorch
 
 
 def _four_axes(x: Tensor, batch: Sequence[int], expand: bool = True) -> Tensor:
@@ -95,7 +95,7 @@ def scaled_dot_product_attention(
         attn_mask is None
         and not (dropout_p or return_lse or options)
         and is_plain_eager()
-        and type(query) is type(key) is type(value) is Tensor
+        and are_in_memory(query, key, value)
         and query.is_cuda
         and not (torch.is_grad_enabled() and (query.requires_grad or key.requires_grad or value.requires_grad))
         and not (query.is_nested or is_transformed())
@@ -127,7 +127,8 @@ def route(
     query: Tensor, key: Tensor, value: Tensor, *args: Any, return_lse: bool = False, **kwargs: Any
 ) -> routing.Route:
     """Where `scaled_dot_product_attention` would run this call, backward pass included, and why. It runs nothing."""
-    call, reasons = prepare(_make_call(query, key, value, *args, **kwargs)[0])
-    if not reasons:
-        return routing.ON_CUDNN
-    return routing.Route("pytorch" if fallback.can_run(call) and not return_lse else "math", reasons)
+    call = prepare(_make_call(query, key, value, *args, **kwargs)[0])
+    if reasons := reasons_for_pytorch(call, return_lse):
+        return routing.Route("pytorch", reasons)
+    reasons = objections(call)
+    return routing.Route("math", reasons) if reasons else routing.ON_CUDNN

@@ -79,10 +79,11 @@ class Facts(NamedTuple):
 
 
 def facts(c: Call, bias_grad: bool = False) -> Facts:
-    q, bias = c.q, c.bias
+    """Dropout counts as training: a checkpoint runs a call with and without gradients, and both must drop alike."""
+    q, bias, training = c.q, c.bias, c.training or c.dropout > 0
     return Facts(
         q.device, q.dtype, q.shape[3], c.v.shape[3], q.shape[1], c.k.shape[1], c.left, c.right, c.bottom_right,
-        c.dropout, c.deterministic, c.training, bool(c.softcap or c.program) or c.slopes is not None, bias is not None,
+        c.dropout, c.deterministic, training, bool(c.softcap or c.program) or c.slopes is not None, bias is not None,
         bias_grad, bias is not None and bias.shape[2] == 1, bias is not None and bias.shape[3] == 1, c.cu_q is not None,
         c.pages is not None, c.len_q is not None or c.len_kv is not None,
     )  # fmt: skip

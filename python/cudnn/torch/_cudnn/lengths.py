@@ -53,13 +53,30 @@ def is_exact(family: object, queries: int, keys: int, adaptive: bool) -> bool:
         return False
 
 
+class _Directly(threading.local):
+    """A block in which the caller is the user's own Python, and no operator."""
+
+    holds = False
+
+    def __enter__(self) -> None:
+        self.holds = True
+
+    def __exit__(self, *_: object) -> None:
+        self.holds = False
+
+
+called_directly = _Directly()
+
+
 class Constants:
     """Makes them on the current stream. The layers of a model ask for the same ones, so the last few are kept."""
 
-    def __init__(self, device: torch.device) -> None:
-        # What a capture makes exists only when it is replayed, and what it reads must outlive it.
+    def __init__(self, device: torch.device, is_direct: bool = False) -> None:
         self.device, self.place = device, (device.index, plans.current_stream(device.index))
-        self.kept = {} if self.place[1] and plans.is_capturing() else _tensors
+        # What a capture makes exists only when it is replayed, and what it reads must outlive it. Before a capture,
+        # torch.compile runs operators in the graph's memory pool, which they must leave empty. Both need a side stream.
+        may_keep = not self.place[1] or ((is_direct or called_directly.holds) and not plans.is_capturing())
+        self.kept = _tensors if may_keep else {}
 
     def _get(self, key: tuple[object, ...], make: Callable[[], Tensor]) -> Tensor:
         made = self.kept.get((self.place, key))

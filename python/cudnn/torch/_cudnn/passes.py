@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-
 import torch
 from torch import Tensor
 
@@ -22,6 +20,11 @@ def _arrange(call: Call, bias_grad: bool = False) -> Exact:
     if 0 in (*call.q.shape, *call.k.shape, call.v.shape[3], batch, queries, keys):
         raise cudnnGraphNotSupportedError("a tensor is empty")
     f = routing.facts(call, bias_grad)
+    if call.dropout and bias_grad:  # The mask depends on the plan's dims, so keep to the forward pass's kind of plan.
+        a = _arrange(call)
+        if reasons := routing.objections(f, isinstance(a, Ragged), False, batch, *a.most):
+            raise cudnnGraphNotSupportedError("; ".join(reasons))
+        return a
     decodes = queries == 1 and not (call.training or f.packed or call.dropout or call.program or call.q.dtype in FP8)
     decodes = decodes and call.slopes is None and call.len_q is None and call.k.shape[1] == call.v.shape[1]
     if decodes and (f.paged or max(call.k.numel(), call.v.numel()) < 2**30):
@@ -150,13 +153,3 @@ def backward(
     if cures and a.len_q is not None:
         errata.clear_unqueried(call, a.len_q, dk, dv)
     return dq, dk, dv, dbias
-
-
-def runs_forward(call: Call) -> bool:
-    """Whether `forward` runs on cuDNN, for a call with dropout."""
-    try:
-        with torch.cuda.device(call.q.device) if call.q.is_cuda else contextlib.nullcontext():
-            forward(call, True)
-    except cudnnGraphNotSupportedError:
-        return False
-    return True

@@ -64,7 +64,7 @@ def _decode(plan: plans.Plan, model: Tensor, a: Decode) -> Shortcut:
         step = strides[folded] // strides[2] if count > 1 else 0
         if count * step > rows or not (by_head or strides[1] == head_stride):
             return None
-        constants = Constants(device)
+        constants = Constants(device, is_direct=True)
         table, keys = constants.row_table(count, step, shape[2], width)
         out = plans.empty_strided(size, stride, dtype)
         plan.run((q, k, table, v, table, out, constants.full(count, 1), keys))

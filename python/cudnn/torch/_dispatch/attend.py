@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from .._core import checks, routing
-from .._core.call import FP8, Call, dequantized, sizes
+from .._core.call import FP8, SCHEMA, Call, dequantized, sizes
+from .._cudnn import lengths
 from . import fallback, ops, sharding
 
 _Function = TypeVar("_Function")
+_PLAIN = Tensor, torch.nn.Parameter
+_tensors = operator.itemgetter(*(i for i, field in enumerate(SCHEMA.split(", ")[:-1]) if field.startswith("Tensor")))
 
 
 def constant_when_compiled(function: _Function) -> _Function:
@@ -23,6 +27,14 @@ def constant_when_compiled(function: _Function) -> _Function:
 def is_plain_eager() -> bool:
     """Whether nothing watches operators, so that the dispatcher can be left out."""
     return not (torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+
+
+def are_in_memory(*tensors: Tensor | None) -> bool:
+    """Whether their memory holds their values. The dispatcher resolves the others: lazy views, and subclasses."""
+    for x in tensors:
+        if x is not None and (type(x) not in _PLAIN or x.is_neg() or x._is_zerotensor()):
+            return False
+    return True
 
 
 def is_transformed() -> bool:
@@ -57,7 +69,7 @@ def _completed(call: Call) -> Call:
     training = torch.is_grad_enabled() and any(
         x is not None and x.requires_grad for x in (q, k, v, call.bias, call.sinks)
     )
-    if training and q.dtype in FP8:
+    if (training or call.dropout) and q.dtype in FP8:
         call = dequantized(call)
     left, right, bottom_right = call.left, call.right, call.bottom_right
     if bottom_right:
@@ -96,31 +108,42 @@ def _note_fallback(*reasons: str) -> bool:
     return True
 
 
-def prepare(call: Call) -> tuple[Call, tuple[str, ...]]:
-    """The call as it will run, and why cuDNN cannot run it at any length."""
+def prepare(call: Call) -> Call:
+    """The call as it will run."""
     call = _completed(call)
     checks.check(call)
+    return call
+
+
+def objections(call: Call, with_bias_grad: bool = True) -> tuple[str, ...]:
+    """Why cuDNN cannot run it at any length."""
     if not torch.compiler.is_compiling() and is_transformed():
-        return call, ("torch.func and forward-mode AD need PyTorch's own operators",)
-    bias_grad = call.training and call.bias is not None and call.bias.requires_grad
-    facts = routing.facts(call, bias_grad)
-    return call, _objections(*(map(_specialized, facts) if torch.compiler.is_compiling() else facts))
+        return ("torch.func and forward-mode AD need PyTorch's own operators",)
+    facts = routing.facts(call, with_bias_grad and call.training and call.bias is not None and call.bias.requires_grad)
+    return _objections(*(map(_specialized, facts) if torch.compiler.is_compiling() else facts))
+
+
+def reasons_for_pytorch(call: Call, wants_lse: bool) -> tuple[str, ...]:
+    """Empty unless PyTorch's own kernels take it. With dropout, that must not depend on what requires a gradient."""
+    is_able = not wants_lse and call.philox is None and fallback.can_run(call)
+    return objections(call, not call.dropout) if is_able else ()
 
 
 def attend(call: Call, wants_lse: bool = False) -> tuple[Tensor, Tensor | None]:
     """Runs a call. `training` and `philox` are filled in here. The log-sum-exp is [B,H,Sq], and None unless wanted."""
     if sharding.is_distributed(call.q):
-        checks.check(_completed(call))
+        prepare(call)
         return sharding.attend(call, wants_lse, attend)
-    call, reasons = prepare(call)
-    if reasons and not wants_lse and call.philox is None and fallback.can_run(call):
+    call = prepare(call)
+    if reasons := reasons_for_pytorch(call, wants_lse):
         _note_fallback(*reasons)
         return fallback.run(call), None
     if call.dropout and call.philox is None:
         # A random operator follows manual_seed and checkpointing, and draws anew at each replay of a CUDA graph.
         call = call._replace(philox=torch.randint(2**40, (2,), device=call.q.device))
-    if not (call.training or call.q.is_meta) and is_plain_eager() and all(type(x) is Tensor for x in call[:3]):
-        out, lse = ops.forward(call, wants_lse)
+    if not (call.training or call.q.is_meta) and is_plain_eager() and are_in_memory(*_tensors(call), *call.captured):
+        with lengths.called_directly:
+            out, lse = ops.forward(call, wants_lse)
     else:
         out, lse = ops.attention(wants_lse, *call)
     return out, lse if wants_lse else None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Callable
+
 import torch
 from torch import Tensor
 
@@ -56,6 +58,19 @@ class Attention:
         self.shift = (self.columns.lengths - self.rows.lengths).view(-1, 1, 1, 1)
         self.keep = self.rows.valid[:, None, :, None] & self.columns.valid[:, None, None, :]
         self.keep = self.keep & band(call, self.rows.places[:, None], self.columns.places, self.shift)
+        self.kept: Tensor | None = None  # By dropout
+
+    def drop_like(self, kernel: Callable[[Call], Tensor]) -> None:
+        """Takes the dropout mask of a fused forward pass. With equal scores, and columns of the identity for V, its
+        output is 0 just where a weight was dropped."""
+        call, (batch, heads, keys, width) = self.call, self.v.shape
+        q, bias, slopes = (x if x is None else torch.zeros_like(x) for x in (call.q, call.bias, call.slopes))
+        parts = []
+        for first in range(0, max(keys, 1), max(width, 1)):
+            ones = self.columns.places[:, None] == torch.arange(first, first + width, device=self.v.device)
+            v = self.columns.gather(ones.to(call.v.dtype).expand(batch, heads, -1, -1)).contiguous()
+            parts.append(self.rows.spread(kernel(call._replace(q=q, v=v, bias=bias, slopes=slopes))) != 0)
+        self.kept = torch.cat(parts, 3)[..., :keys]
 
     def forward(self) -> tuple[Tensor, Tensor]:
         scores = self._modified(self._products()).masked_fill(~self.keep, -torch.inf)
@@ -116,8 +131,9 @@ class Attention:
         call = self.call
         if call.philox is None:
             return x
-        bits = torch.arange(x.numel(), device=x.device).view(x.shape)
-        for key in (*call.philox, 0):
-            bits = ((bits ^ (bits >> 29)) + key) * 0x2545F4914F6CDD1D
-        kept = (bits >> 40 & 0xFFFFFF) >= call.dropout * 2**24
-        return x * kept / (1 - call.dropout if call.dropout < 1 else 1)
+        if self.kept is None:
+            bits = torch.arange(x.numel(), device=x.device).view(x.shape)
+            for key in (*call.philox, 0):
+                bits = ((bits ^ (bits >> 29)) + key) * 0x2545F4914F6CDD1D
+            self.kept = (bits >> 40 & 0xFFFFFF) >= call.dropout * 2**24
+        return x * self.kept / (1 - call.dropout if call.dropout < 1 else 1)

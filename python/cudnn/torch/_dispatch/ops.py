@@ -29,8 +29,8 @@ def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor]:
     """Gives the output and the log-sum-exp [B,H,Sq], which is empty unless it is wanted or the call is for training."""
     wants_lse = wants_lse or call.training
     try:
-        with _on_device_of(call.q):
-            out, lse = passes.forward(call, wants_lse or call.sinks is not None)
+        with _on_device_of(call.q):  # Dropout has one plan, and so one mask, with and without gradients.
+            out, lse = passes.forward(call, wants_lse or call.sinks is not None or call.dropout > 0)
         routing.last.route = routing.ON_CUDNN
     except cudnnGraphNotSupportedError as refusal:
         routing.fall_back("math", (str(refusal),))
@@ -51,11 +51,14 @@ def backward(call: Call, grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool
         with _on_device_of(call.q):
             dq, dk, dv, dbias = passes.backward(call, grad, out, lse, bias_grad)
     except cudnnGraphNotSupportedError as refusal:
-        if call.dropout and passes.runs_forward(call):
-            raise  # Only cuDNN knows the mask of its forward pass.
         routing.fall_back("math", (str(refusal),))
         with torch.autocast(call.q.device.type, enabled=False):
-            *gradients, dbias = math.Attention(call).backward(grad, out, lse)
+            unfused = math.Attention(call)
+            if call.dropout:
+                # If cuDNN refuses, the forward pass was unfused too.
+                with contextlib.suppress(cudnnGraphNotSupportedError), _on_device_of(call.q):
+                    unfused.drop_like(lambda probe: passes.forward(probe, True)[0])
+            *gradients, dbias = unfused.backward(grad, out, lse)
         dq, dk, dv = (like(x, x.shape[3], x.dtype).copy_(d) for x, d in zip(call[:3], gradients))
     if not bias_grad or call.bias is None or dbias is None:
         return dq, dk, dv, _nothing(dq)
