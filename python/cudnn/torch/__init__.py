@@ -19,6 +19,7 @@ from ._hooks import overrides as _overrides
 from ._hooks import transformers as _transformers
 from ._hooks.enable import disable, enable
 from ._hooks.overrides import install, install_sdpa_overrides
+from ._score_mod import blocks as _blocks
 
 __all__ = [
     "Route",
@@ -43,6 +44,7 @@ __all__ = [
     "strict",
 ]
 
+_blocks.register()
 _overrides.register_provider()
 _sharding.register()
 _transformers.register()

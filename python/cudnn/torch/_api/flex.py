@@ -12,6 +12,7 @@ from torch.nn.attention import flex_attention as _pytorch
 from .._core.call import Call, wide
 from .._dispatch.attend import attend, constant_when_compiled
 from .._score_mod.analysis import LONGEST
+from .._score_mod.blocks import with_blocks
 from .._score_mod.dynamo import Doubles
 from .._score_mod.eager import Outside
 from .._score_mod.split import Recipe, recipe
@@ -91,7 +92,7 @@ def flex_attention(
 
     Args:
         score_mod: (score, b, h, q_idx, kv_idx) -> score. It is traced at each call, and may index captured tensors.
-        block_mask: a BlockMask. As in PyTorch's eager mode, its mask_mod decides and its blocks are not read.
+        block_mask: a BlockMask. Its blocks and its mask_mod count as in PyTorch's compiled kernels.
         kernel_options: ignored; they tune PyTorch's kernels.
         return_aux: an AuxRequest for the log-sum-exp.
     """
@@ -107,7 +108,9 @@ def flex_attention(
     trace = Trace(query.device, wide(query))
     arguments = trace.arguments()
     score = SCORE if score_mod is None else _traced(trace, score_mod, *arguments)
-    mask = None if block_mask is None else _traced(trace, block_mask.mask_mod, *arguments[1:])
+    mask = None
+    if block_mask is not None:
+        mask = with_blocks(trace, _traced(trace, block_mask.mask_mod, *arguments[1:]), block_mask)
     nodes, is_long = tuple(trace.nodes), specialized(queries > LONGEST) or specialized(keys > LONGEST)
     r = Recipe(*_recipe(nodes, score, mask, 0, is_long))
     if r.stranded is not None:
