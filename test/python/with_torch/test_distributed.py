@@ -124,6 +124,24 @@ def compare(function, q, k, v, options):
         torch.testing.assert_close(found, exact, atol=1e-4, rtol=1e-4)
 
 
+def check_context_parallel(mesh, heads, balanced, **options):
+    """Each rank gives the rows of its own tokens, which PyTorch deals out from both ends to balance a causal mask."""
+    from torch.distributed.tensor.experimental import _attention, context_parallel
+
+    torch.manual_seed(0)
+    whole = [torch.randn(1, count, 128, 64, requires_grad=True) for count in (2, heads, heads, 2)]
+    out = torch_cases.reference(*whole[:3], **options)[0].float()
+    expected = [out.detach(), *torch.autograd.grad(out, whole[:3], whole[3])]
+    masks = [options.pop("attn_mask").clone()] if "attn_mask" in options else []
+    buffers = [x.detach().clone() for x in whole] + expected + masks
+    _attention._cp_options.enable_load_balance = balanced
+    with cudnn.torch.enable(), context_parallel(mesh, buffers=buffers, buffer_seq_dims=[2] * len(buffers)):
+        own = [x.clone().requires_grad_() for x in buffers[:3]]
+        out = torch.nn.functional.scaled_dot_product_attention(*own, *masks, enable_gqa=True, **options)
+        assert out.shape == (1, 2, 64, 64)
+        torch.testing.assert_close([out, *torch.autograd.grad(out, own, buffers[3])], expected, atol=1e-4, rtol=1e-4)
+
+
 def check_all(device):
     from torch.distributed.tensor import DeviceMesh, DTensor, Shard
 
@@ -146,7 +164,14 @@ def check_all(device):
         compare(sharded(mesh, axis), *inputs(device, 1), causal | {"alibi_slopes": torch.rand(4)})
         compare(sharded(mesh, axis, operator), q, k, v, learned)
     if device == "cpu":
-        compare(sharded(mesh, 1, torch.compile(sdpa, fullgraph=True, backend="aot_eager")), q, k, v, causal)
+        compiled = torch.compile(sdpa, fullgraph=True, backend="aot_eager", dynamic=False)
+        for axis in (1, 2):
+            compare(sharded(mesh, axis, compiled), q, k, v, causal)
+        for heads, balanced in ((2, True), (2, False), (1, True)):
+            check_context_parallel(mesh, heads, balanced, is_causal=True)
+        check_context_parallel(mesh, 2, True, attn_mask=torch.randn(1, 1, 128, 128))
+        compare(sharded(mesh, 2), q, k, v, causal | {"window_size": (50, 0), "return_lse": True})
+        compare(sharded(mesh, 2), *inputs(device, 1), causal)
         # Three KV heads do not split in two, and a plain tensor counts as replicated.
         q, k, mask = torch.randn(1, 6, 5, 8), torch.randn(1, 3, 5, 8), torch.randn(6, 5, 5)
         shard = DTensor.from_local(q.chunk(2, 1)[dist.get_rank()], mesh, [Shard(1)])

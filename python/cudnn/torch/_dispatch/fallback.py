@@ -50,5 +50,7 @@ def run(call: Call) -> Tensor:
         mask = torch.where(band(call, rows, columns, shift), mask, -torch.inf)
     # On a GPU the fused kernels want the mask in the query's type.
     mask = mask if mask is None or (not q.is_cuda and q.dtype != torch.float64) else mask.to(q.dtype)
-    grouped = k.shape[1] != q.shape[1] or call.v.shape[1] != q.shape[1]
-    return pytorch_attention(q, k, call.v, mask, call.dropout, is_causal, scale=call.scale, enable_gqa=bool(grouped))
+    grouped = False
+    if k.shape[1] != q.shape[1] or call.v.shape[1] != q.shape[1]:  # When compiled, only a branch gives a plain bool.
+        grouped = True
+    return pytorch_attention(q, k, call.v, mask, call.dropout, is_causal, scale=call.scale, enable_gqa=grouped)

@@ -11,8 +11,9 @@ from torch import Tensor
 from .._core.call import Call
 from .._core.imports import when_imported
 from . import ops
+from .context_parallel import token_order
 
-_BATCH, _HEADS = 0, 1
+_BATCH, _HEADS, _TOKENS = 0, 1, 2
 # Each tensor's batch axis and head axis. Those not listed have neither.
 _AXES: dict[str, tuple[int | None, int | None]] = {
     "q": (0, 1), "k": (0, 1), "v": (0, 1), "bias": (0, 1), "slopes": (0, 1), "sinks": (None, 0), "len_q": (0, None),
@@ -48,18 +49,25 @@ def is_distributed(x: Tensor) -> bool:
 def attend(
     call: Call, wants_lse: bool, locally: Callable[[Call, bool], tuple[Tensor, Tensor | None]]
 ) -> tuple[Tensor, Tensor | None]:
-    """Runs each shard as a call of its own. The query's placements lead, and a plain tensor counts as replicated."""
+    """Runs each shard as a call of its own. The query's placements lead, and a plain tensor counts as replicated.
+
+    Shards of the sequence are traded for shards of the heads or the batch, and back.
+    """
     from torch.distributed.tensor import DTensor, Partial, Replicate
 
     mesh, parts = call.q.device_mesh, [1, 1]
+    by_token = [placement.is_shard(_TOKENS) for placement in call.q.placements]
     splits: list[int | None] = []
     for i, placement in enumerate(call.q.placements):
-        split = _BATCH if placement.is_shard(0) else _HEADS if placement.is_shard(1) else None
-        if split is not None and mesh.size(i) > 1 and _can_split(call, split, parts[split] * mesh.size(i)):
+        wanted = [x for x in (_HEADS, _BATCH) if mesh.size(i) > 1 and (placement.is_shard(x) or by_token[i])]
+        split = next((x for x in wanted if _can_split(call, x, parts[x] * mesh.size(i))), None)
+        if split is not None:
             parts[split] *= mesh.size(i)
-            splits.append(split)
-        else:
-            splits.append(None)
+        splits.append(split)
+
+    def order(x: Any) -> Tensor | None:
+        ranks = math.prod([mesh.size(i) for i, placement in enumerate(x.placements) if placement.is_shard(_TOKENS)])
+        return token_order(x.shape[_TOKENS], ranks, x.device) if ranks > 1 else None
 
     def local(name: str, x: Any) -> Any:
         if not isinstance(x, Tensor):
@@ -68,8 +76,9 @@ def attend(
             x = DTensor.from_local(x, mesh, [Replicate()] * mesh.ndim, run_check=False)
         elif x.device_mesh != mesh:
             raise ValueError(f"{name} is on {x.device_mesh}, and the query on {mesh}")
-        x = x.redistribute(mesh, [_placement(name, x, split) for split in splits])
-        return x.to_local(grad_placements=[_placement(name, x, split, True) for split in splits])
+        places, x = order(x), x.redistribute(mesh, [_placement(name, x, split) for split in splits])
+        x = x.to_local(grad_placements=[_placement(name, x, split, True) for split in splits])
+        return x if places is None else x.index_select(_TOKENS, places.argsort())
 
     fields: list[Any] = [local(name, x) for name, x in zip(Call._fields, call[:-1])]
     fields.append([local("captured", x) for x in call.captured])
@@ -83,9 +92,15 @@ def attend(
             index = index if split is None else index * mesh.size(i) + mesh.get_local_rank(i)
         shard = shard._replace(philox=philox + index * 1_000_003)
     out, lse = locally(shard, wants_lse)
-    placements = [_placement("q", call.q, split) for split in splits]
-    out = DTensor.from_local(out, mesh, placements, run_check=False)
-    return out, None if lse is None else DTensor.from_local(lse, mesh, placements, run_check=False)
+    placements, places = [_placement("q", call.q, split) for split in splits], order(call.q)
+
+    def spread(x: Tensor) -> Any:
+        x = x if places is None else x.index_select(_TOKENS, places)
+        x = DTensor.from_local(x, mesh, placements, run_check=False)
+        wanted = [given if back else used for given, used, back in zip(call.q.placements, placements, by_token)]
+        return x.redistribute(mesh, wanted) if any(by_token) else x
+
+    return spread(out), None if lse is None else spread(lse)
 
 
 def _strategies(schema: Any) -> Any:
