@@ -4,6 +4,7 @@ import contextlib
 import copy
 import subprocess
 import sys
+import types
 
 import pytest
 import torch
@@ -153,7 +154,7 @@ def test_a_model_compiles_whole(kind, case):
     model = build(kind)
     with torch.no_grad():
         found = torch.compile(model, fullgraph=True, backend="eager")(**batch(case))
-        assert_same(found.logits[:, 11:], eager(model)(**batch(case)).logits[:, 11:])
+        assert_same(found.logits, eager(model)(**batch(case)).logits)
 
 
 @torch.inference_mode()
@@ -164,13 +165,14 @@ def test_a_mask_that_was_changed_is_read():
     assert_same(found.transpose(1, 2), torch.nn.functional.scaled_dot_product_attention(x, x, x))
 
 
-def test_what_would_lose_its_mask_is_refused():
-    config = transformers.BloomConfig(vocab_size=64, hidden_size=16, n_layer=1, n_head=2)
-    with pytest.raises(ValueError, match="bloom computes its own attention"):
-        transformers.AutoModel.from_config(config, attn_implementation="cudnn")(**batch("plain"))
-    x = torch.ones(1, 1, 2, 8)
-    with pytest.raises(ValueError, match="`indices`"):
-        _transformers.attention(None, x, x, x, None, indices=torch.zeros(1, 2, 1))
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_a_layer_of_the_users_own_is_taken_at_its_word(is_causal):
+    layer, x = (
+        types.SimpleNamespace(config=transformers.PreTrainedConfig(), is_causal=is_causal),
+        torch.randn(1, 2, 5, 8),
+    )
+    found, _ = _transformers.attention(layer, x, x, x)
+    assert_same(found.transpose(1, 2), torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=is_causal))
 
 
 def test_importing_cudnn_torch_first_imports_nothing_heavy():

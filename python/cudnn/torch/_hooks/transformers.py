@@ -11,9 +11,7 @@ from .._api.sdpa import scaled_dot_product_attention
 from .._core.call import Call
 from .._core.imports import when_imported
 from .._dispatch.attend import attend
-from .transformers_masks import make_mask, shape_of
-
-_SPARSE = ("indices", "block_indices")  # Models give these in place of a mask to all but "eager" and "sdpa".
+from .transformers_masks import make_mask, shape_of, unmasked_window
 
 
 def _packed(call: Call) -> Tensor:
@@ -40,31 +38,41 @@ def _both(a: Tensor | None, b: Tensor) -> Tensor:
     return torch.where(b, a, -torch.inf) if b.dtype == torch.bool else a + b
 
 
+def _chosen(blocks: Tensor, size: int, keys: int) -> Tensor:
+    """True for the keys in the blocks that each query lists. -1 is no block."""
+    count = -(-keys // size)
+    listed = blocks.new_zeros((*blocks.shape[:3], count + 1), dtype=torch.bool)
+    return listed.scatter(3, blocks.long() % (count + 1), True).repeat_interleave(size, 3)[..., :keys]
+
+
 def attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None = None, dropout: float = 0.0,
     scaling: float | None = None, is_causal: bool | None = None, sliding_window: int | None = None,
     softcap: float | None = None, s_aux: Tensor | None = None, position_bias: Tensor | None = None,
     cu_seq_lens_q: Tensor | None = None, cu_seq_lens_k: Tensor | None = None, max_length_q: int | None = None,
-    max_length_k: int | None = None, **rest: Any,
+    max_length_k: int | None = None, indices: Tensor | None = None, block_indices: Tensor | None = None, **_: Any,
 ) -> tuple[Tensor, None]:  # fmt: skip
-    for name in _SPARSE:
-        if rest.get(name) is not None:
-            raise ValueError(f'attn_implementation="cudnn" has no sparse attention, which `{name}` asks for')
     queries, keys, mask = query.shape[2], key.shape[2], attention_mask
+    if indices is not None:  # Sparse models put these into the mask only for "eager" and "sdpa".
+        position_bias = _both(position_bias, _chosen(indices[:, None], 1, keys))
+    if block_indices is not None:
+        chosen = _chosen(block_indices, module.indexer.block_size, keys)
+        position_bias = _both(position_bias, chosen.repeat_interleave(query.shape[1] // chosen.shape[1], 1))
     cu_q, cu_kv = cu_seq_lens_q, cu_seq_lens_q if cu_seq_lens_k is None else cu_seq_lens_k
-    window, bottom_right = (-1, -1), False
+    window, bottom_right, has_keys = (-1, -1), False, None
     if mask is None:
-        if getattr(module, "is_causal", True) if is_causal is None else is_causal:
-            window = sliding_window - 1 if sliding_window else -1, 0
-            bottom_right = bool(queries != keys)
+        window = unmasked_window(module, is_causal, sliding_window)
+        bottom_right = window[1] == 0 and bool(queries != keys)
     elif mask.ndim != 4:
         raise ValueError(f"attention_mask is {tuple(mask.shape)}; a layer takes [batch,1 or heads,queries,keys]")
     else:
         shape = shape_of(mask)
         if shape is None or (shape.starts is not None and position_bias is not None):
             mask = mask[..., :keys]
+            if mask.dtype == torch.bool and queries > 1:
+                has_keys = mask.any(3, keepdim=True)
         else:
-            window, mask = shape.window, shape.keys
+            window, mask, has_keys = shape.window, shape.keys, shape.has_keys
             if cu_q is None:
                 cu_q, cu_kv, max_length_q, max_length_k = shape.starts, shape.starts, shape.longest, shape.longest
     if window[0] >= max(queries, keys) - 1:
@@ -99,6 +107,9 @@ def attention(
     if s_aux is not None:
         options["sinks"] = s_aux
     out = scaled_dot_product_attention(query, key, value, scale=scaling, enable_gqa=True, **options)
+    if has_keys is not None and s_aux is None:  # "eager" hides keys by a finite number, so such a row is uniform.
+        mean = value.mean(2, keepdim=True).repeat_interleave(query.shape[1] // value.shape[1], 1)
+        out = torch.where(has_keys, out, mean.to(out.dtype))
     return out.transpose(1, 2).contiguous(), None
 
 

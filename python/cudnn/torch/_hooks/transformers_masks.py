@@ -1,12 +1,14 @@
 """The masks of attn_implementation="cudnn".
 
-A mask is None or complete and boolean, as for "sdpa", because models and `generate` may read or change it. None is
-every key for a layer that is not causal, and otherwise the band that ends at the last key. A complete mask may carry a
-`Shape`, which says the same in terms that let the kernel skip work.
+A model that Transformers runs with "sdpa" gets masks like those: None, or complete and boolean, because models and
+`generate` may read or change them. None is every key for a layer that is not causal, and otherwise the band that ends
+at the last key. Any other model gets the masks of "eager", which are additive and None only for every key. A complete
+mask may carry a `Shape`, which says the same in terms that let the kernel skip work.
 """
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any, NamedTuple
 
@@ -20,6 +22,10 @@ _TELL_THEIR_WINDOW = (
     "cohere2", "gemma2", "gemma3_text", "gpt_oss", "ministral", "mistral", "mixtral", "olmo3", "phi3", "qwen2", "qwen3",
     "starcoder2",
 )  # fmt: skip
+# These have "sdpa", but it differs from "eager" where there is no mask.
+_NEED_THEIR_MASK = (
+    "DogeConfig", "LightGlueConfig", "Phi4MultimodalAudioConfig", "Phi4MultimodalVisionConfig", "SaProtConfig",
+)  # fmt: skip
 
 
 class Shape(NamedTuple):
@@ -27,6 +33,7 @@ class Shape(NamedTuple):
     keys: Tensor | None = None  # [B,1,1,Skv], True for a real token
     starts: Tensor | None = None  # Of the packed sequences, with the batch's rows end to end
     longest: int = 0
+    has_keys: Tensor | None = None  # [B,1,Sq,1], unless every query has
 
 
 def shape_of(mask: Tensor) -> Shape | None:
@@ -36,11 +43,44 @@ def shape_of(mask: Tensor) -> Shape | None:
     return shape if shape is not None and version == mask._version else None
 
 
+def _descendants(kind: Any) -> list[Any]:
+    return [x for child in kind.__subclasses__() for x in (child, *_descendants(child))]
+
+
+def _is_built_in(configuration: type) -> bool:
+    return configuration.__module__.startswith("transformers.models.")
+
+
+@functools.cache
+def _finds_causality_declared(configuration: type) -> bool:
+    from transformers import PreTrainedModel
+
+    # A built-in model may make the mask with one of its configurations and give it to layers that have another.
+    home, is_built_in = configuration.__module__.replace(".configuration_", ".modeling_"), _is_built_in(configuration)
+    known = _descendants(PreTrainedModel)
+    models = [x for x in known if (x.__module__ == home if is_built_in else x.config_class is configuration)]
+    comes_here = any(hasattr(sys.modules.get(x.__module__), "ALL_ATTENTION_FUNCTIONS") for x in models)
+    is_tested = getattr(configuration, "model_type", "") in _TELL_THEIR_WINDOW or all(x._supports_sdpa for x in models)
+    return comes_here and is_tested and configuration.__name__ not in _NEED_THEIR_MASK
+
+
 @constant_when_compiled
-def _has_own_attention(configuration: str) -> bool:
-    models = sys.modules.get(configuration.replace(".configuration_", ".modeling_"))
-    is_built_in = configuration.startswith("transformers.models.")
-    return is_built_in and models is not None and not hasattr(models, "ALL_ATTENTION_FUNCTIONS")
+def _declares_causality(configuration: type) -> bool:
+    """Whether `is_causal` of the layers can stand for a causal mask, as it must for "sdpa"."""
+    return _finds_causality_declared(configuration)
+
+
+def unmasked_window(layer: Any, is_causal: bool | None, sliding_window: int | None) -> tuple[int, int]:
+    """What a mask of None stands for in this layer. One of the user's own is taken at its word."""
+    config = getattr(layer, "config", None)
+    is_declared, is_built_in = _declares_causality(type(config)), _is_built_in(type(config))
+    if is_causal is None and (is_declared or not is_built_in):
+        by_default = not is_built_in and (is_declared or config is None)
+        is_causal = getattr(layer, "is_causal", by_default) and getattr(config, "is_causal", True)
+    if not is_causal:
+        return -1, -1
+    is_told = not is_built_in or getattr(config, "model_type", "") in _TELL_THEIR_WINDOW
+    return sliding_window - 1 if sliding_window and is_told else -1, 0
 
 
 def _may_read(x: Tensor) -> bool:
@@ -83,12 +123,11 @@ def _shape(function: Any, keys: Tensor | None, is_aligned: bool) -> Shape | None
 def make_mask(
     *, q_length: int, kv_length: int, q_offset: Any = 0, kv_offset: Any = 0, attention_mask: Tensor | None = None,
     allow_is_causal_skip: bool = True, allow_is_bidirectional_skip: bool = False, local_size: int | None = None,
-    config: Any = None, **rest: Any,
+    config: Any = None, dtype: torch.dtype = torch.float32, **rest: Any,
 ) -> Tensor | None:  # fmt: skip
-    if _has_own_attention(type(config).__module__):
-        raise ValueError(
-            f'{config.model_type} computes its own attention, so it cannot use attn_implementation="cudnn"'
-        )
+    is_declared = _declares_causality(type(config))
+    if getattr(config, "use_bidirectional_attention", None) in (True, "all"):  # Its layers deny what its mask says.
+        allow_is_causal_skip = False
     is_placed = not (isinstance(q_offset, Tensor) or isinstance(kv_offset, Tensor))  # Else a static cache
     keys = attention_mask
     if keys is not None and is_placed:
@@ -96,7 +135,7 @@ def make_mask(
         if keys.shape[1] < kv_length:
             keys = torch.nn.functional.pad(keys, (0, kv_length - keys.shape[1]))
     is_plain = allow_is_bidirectional_skip and local_size is None
-    if allow_is_causal_skip and is_placed and q_offset + q_length == kv_offset + kv_length:
+    if is_declared and allow_is_causal_skip and is_placed and q_offset + q_length == kv_offset + kv_length:
         is_told = getattr(config, "model_type", "") in _TELL_THEIR_WINDOW
         is_plain = local_size is None or is_told or kv_offset + kv_length <= local_size
     if is_plain and (keys is None or (is_placed and _may_read(keys) and bool(keys.all()))):
@@ -104,13 +143,19 @@ def make_mask(
 
     from transformers.masking_utils import sdpa_mask
 
-    mask = sdpa_mask(
+    kept = sdpa_mask(
         q_length=q_length, kv_length=kv_length, q_offset=q_offset, kv_offset=kv_offset, attention_mask=attention_mask,
         allow_is_causal_skip=False, local_size=local_size, **rest,
     )  # fmt: skip
-    if is_placed and q_length > 1 and not torch.compiler.is_compiling():
-        if mask.is_inference():  # Such a tensor does not count the changes to it.
-            with torch.inference_mode(False):
-                mask = mask.clone()
-        mask._cudnn_shape = _shape(rest.get("mask_function"), keys, q_offset == kv_offset), mask._version
+    mask = kept if is_declared else torch.where(kept, kept.new_zeros((), dtype=dtype), torch.finfo(dtype).min)
+    if not is_placed or q_length == 1 or torch.compiler.is_compiling():
+        return mask
+    shape = _shape(rest.get("mask_function"), keys, q_offset == kv_offset)
+    if shape is not None and keys is not None:
+        has_keys = kept.any(3, keepdim=True)
+        shape = shape if _may_read(has_keys) and has_keys.all() else shape._replace(has_keys=has_keys)
+    if mask.is_inference():  # Such a tensor does not count the changes to it.
+        with torch.inference_mode(False):
+            mask = mask.clone()
+    mask._cudnn_shape = shape, mask._version
     return mask
