@@ -14,7 +14,7 @@ from cudnn.torch._dispatch import math
 from support import torch_cases
 from support.torch_cases import DEVICES, randn
 
-# The head dim, the length, whether a bias learns, determinism and the options. cuDNN has only the first's backward pass.
+# The head dim, the length, whether a bias learns, determinism and options. Only the first has a fused backward pass.
 CASES = {
     "bias": (64, 150, True, False, {}),
     "wide": (512, 128, False, False, {}),

@@ -80,6 +80,9 @@ def test_a_derived_mask_that_was_changed():
     block_mask = derived()
     block_mask.mask_mod = pytorch.noop_mask
     check(flex_attention, block_mask, rows // 64 >= columns // 64)
+    block_mask = derived()
+    block_mask.full_kv_num_blocks.zero_()
+    check(flex_attention, block_mask, (rows >= columns) & ((rows // 64 == columns // 64) | (rows >= 192)))
 
 
 @pytest.mark.parametrize("compiled", ["nothing", "the call", "both", "the mask"])

@@ -13,7 +13,16 @@ from .._core import routing
 from .._core.call import Call
 from .._cudnn import shortcuts
 from .._dispatch import fallback
-from .._dispatch.attend import additive, are_in_memory, attend, is_plain_eager, is_transformed, objections, prepare, reasons_for_pytorch
+from .._dispatch.attend import (
+    additive,
+    are_in_memory,
+    attend,
+    is_plain_eager,
+    is_transformed,
+    objections,
+    prepare,
+    reasons_for_pytorch,
+)
 
 
 def _four_axes(x: Tensor, batch: Sequence[int], expand: bool = True) -> Tensor:

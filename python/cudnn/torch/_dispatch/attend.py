@@ -31,7 +31,7 @@ def is_plain_eager() -> bool:
 
 def are_in_memory(*tensors: Tensor | None) -> bool:
     """Whether their memory holds their values. The dispatcher resolves the others: lazy views, and subclasses."""
-    for x in tensors:
+    for x in tensors:  # noqa: SIM110 - A generator would slow the shortcuts.
         if x is not None and (type(x) not in _PLAIN or x.is_neg() or x._is_zerotensor()):
             return False
     return True

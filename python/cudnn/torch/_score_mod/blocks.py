@@ -1,4 +1,4 @@
-"""A BlockMask as one mask_mod. Compiled FlexAttention keeps the full blocks, and what mask_mod keeps of the partial ones."""
+"""A BlockMask as compiled FlexAttention reads it: the full blocks, and what mask_mod keeps of the partial ones."""
 
 from __future__ import annotations
 
@@ -31,7 +31,9 @@ def _mark_derived_masks(module: Any) -> None:
 
 def _is_derived(block_mask: Any) -> bool:
     origin = getattr(block_mask, "_cudnn_origin", None)
-    return origin is not None and all([a is b for a, b in zip(origin, _origin(block_mask))])  # noqa: C419
+    if origin is None or not all(a is b for a, b in zip(origin, _origin(block_mask))):
+        return False
+    return torch.compiler.is_compiling() or all(x.is_inference() or not x._version for x in origin[1:])
 
 
 def _listed(counts: Tensor, indices: Tensor, columns: int) -> Tensor:
