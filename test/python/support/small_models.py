@@ -58,6 +58,8 @@ SETTINGS = {
     "KimiLinearConfig": {"layer_types": ["linear_attention", "full_attention"] * 2, "num_key_value_heads": 4},
     "Lfm2MoeConfig": {"layer_types": ["conv", "full_attention"] * 2},
     "MllamaTextConfig": {"cross_attention_layers": [1]},
+    "Sam2HieraDetConfig": {"image_size": 128},
+    "VitsConfig": {"speaking_rate": 1e9, "upsample_initial_channel": 32},
     "MoonshineStreamingConfig": {"num_key_value_heads": 4},
 }
 # Each changes the masks of the models that have its first name.

@@ -12,7 +12,7 @@ from support import small_models
 CHOSEN = (
     "align.AlignTextModel", "clap.ClapTextModel", "splinter.SplinterModel",  # Layers that have no is_causal
     "bigbird_pegasus.BigBirdPegasusModel", "nllb_moe.NllbMoeModel",  # A wrong is_causal, and no "sdpa"
-    "phi4_multimodal.Phi4MultimodalVisionModel", "gemma.GemmaModel",  # A wrong is_causal in spite of "sdpa"
+    "phi4_multimodal.Phi4MultimodalVisionModel", "gemma.GemmaModel", "umt5.UMT5Model",  # And with "sdpa"
     "mllama.MllamaTextModel",  # Cross attention that has no is_causal
     "doge.DogeModel", "bloom.BloomModel",  # They read the mask themselves.
     "deepseek_v32.DeepseekV32Model", "minimax_m3_vl.MiniMaxM3VLTextModel",  # Sparse attention

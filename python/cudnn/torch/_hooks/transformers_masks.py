@@ -22,6 +22,8 @@ _TELL_THEIR_WINDOW = (
     "cohere2", "gemma2", "gemma3_text", "gpt_oss", "ministral", "mistral", "mixtral", "olmo3", "phi3", "qwen2", "qwen3",
     "starcoder2",
 )  # fmt: skip
+# With one of these set, a class of layers serves an encoder too, and some forget to be causal under a causal mask.
+_ALSO_ENCODES = ("is_decoder", "is_encoder_decoder", "use_bidirectional_attention")
 # These have "sdpa", but it differs from "eager" where there is no mask.
 _NEED_THEIR_MASK = (
     "DogeConfig", "LightGlueConfig", "Phi4MultimodalAudioConfig", "Phi4MultimodalVisionConfig", "SaProtConfig",
@@ -126,7 +128,7 @@ def make_mask(
     config: Any = None, dtype: torch.dtype = torch.float32, **rest: Any,
 ) -> Tensor | None:  # fmt: skip
     is_declared = _declares_causality(type(config))
-    if getattr(config, "use_bidirectional_attention", None) in (True, "all"):  # Its layers deny what its mask says.
+    if q_length > 1 and any(getattr(config, name, None) in (True, "all") for name in _ALSO_ENCODES):
         allow_is_causal_skip = False
     is_placed = not (isinstance(q_offset, Tensor) or isinstance(kv_offset, Tensor))  # Else a static cache
     keys = attention_mask
