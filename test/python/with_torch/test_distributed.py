@@ -15,6 +15,7 @@ import cudnn.torch
 from cudnn.torch import scaled_dot_product_attention as sdpa
 from cudnn.torch._core.call import Call
 from cudnn.torch._dispatch import ops
+from cudnn.torch._hooks import transformers
 from support import torch_cases
 
 
@@ -140,6 +141,11 @@ def check_context_parallel(mesh, heads, balanced, **options):
         out = torch.nn.functional.scaled_dot_product_attention(*own, *masks, enable_gqa=True, **options)
         assert out.shape == (1, 2, 64, 64)
         torch.testing.assert_close([out, *torch.autograd.grad(out, own, buffers[3])], expected, atol=1e-4, rtol=1e-4)
+        if masks:
+            with pytest.raises(ValueError, match="other ranks' keys"):
+                transformers.attention(None, *own, *masks)
+        else:
+            torch.testing.assert_close(transformers.attention(None, *own)[0].transpose(1, 2), out)
 
 
 def check_all(device):
@@ -205,3 +211,4 @@ if __name__ == "__main__":
         check_all(device)
     dist.barrier()
     dist.destroy_process_group()
+    os._exit(0)  # DTensor's caches keep gloo's threads, which can abort an interpreter that is shutting down.

@@ -11,6 +11,7 @@ from .._api.sdpa import scaled_dot_product_attention
 from .._core.call import Call
 from .._core.imports import when_imported
 from .._dispatch.attend import attend
+from .._dispatch.context_parallel import current_mesh
 from .transformers_masks import make_mask, shape_of, unmasked_window
 
 
@@ -19,6 +20,14 @@ def _packed(call: Call) -> Tensor:
     batch, _, length, _ = call.q.shape
     q, k, v = (x.transpose(1, 2).flatten(0, 1).transpose(0, 1)[None] for x in call[:3])
     return attend(call._replace(q=q, k=k, v=v))[0][0].transpose(0, 1).unflatten(0, (batch, length)).contiguous()
+
+
+def _across_ranks(mesh: Any, *inputs: Tensor, **options: Any) -> Tensor:
+    """Attention for this rank's part of a sequence."""
+    from torch.distributed.tensor import DTensor, Shard
+
+    q, k, v = (DTensor.from_local(x, mesh, [Shard(2)], run_check=False) for x in inputs)
+    return scaled_dot_product_attention(q, k, v, enable_gqa=True, **options).to_local().transpose(1, 2).contiguous()
 
 
 def _same_sequence(q: Tensor, k: Tensor, cu_q: Tensor, cu_kv: Tensor) -> Tensor:
@@ -59,6 +68,7 @@ def attention(
         chosen = _chosen(block_indices, module.indexer.block_size, keys)
         position_bias = _both(position_bias, chosen.repeat_interleave(query.shape[1] // chosen.shape[1], 1))
     cu_q, cu_kv = cu_seq_lens_q, cu_seq_lens_q if cu_seq_lens_k is None else cu_seq_lens_k
+    options: dict[str, Any]
     window, bottom_right, has_keys = (-1, -1), False, None
     if mask is None:
         window = unmasked_window(module, is_causal, sliding_window)
@@ -75,6 +85,11 @@ def attention(
             window, mask, has_keys = shape.window, shape.keys, shape.has_keys
             if cu_q is None:
                 cu_q, cu_kv, max_length_q, max_length_k = shape.starts, shape.starts, shape.longest, shape.longest
+    if (mesh := current_mesh()) is not None:
+        if not (attention_mask is None and position_bias is None and cu_q is None):
+            raise ValueError("under context_parallel, an attention_mask or a bias lacks the other ranks' keys")
+        options = {"window_size": window, "softcap": softcap, "sinks": s_aux, "dropout_p": dropout, "scale": scaling}
+        return _across_ranks(mesh, query, key, value, **options), None
     if window[0] >= max(queries, keys) - 1:
         window = -1, window[1]
     if position_bias is not None:
@@ -90,7 +105,7 @@ def attention(
             return _packed(call), None
         mask = _both(mask, _same_sequence(query, key, cu_q, cu_kv))
 
-    options: dict[str, Any] = {}  # With none of these and no mask, a call takes a shortcut to its plan.
+    options = {}  # With none of these and no mask, a call takes a shortcut to its plan.
     if queries == 1 and mask is None and (bottom_right or keys == 1):
         if window[0] >= 0:
             key, value = key[:, :, -window[0] - 1 :], value[:, :, -window[0] - 1 :]
