@@ -60,6 +60,7 @@ SETTINGS = {
     "MllamaTextConfig": {"cross_attention_layers": [1]},
     "Sam2HieraDetConfig": {"image_size": 128},
     "VitsConfig": {"speaking_rate": 1e9, "upsample_initial_channel": 32},
+    "MobileBertConfig": {"num_hidden_layers": 1},  # It has no norm, so more layers would blow up its rounding errors.
     "MoonshineStreamingConfig": {"num_key_value_heads": 4},
 }
 # Each changes the masks of the models that have its first name.
