@@ -58,8 +58,13 @@ SETTINGS = {
     "KimiLinearConfig": {"layer_types": ["linear_attention", "full_attention"] * 2, "num_key_value_heads": 4},
     "Lfm2MoeConfig": {"layer_types": ["conv", "full_attention"] * 2},
     "MllamaTextConfig": {"cross_attention_layers": [1]},
+    "Pix2StructTextConfig": {"initializer_range": 0.02},
+    "Pop2PianoConfig": {"use_cache": False},
     "Sam2HieraDetConfig": {"image_size": 128},
+    "SeamlessM4TConfig": {"upsample_initial_channel": 32, "unit_embed_dim": 64},
+    "SeamlessM4Tv2Config": {"upsample_initial_channel": 32, "unit_embed_dim": 64},
     "VitsConfig": {"speaking_rate": 1e9, "upsample_initial_channel": 32},
+    "XmodConfig": {"default_language": "en_XX"},
     "MobileBertConfig": {"num_hidden_layers": 1},  # It has no norm, so more layers would blow up its rounding errors.
     "MoonshineStreamingConfig": {"num_key_value_heads": 4},
 }
