@@ -30,11 +30,11 @@ TRUTH_TABLE = [
     (FP8, 90, (9, 18, 1), True, False, "", None),
     (FP8, 100, (9, 18, 1), True, True, "", "deterministic-fp8"),
     (FP8, 100, (9, 19, 0), True, True, "", None),
-    (F16, 89, (9, 19, 0), True, True, "", "deterministic-architecture"),
+    (F16, 89, (9, 19, 0), True, True, "", None),
     (F16, 80, (9, 19, 0), False, True, "", None),
     (F16, 80, (9, 19, 0), True, False, "", None),
     (F16, 90, (9, 19, 0), True, True, "bias_grad", None),
-    (F16, 100, (9, 19, 0), True, True, "bias_grad", "deterministic-dbias"),
+    (F16, 100, (9, 19, 0), True, True, "bias_grad", "deterministic-blackwell-options"),
     (F16, 90, (9, 19, 0), True, True, "bias", None),
     (F16, 90, (9, 19, 0), False, True, "bias_grad", None),
     (F16, 90, (8, 9, 4), True, True, "", "deterministic-version"),
@@ -47,9 +47,9 @@ TRUTH_TABLE = [
     (F16, 100, (9, 18, 0), False, True, "", None),
     (F16, 100, (9, 18, 0), True, False, "", None),
     (F16, 90, (9, 18, 0), True, True, "dropout", None),
-    (F16, 100, (9, 19, 0), True, True, "dropout", "deterministic-blackwell-bias"),
-    (F16, 100, (9, 19, 0), True, True, "bias", "deterministic-blackwell-bias"),
-    (F16, 120, (9, 19, 0), True, True, "", "deterministic-sm120"),
+    (F16, 100, (9, 19, 0), True, True, "dropout", "deterministic-blackwell-options"),
+    (F16, 100, (9, 19, 0), True, True, "bias", None),
+    (F16, 120, (9, 19, 0), True, True, "", None),
     (F16, 120, (9, 19, 0), False, True, "", None),
     (FP8, 100, (9, 17, 0), False, True, "", None),
     (F16, 90, (9, 10, 1), False, False, "", "release-9.10"),
@@ -76,8 +76,8 @@ def test_truth_table(dtype, sm, version, training, deterministic, option, rule):
 
 
 def test_every_rule_that_refuses_is_listed_once():
-    found = rules(sm=80, cudnn_version=91001, head_dim=200, is_training=True, deterministic=True, bias_grad=True)
-    assert found == ["head-dim-backward", "deterministic-architecture", "deterministic-dbias", "release-9.10"]
+    found = rules(sm=80, cudnn_version=91001, head_dim=200, is_training=True, deterministic=True, sink=True)
+    assert found == ["head-dim-backward", "sink", "deterministic-dsink", "release-9.10"]
 
 
 def test_with_no_implementation_each_one_gives_its_reason():
@@ -160,9 +160,15 @@ ELSEWHERE = [
     ("sm100", Case(bias="b11s", dbias=True), True, "broadcast-dbias", range(10**6)),
     ("sm100", Case(dtype="e4m3", d=128), True, "fixed-engine", range(10**6)),
     ("sm120", Case(bias="bhs1"), True, "bias-column", range(10**6)),
-    ("sm120", Case(sq=1, hk=2, ragged="i32", stats=True, ragged_stats=True), False, "decode-ragged-stats", range(92700)),
+    (
+        "sm120",
+        Case(sq=1, hk=2, ragged="i32", stats=True, ragged_stats=True),
+        False,
+        "decode-ragged-stats",
+        range(92700),
+    ),
     ("sm80", Case(skv=100), True, "partial-tile", range(91501)),
-    ("sm80", Case(ragged="i32"), True, "token-totals", range(10**6)),
+    ("sm80", Case(ragged="i32", totals=True), True, "token-totals", range(10**6)),
     ("sm80", Case(ragged_stats=True), True, "strided-stats", range(92600)),
     ("sm80", Case(b=70000, hq=1, hk=1, sq=2, skv=2), False, "grid", range(10**6)),
 ]

@@ -48,8 +48,9 @@ def test_there_are_thirty_different_causes():
 
 
 def test_a_suggestion_is_the_graph_that_its_words_describe():
-    (suggestion,) = GRAPHS["odd head dim"][0]().explain().suggestions
+    (suggestion,) = GRAPHS["odd head dim with its cure waived"][0]().explain(1).suggestions
     by_hand = new_graph(cudnn)
+    by_hand.waive_cures(["head-dim"])
     attention(by_hand, d=40)[0].set_output(True)
     changed = new_graph(cudnn)
     changed.deserialize(suggestion.json)
@@ -102,11 +103,13 @@ def test_the_search_ends_for_a_large_graph(graph):
 
 @pytest.mark.gpu
 def test_it_explains_for_the_gpu_of_this_machine(gpu_graph):
-    attention(gpu_graph, d=36)[0].set_output(True)
-    assert "from 36 to 40" in gpu_graph.explain().suggestions[0].change
+    attention(gpu_graph, kv_heads=3)[0].set_output(True)
+    assert "head count" in gpu_graph.explain().suggestions[0].change
 
 
 def test_trials_that_fail_stay_out_of_the_plan_cache(empty_cache):
     assert GRAPHS["activation after attention"][0]().explain().suggestions
     counts = cudnn.plan_cache.statistics()
-    assert counts.memory_entries <= 1 + 2 * counts.misses  # The graph itself; candidates and a plan for each build.
+    assert (
+        counts.memory_entries <= 3 + 2 * counts.misses
+    )  # The graph's own forms; candidates and a plan for each build.

@@ -20,15 +20,14 @@ def test_attention_on_turing_gives_the_architecture_found_and_the_oldest_that_wo
         graph.sdpa(*qkv(graph), generate_stats=False)
 
 
-def test_the_strides_of_do_are_in_the_key_and_may_not_be_zero():
+def test_the_strides_of_do_are_in_the_key_and_may_be_zero():
     def backward(strides):
         graph = AttentionGraph(cudnn, new_graph(cudnn), Case(training=True), backward=True).graph
         graph.find_tensor("do").set_stride(strides)
         return graph
 
     assert backward([65536, 16384, 64, 1]).key() != backward([81920, 20480, 80, 1]).key()
-    with pytest.raises(NotSupported, match=r"dO 'do'.*strides \[0,0,0,0\]"):
-        backward([0, 0, 0, 0]).validate()
+    assert plan(cudnn, backward([0, 0, 0, 0]), compile_kernels=False).get_cures() == ["attention-strides"]
 
 
 @pytest.mark.gpu

@@ -19,8 +19,9 @@ public:
         // A graph with a kernel cache is there to fill it.
         if (kernel_cache_) return {};
         key_ = concat({describe_machine_for_plans(), "\n", settings.device ? settings.device->_json() : "", "\n",
-                       sm_count_, " ", required_.engine, required_.knobs, required_.values, bars_.describe(), " ",
-                       layout_->scratch_bytes, "\n"});
+                       sm_count_, " ", required_.engine, required_.knobs, required_.values});
+        bars_at_ = key_.size();
+        append(key_, {bars_.describe(), " ", layout_->scratch_bytes, "\n"});
         graph_.transcribe(key_);
         return {};
     }
@@ -30,7 +31,7 @@ public:
         PlanCache& cache = PlanCache::instance();
         auto const entry = cache.entry(concat({"candidates ", modes, "\n", key_}), 0);
         std::lock_guard<std::mutex> const lock(entry->mutex);
-        if (entry->text.empty()) entry->text = cache.read(entry->key);
+        if (entry->text.empty()) entry->text = read(entry->key);
         size_t const first = out.size();
         if (decode_sound(entry->text, out)) return {};
         CHECK_CUDNN_FRONTEND_ERROR(OperationGraph::suggest(modes, out, most));
@@ -49,7 +50,7 @@ public:
         std::lock_guard<std::mutex> const lock(entry->mutex);
         if (entry->plan) return cache.count(&plan_cache::Statistics::memory_hits), adopt(entry->plan, candidate);
 
-        std::string saved = cache.read(entry->key);
+        std::string saved = read(entry->key);
         if (!saved.empty() && renumber_kernel(saved)) {
             Descriptor const plan = load_plan(saved, handle_, device_);
             if (cache.note(adopt(plan, candidate)))
@@ -96,7 +97,7 @@ public:
         if (key_.empty()) return false;
         auto const entry = PlanCache::instance().entry(concat({"winner ", request, "\n", key_}), 0, false);
         std::lock_guard<std::mutex> const lock(entry->mutex);
-        return decode_sound(entry->text.empty() ? PlanCache::instance().read(entry->key) : entry->text, out);
+        return decode_sound(entry->text.empty() ? read(entry->key) : entry->text, out);
     }
 
     /// The mode, the engine and the workspace; then four lists, each after its length. Knobs and notes have our
@@ -130,13 +131,23 @@ public:
     }
 
 private:
-    /// An older release may have kept a candidate that is barred now. Its entry then counts as a miss.
+    /// What was stored for the graph with no engine barred, as by a release that knew fewer faults, serves too.
+    CUDNN_FRONTEND_OUTLINED std::string read(std::string key) const {
+        std::string text = PlanCache::instance().read(key);
+        if (!text.empty() || bars_.empty()) return text;
+        return PlanCache::instance().read(
+            key.replace(key.size() - key_.size() + bars_at_, bars_.describe().size(), Bars().describe()));
+    }
+
+    /// Leaves out the candidates that are barred. False if none is left.
     CUDNN_FRONTEND_OUTLINED bool decode_sound(std::string const& text, std::vector<Candidate>& out) const {
         size_t const first = out.size();
-        bool sound = decode(text, out);
-        for (size_t i = first; i < out.size(); ++i) sound = sound && !*fault_of(out[i]);
-        while (!sound && out.size() > first) out.pop_back();
-        return sound;
+        std::vector<Candidate> stored;
+        decode(text, stored);
+        for (Candidate const& candidate : stored) {
+            if (!*fault_of(candidate)) out.push_back(candidate);
+        }
+        return out.size() > first;
     }
 
     struct Offered {
@@ -145,7 +156,8 @@ private:
         std::vector<Candidate> candidates;
     };
 
-    std::string key_;  // Empty if the cache is not used.
+    size_t bars_at_ = 0;  // Where they are in the key.
+    std::string key_;     // Empty if the cache is not used.
     cudnnHandle_t handle_ = nullptr;
     std::shared_ptr<Offered> offered_;
 };

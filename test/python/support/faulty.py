@@ -113,6 +113,8 @@ faulty("length-strides")(attention(**PADDED, change=restrided(seq_len_kv=[2, 1, 
 faulty("bias-strides")(attention(bias="11ss", change=restrided(bias=[30000, 30000, 1, 150])))
 for bias in ("111s", "b11s", "11s1", "1h11"):
     faulty("broadcast-dbias", FATAL, bias)(attention(backward=True, bias=bias, dbias=True))
+for name, options in {"causal": {"right": 0}, "padded": PADDED}.items():
+    faulty("broadcast-dbias", FATAL, name)(attention(backward=True, bias="b11s", dbias=True, **options))
 faulty("batch-scalars")(attention(bias="bh11", stats=True))
 faulty("batch-scalars", name="one head")(attention(bias="b111", stats=True))
 faulty("row-bias")(attention(backward=True, bias="b11s"))

@@ -23,15 +23,15 @@ def unplannable(name, make, step, reason, cure, profile="h100", io="HALF", since
     GRAPHS[name] = (describe, step, reason, cure, not since <= VERSION < before)
 
 
-def attention(g, s=128, skv=None, d=64, kv_heads=4, k_stride=None, **options):
+def attention(g, s=128, skv=None, d=64, kv_heads=4, **options):
     q = g.tensor([2, 4, s, d], name="q")
-    k, v = (g.tensor([2, kv_heads, skv or s, d], stride, name=n) for n, stride in (("k", k_stride), ("v", None)))
+    k, v = (g.tensor([2, kv_heads, skv or s, d], name=n) for n in "kv")
     return g.sdpa(q, k, v, name="layer", **({"generate_stats": False} | options))
 
 
-def backward(g, d=64, stats_stride=None, **options):
+def backward(g, d=64, **options):
     matrices = [g.tensor([2, 4, 128, d], name=name) for name in ("q", "k", "v", "o", "do")]
-    stats = g.tensor([2, 4, 128, 1], stats_stride, TYPE.FLOAT, name="stats")
+    stats = g.tensor([2, 4, 128, 1], None, TYPE.FLOAT, name="stats")
     return g.sdpa_backward(*matrices, stats, name="layer", **options)
 
 
@@ -42,6 +42,10 @@ def fp8(g, d=64, **options):
 
 def philox(g):
     return 0.1, *(g.tensor([1, 1, 1, 1], data_type=TYPE.INT64) for _ in range(2))
+
+
+def sink(g):
+    return {name: g.tensor([1, 4, 1, 1], data_type=TYPE.FLOAT) for name in ("sink_token", "dSink_token")}
 
 
 def bias(g, dims=(1, 1, 128, 128), **options):
@@ -85,16 +89,6 @@ unplannable(
     io="FLOAT",
 )
 unplannable(
-    "odd head dim", lambda g: attention(g, d=36), V, r"multiples of 8 \[head-dim\]", "head dim .* from 36 to 40"
-)
-unplannable(
-    "transposed K",
-    lambda g: attention(g, k_stride=[32768, 8192, 1, 128]),
-    V,
-    "K 'k'.* last stride",
-    "make 'k' row-major",
-)
-unplannable(
     "ungrouped heads", lambda g: attention(g, kv_heads=3), V, "4 heads.* the 3 of K", "head count of 'k', 'v' from 3 to"
 )
 unplannable(
@@ -111,7 +105,6 @@ unplannable(
     "Bias 'bias'.* BOOLEAN",
     "make 'bias' (BFLOAT16|HALF)",
 )
-unplannable("ALiBi alone", lambda g: attention(g, use_alibi_mask=True), V, r"\[alibi\]", "leave out alibi_mask")
 unplannable(
     "bottom right with dropout",
     lambda g: attention(g, dropout=philox(g), **BOTTOM_RIGHT),
@@ -127,20 +120,6 @@ unplannable(
     "length of 'k', 'v' from 128 to 256",
 )
 unplannable(
-    "sink in decoding",
-    lambda g: attention(g, s=1, skv=128, sink_token=g.tensor([1, 4, 1, 1], data_type=TYPE.FLOAT)),
-    V,
-    r"\[sink-decode\]",
-    "leave out the sink",
-)
-unplannable(
-    "bias for each batch entry",
-    lambda g: attention(g, bias=bias(g, (2, 1, 1, 1))),
-    V,
-    r"\[batch-scalars\]",
-    "'bias' from 1 to 128|leave out the bias",
-)
-unplannable(
     "wide backward on SM80",
     lambda g: backward(g, d=256),
     V,
@@ -148,22 +127,6 @@ unplannable(
     "head dim .* from 256 to 128",
     profile="sm80",
 )
-unplannable(
-    "strided Stats",
-    lambda g: backward(g, stats_stride=[512, 1, 4, 1]),
-    V,
-    r"\[strided-stats\]",
-    "make 'stats' row-major",
-    before=92600,
-)
-unplannable(
-    "dBias of one row",
-    lambda g: backward(g, bias=bias(g, (1, 4, 1, 128)), dBias=g.tensor([1, 4, 1, 128])),
-    V,
-    r"\[broadcast-dbias\]",
-    "leave out (dBias|the bias)",
-)
-unplannable("FP8 head dim", lambda g: fp8(g, d=72), V, r"\[fp8-head-dim\]", "from 72 to (80|128)", io="FP8_E4M3")
 unplannable(
     "FP8 bottom right",
     lambda g: fp8(g, **BOTTOM_RIGHT),
@@ -181,11 +144,56 @@ unplannable(
     before=92700,
 )
 unplannable(
-    "two faults",
-    lambda g: attention(g, d=36, use_alibi_mask=True),
+    "wide backward", lambda g: backward(g, d=512), V, r"\[head-dim-backward-hopper\]", "head dim .* from 512 to 256"
+)
+unplannable(
+    "dBias in FLOAT",
+    lambda g: backward(g, bias=bias(g), dBias=g.tensor([1, 1, 128, 128], None, TYPE.FLOAT, name="dbias")),
     V,
-    r"\[head-dim\].*\[alibi\]",
-    "from 36 to 40, and leave out alibi_mask",
+    r"\[dbias-type\]",
+    "make 'dbias' HALF",
+)
+unplannable(
+    "deterministic dSink",
+    lambda g: backward(g, use_deterministic_algorithm=True, **sink(g)),
+    V,
+    r"\[deterministic-dsink\]",
+    "leave out (the sink|.*deterministic)",
+)
+unplannable(
+    "dSink under dropout",
+    lambda g: backward(g, dropout=philox(g), **sink(g)),
+    V,
+    r"\[dropout-dsink\]",
+    "leave out (dropout|the sink)",
+)
+unplannable(
+    "score_mod with ALiBi",
+    lambda g: attention(g, score_mod=capped, use_alibi_mask=True),
+    V,
+    r"\[score-mod-alibi\]",
+    "leave out (alibi_mask|score_mod)",
+)
+unplannable(
+    "two faults",
+    lambda g: backward(g, d=512, dropout=philox(g), **BOTTOM_RIGHT),
+    V,
+    r"\[head-dim-backward-hopper\].*\[bottom-right-scores\]",
+    "from 512 to 256, and leave out",
+)
+unplannable(
+    "odd head dim with its cure waived",
+    lambda g: filtered(g, "waive_cures", ["head-dim"], lambda g: attention(g, d=36)),
+    H,
+    "multiple of 8",
+    "head dim .* from 36 to 40",
+)
+unplannable(
+    "ragged operand",
+    lambda g: g.gelu(product(g, a={"ragged_offset": g.tensor([2, 1, 1], data_type=TYPE.INT32)})),
+    V,
+    r"\[ragged-fusion\]",
+    "pad 'a'",
 )
 unplannable(
     "overrides",
@@ -201,7 +209,7 @@ unplannable(
     lambda g: g.relu(attention(g)[0].set_data_type(TYPE.HALF), name="act"),
     H,
     "requires a single op" if VERSION < 92900 else "unexpected op in graph",
-    "leave out pointwise 'act'" if VERSION < 92900 else "the second begins with pointwise 'act'",
+    "the second begins with pointwise 'act'",
 )
 unplannable(
     "HALF arithmetic",
@@ -242,20 +250,6 @@ unplannable(
     H,
     "mmaNodeCount > 1",
     "two graphs",
-)
-unplannable(
-    "filter in HWIO order",
-    lambda g: convolution(g, w=g.tensor([16, 16, 3, 3], [1, 16, 768, 256], name="w")),
-    H,
-    "wrong values for 'w'.*channels-last",
-    "make 'w' (row-major|channels-last)",
-)
-unplannable(
-    "odd strides in attention",
-    lambda g: attention(g, k_stride=[33280, 8320, 65, 1]),
-    V,
-    "'k'.*multiples of 16 bytes",
-    "make 'k' packed",
 )
 unplannable(
     "HALF sum",

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 import cudnn.torch
 from cudnn.torch import last_route
 from cudnn.torch._api import sdpa as _sdpa
+from cudnn.torch._core import routing
 from cudnn.torch._core.call import Call
 from cudnn.torch._cudnn import lengths, plans
 from cudnn.torch._dispatch import attend, ops
@@ -257,12 +258,14 @@ def deterministic():
     torch.use_deterministic_algorithms(False)
 
 
-def test_determinism_reaches_the_graph_or_the_route(planner, deterministic):
+def test_determinism_reaches_the_graph_or_the_route(planner, deterministic, monkeypatch):
     q, k, v = qkv("cpu")
     sdpa(q, k, v).sum().backward()
     assert planner[-1][0].backward and planner[-1][0].deterministic
-    backend, reasons = cudnn.torch.route(q, k, v, torch.zeros(150, 150, requires_grad=True), enable_gqa=True)
-    assert backend == "pytorch" and "deterministic-dbias" in reasons[0]
+    monkeypatch.setattr(routing, "architecture", lambda _: (10, 0))
+    routing.objections.cache_clear()
+    backend, reasons = cudnn.torch.route(q, k, v, enable_gqa=True, dropout_p=0.1)
+    assert backend == "pytorch" and "deterministic-blackwell-options" in reasons[0]
 
 
 @pytest.mark.parametrize(

@@ -165,6 +165,8 @@ protected:
         Tensor& gradient = out(Out::dBias);
         Dims const dims{data(gradient).dim[0], data(gradient).dim[1], f.sq, f.skv};
         gradient = staging.dense(gradient, true, dims, row_major(dims), data(in(In::Q)).type);
+        // Kernels skip the tiles that a mask hides.
+        if (f.padding || f.bounded()) expansion.before.push_back(errands::fill(gradient, 0));
     }
 
     /// Each BOOLEAN operand becomes a comparison with its copy in floats. cuDNN wants the first input of each operation

@@ -6,12 +6,6 @@ CUDNN_FRONTEND_RULE("deterministic-dsink", REFUSE, BACKWARD,
 CUDNN_FRONTEND_RULE("deterministic-fp8", REFUSE, BACKWARD_8,
     f.deterministic && (f.below(90) || f.version < 91900),
     "deterministic FP8 training needs SM90 and cuDNN 9.19.0", "TE")
-CUDNN_FRONTEND_RULE("deterministic-architecture", REFUSE, BACKWARD_16,
-    f.deterministic && f.below(90),
-    "deterministic training is known to hold only from SM90", "TE")
-CUDNN_FRONTEND_RULE("deterministic-dbias", REFUSE, BACKWARD_16,
-    f.deterministic && f.dbias && f.sm > 0 && f.arch() != 9,
-    "outside SM90, a bias gradient is not known to be deterministic", "TE")
 CUDNN_FRONTEND_RULE("deterministic-version", REFUSE, BACKWARD_16,
     f.deterministic && f.version < 8905,
     "deterministic training needs cuDNN 8.9.5", "TE")
@@ -21,12 +15,6 @@ CUDNN_FRONTEND_RULE("deterministic-blackwell", REFUSE, BACKWARD_16,
 CUDNN_FRONTEND_RULE("deterministic-blackwell-options", REFUSE, BACKWARD_16,
     f.deterministic && f.arch() == 10 && (f.dbias || f.dropout || f.rng_dump || f.alibi),
     "on SM100 the deterministic backward pass takes no dBias, dropout or ALiBi", "FE")
-CUDNN_FRONTEND_RULE("deterministic-blackwell-bias", REFUSE, BACKWARD_16,
-    f.deterministic && f.sm >= 100 && (f.dropout || f.bias || f.alibi),
-    "on SM100 and later, training with dropout, bias or ALiBi is not known to be deterministic", "TE")
-CUDNN_FRONTEND_RULE("deterministic-sm120", REFUSE, BACKWARD_16,
-    f.deterministic && f.sm == 120,
-    "training on SM120 is not known to be deterministic", "TE")
 CUDNN_FRONTEND_RULE("deterministic-ragged", REFUSE, BACKWARD_16,
     f.deterministic && f.ragged && (f.arch() == 8 || f.arch() == 12) && f.version >= 91801,
     "on SM8x and SM12x the deterministic backward pass takes no ragged tensors", "FE")

@@ -39,8 +39,8 @@ CUDNN_FRONTEND_RULE("unfuse-fma", SEPARATE_SCALE, FORWARD,
     f.unfuse_fma && f.sm > 0 && (f.arch() != 10 || f.usable < 92200 || f.composite),
     "only the unified form on SM10x heeds unfuse_fma, from cuDNN 9.22.0", "cuDNN's headers")
 CUDNN_FRONTEND_RULE("empty-keys", FILL_EMPTY, FORWARD,
-    f.arch() == 9 && f.padding && (f.fp8 || (f.sq != 1 && (!f.sink || f.version < 91900))),
-    "on SM90, O and Stats are left unwritten for a sequence that has queries but no keys", "measured")
+    f.padding && (f.arch() > 9 || (f.arch() == 9 && (f.fp8 || (f.sq != 1 && (!f.sink || f.version < 91900))))),
+    "on SM90, O and Stats are left unwritten for a sequence that has queries but no keys; later GPUs are not known to write them", "measured")
 CUDNN_FRONTEND_RULE("empty-queries", FILL_EMPTY, BACKWARD,
     f.arch() == 9 && f.padding && f.version < 91900,
     "on SM90, dK and dV are left unwritten for a sequence that has keys but no queries", "measured")

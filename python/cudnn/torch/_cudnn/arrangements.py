@@ -30,6 +30,10 @@ def is_readable(x: Tensor) -> bool:
     return sd == 1 and not bad and x.data_ptr() % 16 == 0
 
 
+def has_lengths(call: Call) -> bool:
+    return call.len_q is not None or call.len_kv is not None or call.cu_q is not None
+
+
 def copied(x: Tensor) -> Tensor:
     return x.clone(memory_format=torch.contiguous_format)
 
@@ -79,11 +83,9 @@ class Exact:
         """A tensor that broadcasts to the scores."""
         self.plain(role, x if written or (x.is_contiguous() and x.data_ptr() % 16 == 0) else copied(x))
 
-    def widened(self, x: Tensor, always: bool = False) -> Tensor:
-        """cuDNN misreads -inf in a bias with one column, and any operand that is [B,*,1,1]."""
-        if x.shape[3] > 1 or not (always or (x.shape[0] > 1 and x.shape[2] == 1)):
-            return x
-        return x.expand(-1, -1, self.most[0] if self.most[1] == 1 else -1, self.most[1])
+    def needless_cures(self) -> tuple[str, ...]:
+        """Those for values that this call cannot have."""
+        return () if has_lengths(self.call) else ("empty-keys", "empty-queries")
 
     def run(self, backward: bool) -> None:
         c = self.call
@@ -100,6 +102,7 @@ class Exact:
             c.dropout,
             c.deterministic,
             c.program,
+            self.needless_cures(),
             *self.limits,
         )
         plan = plans.plan_for(form, tuple(self.layouts), c.q.get_device())
@@ -159,10 +162,15 @@ class Ragged(Exact):
             temporary = x.new_empty(b, s, h, d).transpose(1, 2)
             if written:
                 self.copies.append((x, temporary))
-            if not written or self.call.len_q is not None or self.call.len_kv is not None or self.call.cu_q is not None:
+            if not written or has_lengths(self.call):
                 temporary.copy_(x)  # For a result, the zeros that stay where cuDNN writes nothing.
             x, sh, ss = temporary, d, h * d
         return self._ragged(role, x, of_keys, sh, ss)
+
+    def needless_cures(self) -> tuple[str, ...]:
+        given = {layout[0]: x for layout, x in zip(self.layouts, self.buffers)}
+        shared = all(given.get(f"d{role}_offsets") is given[f"{role}_offsets"] for role in "kv")
+        return super().needless_cures() + (("gradient-offsets",) if shared else ())
 
     def stats(self, lse: Tensor, written: bool) -> None:
         _, h, s = lse.shape
@@ -177,7 +185,7 @@ class Ragged(Exact):
             self.copies.append((lse, by_token))
 
     def scores(self, role: str, x: Tensor, written: bool = False) -> None:
-        rows, columns = (most - size if size > 1 or written else 0 for size, most in zip(x.shape[2:], self.most))
+        rows, columns = (most - size if size > 1 else 0 for size, most in zip(x.shape[2:], self.most))
         padded = torch.nn.functional.pad(
             x, (0, columns, 0, rows, 0, 0, 0, self.count - self.batch if x.shape[0] > 1 else 0)
         )

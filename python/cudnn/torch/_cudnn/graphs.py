@@ -25,6 +25,7 @@ class Form(NamedTuple):
     dropout: float
     deterministic: bool
     program: str
+    waived: tuple[str, ...] = ()
     paged_keys: int = 0
     total_q: int = 0
     total_kv: int = 0
@@ -87,18 +88,9 @@ def _options(form: Form, t: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _with_every_row(layout: Layout, queries: int) -> Layout:
-    """SM90's backward kernels misread a bias that is broadcast along the queries, and a score_mod's operands too."""
-    role, dtype, (b, h, rows, columns), (sb, sh, _, sd), offsets = layout
-    if role.startswith(("captured", "slopes", "shift")) and rows == 1 and columns > 1 and queries > 1:
-        return role, dtype, (b, h, queries, columns), (sb, sh, 0, sd), offsets
-    return layout
-
-
 def describe(form: Form, layouts: Sequence[Layout], **machine: Any) -> pygraph:
-    if form.backward:
-        layouts = [_with_every_row(layout, layouts[0][2][2]) for layout in layouts]
     g = pygraph("cudnn.torch", layouts[0][1], data_type.FLOAT, data_type.FLOAT, **machine)
+    g.waive_cures(form.waived)
     results = RESULTS[form.backward]
     t = {role: g.tensor(dims, strides, dtype) for role, dtype, dims, strides, _ in layouts if role not in results}
     options = _options(form, t)

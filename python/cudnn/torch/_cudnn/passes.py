@@ -8,8 +8,7 @@ from torch import Tensor
 from ... import cudnnGraphNotSupportedError
 from .._core import routing
 from .._core.call import FP8, Call, dequantized, like, new_output, sizes, without_pages
-from . import errata
-from .arrangements import Decode, Exact, Ragged
+from .arrangements import Decode, Exact, Ragged, has_lengths
 from .lengths import bucket, is_exact, power_of_two
 
 _WEIGHT_SCALE = 256.0  # FP8 softmax weights, which are at most 1, use the top of the type's range.
@@ -36,7 +35,7 @@ def _arrange(call: Call, bias_grad: bool = False) -> Exact:
             )
         if not routing.objections(f, False, True, batch, 1, power_of_two(keys, 1024)):
             return Decode(call)
-    if f.paged:  # The other kernels multiply what pages hold beyond a length by 0, and a NaN there spreads.
+    if f.paged:  # Only decoding has plans that serve many widths of a page table.
         return _arrange(without_pages(call))
     no_bucket = routing.objections(f, True, False, batch, bucket(queries), bucket(keys))
     if not (f.packed or f.has_lengths):
@@ -58,23 +57,18 @@ def _add_inputs(a: Exact) -> None:
     a.matrix("k", call.k, True)
     a.matrix("v", call.v, True)
     if call.bias is not None:
-        a.scores("bias", a.widened(call.bias, True))
+        a.scores("bias", call.bias)
     for i, x in enumerate(call.captured):
-        a.scores(f"captured{i}", a.widened(x))
+        a.scores(f"captured{i}", x)
     if call.philox is not None:
         a.column("seed", call.philox[:1])
         a.column("offset", call.philox[1:])
     if call.slopes is not None:
-        a.scores("slopes", a.widened(call.slopes.float()[:, :, None, None]))
-        if a.len_q is not None and a.len_kv is not None and _may_skip_rows(call):
-            a.plain("shift", a.widened((a.len_kv - a.len_q).float().view(-1, 1, 1, 1)).contiguous())
+        a.scores("slopes", call.slopes.float()[:, :, None, None])
+        if a.len_q is not None and a.len_kv is not None and has_lengths(call):
+            a.plain("shift", (a.len_kv - a.len_q).float().view(-1, 1, 1, 1))
         else:
             a.column("shift", a.constants.full(1, a.keys - a.queries, torch.float32))
-
-
-def _may_skip_rows(call: Call) -> bool:
-    """cuDNN writes nothing beyond a length, nor for a sequence with no keys."""
-    return call.len_q is not None or call.len_kv is not None or call.cu_q is not None
 
 
 def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
@@ -86,7 +80,7 @@ def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
     a = _arrange(call)
     out = new_output(call)
     lse = call.q.new_empty(call.q.shape[:3], dtype=torch.float32) if wants_lse else None
-    if _may_skip_rows(call):
+    if call.len_q is not None or call.cu_q is not None:  # cuDNN writes nothing beyond a length.
         out.zero_()
         if lse is not None:
             lse.fill_(-torch.inf)
@@ -131,14 +125,9 @@ def backward(
         call, dbias = call._replace(bias=bias), call.q.new_zeros(bias.shape)  # cuDNN writes no float32.
     a = _arrange(call, bias_grad)
     dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
-    cures = isinstance(a, Ragged) and errata.are_needed()
-    if cures:
-        a.call = call = errata.without_gaps(call, dk, dv)
-    if call.program and a.len_q is None:  # It also runs on the rest of the last tile, where it may give NaN.
-        a.len_q, a.len_kv = a.constants.full(a.batch, a.queries), a.constants.full(a.batch, a.keys)
-    if _may_skip_rows(call):
+    if has_lengths(call):  # cuDNN writes nothing beyond a length.
         torch._foreach_zero_([dq, dk, dv])
-    if _may_skip_rows(call) or call.bias is not None or call.program or call.bottom_right or call.left >= 0:
+    if has_lengths(call) or call.bias is not None or call.program or call.bottom_right or call.left >= 0:
         lse = lse.nan_to_num(torch.nan, torch.inf, 0.0)  # The weights of a row with no keys would be exp(-inf + inf).
     _add_inputs(a)
     a.matrix("o", out)
@@ -150,6 +139,4 @@ def backward(
     if dbias is not None:
         a.scores("dbias", dbias, True)
     a.run(True)
-    if cures and a.len_q is not None:
-        errata.clear_unqueried(call, a.len_q, dk, dv)
     return dq, dk, dv, dbias
