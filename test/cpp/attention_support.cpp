@@ -71,14 +71,15 @@ TEST_CASE("shapes may come after sdpa, and validate judges them", "[attention]")
     for (Tensor const& tensor : {a.q, a.k, a.v}) tensor->set_dim({}).set_stride({});
     a.forward();
     auto const with_head_dim = [&](int64_t d) {
-        for (Tensor const& tensor : {a.q, a.k, a.v}) tensor->set_dim({1, 1, 64, d}).set_stride({64 * d, 64 * d, d, 1});
+        for (Tensor const& tensor : {a.q, a.k, a.v}) tensor->set_dim({1, 1, 64, 64}).set_stride({4096, 4096, 64, 1});
+        a.k->set_dim({1, 1, 64, d});
         return plan(a.graph);
     };
-    CHECK_ERROR(with_head_dim(60), GRAPH_NOT_SUPPORTED, "'query'", "multiples of 8");
+    CHECK_ERROR(with_head_dim(60), INVALID_VALUE, "'query'", "head dim 60");
     REQUIRE_OK(with_head_dim(64));
 }
 
-TEST_CASE("C++ keeps the engine that Python leaves out for padded attention", "[attention]") {
+TEST_CASE("padded attention keeps the fast engine, and its faults are cured", "[attention]") {
     Attention a;
     auto const lengths = [&](char const* name) {
         return input(a.graph, name, {a.q->get_dim()[0], 1, 1, 1}, Type::INT32);
@@ -88,6 +89,7 @@ TEST_CASE("C++ keeps the engine that Python leaves out for padded attention", "[
     std::string name;
     REQUIRE_OK(a.graph.get_plan_name_at_index(0, name));
     CHECK(name.substr(0, 5) == (has(91500) ? "eng9_" : "eng2_"));
+    CHECK(a.graph.get_cures() == Words{"empty-keys", "padded-tail"});
 }
 
 TEST_CASE("a chosen implementation is never swapped for the other", "[attention]") {
@@ -105,9 +107,9 @@ TEST_CASE("attention_support answers for any GPU and version, with reasons", "[a
     SECTION("size") { query.batch = -1, check_refused(query, {"size: "}); }
     SECTION("a faulty release") { query.cudnn_version = 91000, check_refused(query, {"9.10.2"}); }
     SECTION("several reasons") {
-        query.head_dim = 60;
+        query.head_dim = 512;
         query.paged = true;
-        check_refused(query, {"head-dim: ", "paged-backward: "});
+        check_refused(query, {"head-dim-backward-hopper: ", "paged-backward: "});
     }
     SECTION("the backward pass counts only in training") {
         query.sm = 80;

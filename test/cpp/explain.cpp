@@ -3,17 +3,17 @@
 
 using namespace support;
 
-TEST_CASE("explain names the rule, and its suggestion builds", "[explain]") {
+TEST_CASE("explain names the cause, and its suggestion builds", "[explain]") {
     Attention a({2, 4, 128, 36});
+    REQUIRE_OK(a.graph.waive_cures({"head-dim"}));
     Graph const& graph = a.forward();
     std::string const before = graph.print();
-    fe::graph::Explanation const found = graph.explain();
-    CHECK((!found && found.step == "validate" && graph.print() == before));
-    check_words(found.reasons.at(0), {"'attn'", "multiples of 8", "[head-dim]"});
+    fe::graph::Explanation const found = graph.explain(nullptr, 1);
+    CHECK((!found && found.step == "create_execution_plans" && graph.print() == before));
     REQUIRE(found.suggestions.size() == 1);
     std::ostringstream text;
     text << found;
-    check_words(text.str(), {"has no plan", "head dim", "from 36 to 40"});
+    check_words(text.str(), {"has no plan", "multiple of 8", "head dim", "from 36 to 40"});
 
     Graph changed = new_graph();
     REQUIRE_OK(changed.deserialize(json::parse(found.suggestions[0].json)));
@@ -54,5 +54,5 @@ TEST_CASE("cuDNN's report is cut to each cause once, the most telling first", "[
 TEST_CASE("a DOUBLE scalar, which cuDNN would misread, is refused", "[explain]") {
     Graph graph = new_graph();
     output(graph.pointwise(product(graph), graph.tensor(0.5), op(Mode::MUL, "halve")));
-    CHECK_ERROR(graph.validate(), GRAPH_NOT_SUPPORTED, "'halve'", "is DOUBLE, but must be FLOAT");
+    CHECK_ERROR(graph.validate(), GRAPH_NOT_SUPPORTED, "'halve'", "must be FLOAT");
 }

@@ -40,7 +40,7 @@ TEST_CASE("the JSON reader keeps its promises on edited fixtures", "[fuzz]") {
 }
 
 TEST_CASE("the blob reader keeps its promises on edited fixtures", "[fuzz]") {
-    replay(fuzz::TARGETS[1], {fixture_text("matmul_plan_v1.bin")}, 100);
+    replay(fuzz::TARGETS[1], {fixture_text("matmul_plan_v1.bin"), fixture_text("launches_v2/paged_causal.bin")}, 100);
 }
 
 TEST_CASE("the cache reader keeps its promises on edited fixtures", "[fuzz]") {

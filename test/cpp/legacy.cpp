@@ -382,6 +382,26 @@ TEST_CASE("a v0 plan that was loaded from JSON gives the right values", "[gpu][l
     gpu.check(loaded, gpu.pack({loaded}, {'x', 'w', 'y'}, {r.x, r.w}, r.y.size()), r.forward);
 }
 
+TEST_CASE("v0 builders leave out the engines that would ignore a stride", "[legacy]") {
+    auto const product = [](int64_t row_stride) {
+        int64_t const strides[] = {2048, row_stride, 1};
+        return graph_of({fe::OperationBuilder(fe::DescriptorType_t::OPERATION_MATMUL_DESCRIPTOR)
+                             .setaMatDesc(tensor(1, {1, 64, 32}, CUDNN_DATA_HALF).build())
+                             .setbMatDesc(tensor(2, {1, 32, 64}, CUDNN_DATA_HALF).setStride(3, strides).build())
+                             .setcMatDesc(tensor(3, {1, 64, 64}).build())
+                             .setmatmulDesc(fe::MatMulDescBuilder().build())
+                             .build()});
+    };
+    auto const offered = [](fe::OperationGraph const& graph) {
+        fe::EngineConfigList found;
+        fe::get_heuristics_list<1>({"heuristics_mode_a"}, graph, fe::allowAllConfig, found);
+        return found.size();
+    };
+    CHECK((offered(product(64)) > 0 && offered(product(0)) == 0));
+    CHECK_REFUSED(fe::EngineBuilder().setOperationGraph(product(0)).setGlobalEngineIdx(7).build(), "'2'",
+                  "[expanded-matrix]");
+}
+
 TEST_CASE("v0 heuristics keep cuBLASLt from a clipped ReLU", "[gpu][legacy]") {
     Device gpu;  // cuDNN offers that engine only with a real GPU.
     auto const others = [&](double upper_clip) {

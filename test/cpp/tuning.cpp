@@ -243,3 +243,15 @@ TEST_CASE("a tensor's extent follows its strides, its type and its last ragged o
     t.type = Type::FP4_E2M1;
     CHECK(detail::extent_in_bytes(t, 10) == (9 * 48 + 16) / 2);
 }
+
+TEST_CASE("the distance of two results is relative, and leaves out what is not finite", "[tuning]") {
+    auto const distance = [](std::vector<float> const& expected, std::vector<float> const& found) {
+        auto const bytes = [](std::vector<float> const& x) {
+            return std::string(reinterpret_cast<char const*>(x.data()), x.size() * sizeof(float));
+        };
+        return fe::detail::Results<double>::distance(Type::FLOAT, bytes(expected), bytes(found));
+    };
+    CHECK(distance({3, 4, NAN, 1}, {3, 5, 7, INFINITY}) == 0.2);
+    CHECK(distance({0, 0}, {0, 0}) == 0);
+    CHECK(distance({0, 0}, {0, 1}) > 1);
+}

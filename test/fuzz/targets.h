@@ -40,7 +40,11 @@ struct JsonTarget {
         fe::detail::Uids uids;
         fe::detail::Nodes primitives;
         if (graph.is_zero_element_graph() || structure.assign_uids(uids).is_bad()) return true;
-        fe::detail::Expansion(graph.context._settings, structure.nodes).flatten(structure.nodes, primitives);
+        for (auto form : {fe::detail::Treatment::BARS, fe::detail::Treatment::CUTS}) {
+            fe::detail::Expansion expansion(graph.context._settings, structure.nodes);
+            (void)fe::detail::Treatment(expansion, form).run(structure.nodes, primitives);
+            primitives.clear();
+        }
         return true;
     }
 
@@ -99,7 +103,7 @@ struct BlobTarget {
         } else {
             edit_tree(tree, random);
         }
-        bytes = fe::detail::pack_blob(tree);
+        bytes = fe::detail::pack_blob(tree, bytes[8]);
         return {bytes.begin(), bytes.end()};
     }
 

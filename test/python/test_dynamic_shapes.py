@@ -150,3 +150,37 @@ def test_attention_follows_another_batch_size():
         graph, inputs, output, answer, lambda buffers, _: graph.execute(buffers, workspace.address, None, *overrides)
     )
     workspace.read()
+
+
+def copied_product(profile):
+    """Every row of A is the same memory, which cuDNN is given as a copy."""
+    version = cudnn.backend_version()
+    graph = new_graph(
+        cudnn, profile, is_dynamic_shape_enabled=version < 92100, is_override_shape_enabled=version >= 92100
+    )
+    a, b = graph.tensor([1, 256, 64], [64, 0, 1], name="a", uid=1), graph.tensor([1, 64, 32], uid=2)
+    y = graph.relu(graph.matmul(a, b)).set_output(True).set_uid(3)
+    assert plan(cudnn, graph).get_cures() == ["expanded-matrix"]
+    return graph, a, b, y
+
+
+def with_rows(rows):
+    return [1, 3], [[1, rows, 64], [1, rows, 32]], [[64, 0, 1], [rows * 32, 32, 1]]
+
+
+def test_a_copy_has_no_room_for_a_larger_override():
+    words = r"'a'.*\[1,512,64\].*expanded-matrix.*largest dims" if cudnn.backend_version() >= 91800 else r"9\.18"
+    with pytest.raises(cudnn.cudnnGraphNotSupportedError, match=words):
+        copied_product("h100")[0].execute(dict.fromkeys([1, 2, 3], 4096), 4096, None, *with_rows(512))
+
+
+@pytest.mark.gpu
+def test_a_copy_follows_a_smaller_override():
+    if cudnn.backend_version() < 91800:
+        pytest.skip("this cuDNN takes no overrides")
+    graph, *_ = copied_product(None)
+    row, weights = (np.random.default_rng(0).standard_normal(shape).astype(np.float16) for shape in (64, (64, 32)))
+    buffers = {1: gpu.Buffer.of(row), 2: gpu.Buffer.of(weights), 3: gpu.Buffer(100 * 32 * 2)}
+    graph.execute({uid: x.address for uid, x in buffers.items()}, None, None, *with_rows(100))
+    expected = np.maximum(row.astype(np.float64) @ weights, 0)
+    np.testing.assert_allclose(buffers[3].read(np.float16).reshape(100, 32), [expected] * 100, atol=0.02)

@@ -105,6 +105,9 @@ MIGRATED = {
     "paged_causal": ["empty-keys", "paged-tail"],
     "sliced_matmul": [],
 }
+VERSION_2 = {name: MIGRATED[name] for name in ("padded_causal", "paged_causal")} | {
+    "expanded_matmul": ["expanded-matrix"]
+}
 
 
 @pytest.mark.parametrize("name", MIGRATED)
@@ -113,6 +116,13 @@ def test_a_blob_of_version_1_opens_with_its_cures_and_saves_as_version_2(name):
         graph = loaded(saved(name))
         again = bytes(graph.serialize())
         assert again[8] == 2 and graph.get_cures() == loaded(again).get_cures() == MIGRATED[name]
+
+
+@pytest.mark.parametrize("name", VERSION_2)
+def test_a_blob_of_version_2_opens_with_its_steps(name):
+    if is_for_the_fixtures():
+        graph = loaded(saved(name, 2))
+        assert graph.get_cures() == VERSION_2[name] and bytes(graph.serialize()).count(b"cudnn_frontend_step") > 0
 
 
 def test_a_saved_plan_that_is_wrong_is_refused_unless_its_cure_is_waived():
@@ -126,7 +136,7 @@ def test_a_saved_plan_that_is_wrong_is_refused_unless_its_cure_is_waived():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("name", "version"), [(name, 1) for name in MIGRATED])
+@pytest.mark.parametrize(("name", "version"), [*((name, 1) for name in MIGRATED), *((name, 2) for name in VERSION_2)])
 def test_a_saved_blob_gives_the_right_values(name, version):
     if not is_for_the_fixtures():
         return
@@ -195,7 +205,7 @@ def test_tuning_leaves_the_right_results(case):
 @pytest.mark.gpu
 @pytest.mark.parametrize("batch", [3, 700])
 def test_pages_are_cured_from_a_workspace_in_another_address_range(batch):
-    """With no workspace given, one comes from cudaMallocAsync. The larger batch has too many pages for the usual pool."""
+    """An omitted workspace comes from cudaMallocAsync. The larger batch has too many pages for the usual pool."""
     case = Case(b=batch, hq=2, hk=2, sq=2, skv=512, page=16, seed=3)
     Replayed(case, lambda described: lambda addresses, _: described.graph.execute(addresses)).check()
 

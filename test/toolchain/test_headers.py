@@ -67,3 +67,16 @@ def test_a_layer_includes_no_later_layer():
     assert [(file, target) for file, target in includes if not target.is_file() or layer(target) > layer(file)] == []
     beneath_legacy = {target.parent.name for file, target in includes if file.parent.name == "legacy"}
     assert beneath_legacy == {"core", "backend", "faults", "legacy"}
+
+
+def test_the_preprocessed_size_of_the_library_stays_small():
+    """A user compiles all of it. Unlike a time, this size is the same in every run."""
+    own, size = False, 0
+    for line in compile_cleanly(
+        "g++", "-E", "-include", INCLUDE / "cudnn_frontend.h", "-xc++", "/dev/null"
+    ).splitlines():
+        if marker := re.match(r'# \d+ "(.*)"', line):
+            own = marker[1].startswith(str(INCLUDE))
+        elif own:
+            size += len("".join(line.split()))
+    assert 100_000 < size < 750_000, "check benchmark/compile_time.py before you raise the bound"

@@ -16,7 +16,7 @@ from .store import Store
 
 FOLDER = BUILD / "fuzz"
 FIXTURES = ROOT / "test" / "fixtures"
-SEEDS = {"json": "*.json", "blob": "*.bin", "cache": "cache_*/*.entry"}
+SEEDS = {"json": "*.json", "blob": "**/*.bin", "cache": "cache_*/*.entry"}
 
 
 def _seeds(reader: str) -> Iterator[tuple[str, bytes]]:

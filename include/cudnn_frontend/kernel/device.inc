@@ -1,12 +1,13 @@
-// The device code of our own kernels, as one string. It includes no CUDA header, which halves the time to compile it.
+// The device code of our own kernels, which source.h makes a string and a test runs on the CPU. It includes no CUDA
+// header, which halves the time to compile it.
 // Each kernel is a function of the pointers `p` and the words `w`, which errands.h lays out. Every loop strides over
 // the grid, so a kernel is right for any sizes whatever the number of blocks.
-R"(
+CUDNN_FRONTEND_DEVICE_CODE(
 typedef long long i64;
 typedef unsigned long long u64;
 struct Parameters { char* p[8]; i64 w[56]; };
-#define FIRST ((i64)blockIdx.x * blockDim.x + threadIdx.x)
-#define STEP ((i64)gridDim.x * blockDim.x)
+inline i64 own_thread() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+inline i64 all_threads() { return (i64)gridDim.x * blockDim.x; }
 
 // An index's code is its width in bytes, 16 if it holds prefix sums, and 32 times its multiplier.
 inline i64 entry(const char* p, i64 code, i64 i) { return code & 8 ? ((const i64*)p)[i] : ((const int*)p)[i]; }
@@ -37,11 +38,10 @@ inline void move(char* to, const char* from, int bytes, u64 fill) {
 
 // A type is 4 times its bits, plus 0 for IEEE, 1 for BFLOAT16, 2 for signed and 3 for unsigned.
 inline double load(const char* p, i64 type, i64 i) {
-    float x;
     switch (type) {
         case 256: return ((const double*)p)[i];
         case 128: return ((const float*)p)[i];
-        case 64: asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(((const unsigned short*)p)[i])); return x;
+        case 64: return from_half(((const unsigned short*)p)[i]);
         case 65: return __uint_as_float((unsigned)((const unsigned short*)p)[i] << 16);
         case 258: return (double)((const i64*)p)[i];
         case 130: return ((const int*)p)[i];
@@ -53,11 +53,10 @@ inline double load(const char* p, i64 type, i64 i) {
 
 inline void store(char* p, i64 type, i64 i, double x) {
     unsigned bits = __float_as_uint((float)x);
-    unsigned short half;
     switch (type) {
         case 256: ((double*)p)[i] = x; break;
         case 128: ((float*)p)[i] = (float)x; break;
-        case 64: asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"((float)x)); ((unsigned short*)p)[i] = half; break;
+        case 64: ((unsigned short*)p)[i] = to_half((float)x); break;
         case 65: ((unsigned short*)p)[i] = x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16; break;
         case 258: ((i64*)p)[i] = (i64)x; break;
         default: ((int*)p)[i] = (int)x;
@@ -69,7 +68,7 @@ inline void locate(const i64* w, i64 i, i64 first_dim, i64 first_step, i64& to, 
     i64 at = peel(i, first_dim) * first_step;
     to = at * w[16];
     from = at * w[24];
-#pragma unroll
+    UNROLLED
     for (int axis = 1; axis < 8; ++axis) {
         if (i == 0) break;
         at = peel(i, w[8 + axis]);
@@ -83,11 +82,11 @@ inline i64 outer(const i64* w) { return w[9] * w[10] * w[11] * w[12] * w[13] * w
 // Elements of w[0] bytes, from p[1] or else w[1].
 inline void copy(char* const* p, const i64* w) {
     i64 size = w[0], bits = (i64)p[0] | (i64)p[1] | w[8] * size;
-#pragma unroll
+    UNROLLED
     for (int axis = 1; axis < 8; ++axis) bits |= (w[16 + axis] | w[24 + axis]) * size;
     int bytes = w[16] == 1 && (w[24] == 1 || !p[1]) ? widest(bits) : (int)size;
     i64 step = bytes / size, row = w[8] / step, count = row * outer(w), to, from;
-    for (i64 i = FIRST; i < count; i += STEP) {
+    for (i64 i = own_thread(); i < count; i += all_threads()) {
         locate(w, i, row, step, to, from);
         move(p[0] + to * size, p[1] ? p[1] + from * size : 0, bytes, w[1]);
     }
@@ -96,7 +95,7 @@ inline void copy(char* const* p, const i64* w) {
 // From type w[1] to type w[0], and then tanh if w[2]. Each element is the sum of w[4] by w[5], at strides w[6] and w[7].
 inline void convert(char* const* p, const i64* w) {
     i64 count = w[8] * outer(w), to, from;
-    for (i64 i = FIRST; i < count; i += STEP) {
+    for (i64 i = own_thread(); i < count; i += all_threads()) {
         locate(w, i, w[8], 1, to, from);
         double x = -0.0;
         for (i64 j = 0; j < w[4]; ++j) {
@@ -108,7 +107,7 @@ inline void convert(char* const* p, const i64* w) {
 
 // w[0] words of 4 bytes, which follow it.
 inline void write(char* const* p, const i64* w) {
-    for (i64 i = FIRST; i < w[0]; i += STEP) ((int*)p[0])[i] = (int)(w[1 + i / 2] >> i % 2 * 32);
+    for (i64 i = own_thread(); i < w[0]; i += all_threads()) ((int*)p[0])[i] = (int)(w[1 + i / 2] >> i % 2 * 32);
 }
 
 // The rows of [B,H,S,D] tensors, up to each length in p[4]. What the source p[1] lacks is w[1], as are the rows up to
@@ -155,12 +154,12 @@ inline void offsets(char* const* p, const i64* w) {
 
 // w[0] lengths of w[1].
 inline void lengths(char* const* p, const i64* w) {
-    for (i64 b = FIRST; b < w[0]; b += STEP) ((int*)p[0])[b] = (int)w[1];
+    for (i64 b = own_thread(); b < w[0]; b += all_threads()) ((int*)p[0])[b] = (int)w[1];
 }
 
 // New lengths for w[0] sequences, under which one with no keys has one key and no queries.
 inline void one_key(char* const* p, const i64* w) {
-    for (i64 b = FIRST; b < w[0]; b += STEP) {
+    for (i64 b = own_thread(); b < w[0]; b += all_threads()) {
         i64 keys = length(p[3], w[2], b, 0x7FFFFFFF);
         ((int*)p[0])[b] = keys ? (int)length(p[2], w[1], b, 0x7FFFFFFF) : 0;
         ((int*)p[1])[b] = keys ? (int)keys : 1;
@@ -192,4 +191,4 @@ inline void pages(char* const* p, const i64* w) {
         }
     }
 }
-)"
+)

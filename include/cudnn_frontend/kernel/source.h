@@ -9,10 +9,17 @@ namespace cudnn_frontend::detail {
 
 /// `kernel` is a function of device.inc. Nothing of the user's enters the text.
 CUDNN_FRONTEND_COLD inline std::string kernel_source(std::string const& kernel) {
+    static constexpr char const* GPU_ONLY = R"(
+#define UNROLLED _Pragma("unroll")
+inline float from_half(unsigned short h) { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h)); return x; }
+inline unsigned short to_half(float x) { unsigned short h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); return h; }
+)";
+#define CUDNN_FRONTEND_DEVICE_CODE(...) #__VA_ARGS__
     static constexpr char const* LIBRARY =
 #include "device.inc"
         ;
-    return concat({LIBRARY,
+#undef CUDNN_FRONTEND_DEVICE_CODE
+    return concat({GPU_ONLY, LIBRARY,
                    "extern \"C\" __global__ void __launch_bounds__(256) "
                    "cudnn_frontend_step(const __grid_constant__ Parameters a) { ",
                    kernel, "(a.p, a.w); }\n"});

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../faults/saved_graph.h"
-#include "product.h"
+#include "tensor.h"
 
 namespace cudnn_frontend::detail::v0 {
 
@@ -13,47 +13,57 @@ struct Outline {
         bool is_input;
         Descriptor tensor;
     };
+    struct Known {
+        void const* descriptor;
+        detail::Tensor tensor;
+    };
     std::string operation;
     std::vector<Use> uses;
+    std::vector<Known> known = {};  ///< cuDNN does not tell all that a descriptor was given.
 };
 
-CUDNN_FRONTEND_COLD inline error_t read_tensor(Descriptor const& d, TensorData& t) {
-    int64_t values[2][MAX_RANK], rank = 0;
-    CHECK_CUDNN_FRONTEND_ERROR(d.get(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, MAX_RANK, values[0], &rank));
-    CHECK_CUDNN_FRONTEND_ERROR(d.get(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, MAX_RANK, values[1]));
-    t.dim.assign(values[0], values[0] + rank);
-    t.stride.assign(values[1], values[1] + rank);
-    int type = 0;
-    CHECK_CUDNN_FRONTEND_ERROR(d.get(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type));
-    t.type = static_cast<DataType_t>(_enum_info(t.type).from_backend(type));
-    CHECK_CUDNN_FRONTEND_ERROR(d.get(CUDNN_ATTR_TENSOR_UNIQUE_ID, t.uid));
-    t.name = concat({t.uid});
-    CHECK_CUDNN_FRONTEND_ERROR(d.get(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, t.alignment));
-    CHECK_CUDNN_FRONTEND_ERROR(d.get(CUDNN_ATTR_TENSOR_VECTOR_COUNT, t.vector_count));
-    CHECK_CUDNN_FRONTEND_ERROR(d.get(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, 1, &t.is_virtual));
-    return d.get(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, 1, &t.by_value);
+CUDNN_FRONTEND_COLD inline Outline::Known known(Tensor_v8 const& given) {
+    TensorFields const& f = given._fields;
+    Tensor const tensor = make_tensor();
+    TensorData& t = data(tensor);
+    t.name = concat({t.uid = f.id});
+    t.dim = f.dim.values;
+    t.stride = f.stride.values;
+    t.type = f.type;
+    t.alignment = f.alignment;
+    t.vector_count = f.vector_count;
+    t.vector_dimension = f.vector_dimension;
+    t.reordering = f.reordering;
+    t.is_virtual = f.is_virtual;
+    t.by_value = f.by_value;
+    if (f.ragged_offset) t.ragged_offset = make_tensor();
+    return {given._input("").raw(), tensor};
 }
 
-/// `sm` is 0 for the current GPU's.
-CUDNN_FRONTEND_COLD inline error_t find_bars(std::vector<Outline> const& operations, int sm, Bars& bars) {
-    Sites sites;
-    IndexMap positions;
+/// `sm` is 0 for the current GPU's. A graph with a descriptor that no TensorBuilder made cannot be judged.
+CUDNN_FRONTEND_COLD inline Bars find_bars(std::vector<Outline> const& operations, int sm) {
+    IndexMap by_uid, by_descriptor;
     Tensors tensors;
+    for (Outline const& each : operations) {
+        for (Outline::Known const& entry : each.known) {
+            int64_t const uid = data(entry.tensor).uid;
+            if (!by_uid.has(uid)) by_uid.set(uid, tensors.size());
+            tensors.push_back(entry.tensor);
+            by_descriptor.set(reinterpret_cast<intptr_t>(entry.descriptor), by_uid.find(uid));
+        }
+    }
+    Sites sites;
     for (Outline const& each : operations) {
         sites.begin({each.operation});
         for (Outline::Use const& use : each.uses) {
-            if (!use.tensor) continue;
-            Tensor const tensor = make_tensor();
-            CHECK_CUDNN_FRONTEND_ERROR(read_tensor(use.tensor, data(tensor)));
-            if (!positions.has(data(tensor).uid)) positions.set(data(tensor).uid, tensors.size());
-            tensors.push_back(tensor);
-            sites.add(use.port, tensors[positions.find(data(tensor).uid)], use.is_input);
+            size_t const position = by_descriptor.find(reinterpret_cast<intptr_t>(use.tensor.raw()));
+            if (use.tensor && position == IndexMap::ABSENT) return {};
+            if (use.tensor) sites.add(use.port, tensors[position], use.is_input);
         }
     }
     Settings settings;
     settings.sm_version = sm;
-    bars = Bars::of(sites.all, settings);
-    return {};
+    return Bars::of(sites.all, settings);
 }
 
 /// Why the engine would get its graph wrong; empty if it would not.

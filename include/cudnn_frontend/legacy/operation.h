@@ -119,6 +119,7 @@ public:
                               {"OperationBuilder does not make this kind; use graph::Graph"}),
                          CUDNN_STATUS_NOT_SUPPORTED);
         }
+        op._outline.known = known_;
         op._adopt<Throws>(d.finalize(), {"operation ", op._tag});
         return op;
     }
@@ -128,6 +129,11 @@ private:
     using Target = Later<Descriptor, Throws>&;
 
     Self& put(Port& port, Product const& input, char const* setter) { return port = input._input(setter), *this; }
+
+    Self& put(Port& port, Tensor_v8 const& input, char const* setter) {
+        known_.push_back(known(input));
+        return port = input._input(setter), *this;
+    }
 
     Self& put(Port& port, Output const& input, char const* setter) { return port = shared_input(input, setter), *this; }
 
@@ -311,6 +317,7 @@ private:
     double alpha_ = 1, alpha2_ = 1, beta_ = 0;
     bool in_double_ = false;
     std::string words_;
+    std::vector<Outline::Known> known_;
     PointwiseMode_t mode_ = PointwiseMode_t::NOT_SET;
     NormMode_t norm_ = NormMode_t::NOT_SET;
     NormFwdPhase_t phase_ = NormFwdPhase_t::NOT_SET;

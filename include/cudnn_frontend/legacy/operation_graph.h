@@ -59,7 +59,7 @@ public:
         graph._op_count = operations_.size();
         graph._device = device_;
         absorb(d, d.finalize().get(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT, graph._engine_count));
-        if (d.ok()) absorb(d, find_bars(outlines_, sm_, graph._bars));
+        if (d.ok()) graph._bars = find_bars(outlines_, sm_);
         graph._adopt<Throws>(d, {"operation graph ", tag_});
         return graph;
     }

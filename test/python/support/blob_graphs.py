@@ -1,4 +1,4 @@
-"""The graphs of the blobs in test/fixtures/launches_v1. Their uids must stay as they are."""
+"""The graphs of the blobs in test/fixtures/launches_v1 and launches_v2. Their uids must stay as they are."""
 
 import numpy as np
 

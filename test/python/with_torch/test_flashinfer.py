@@ -17,7 +17,6 @@ pytestmark = pytest.mark.skipif(
 REFUSED_ON_SM90 = {
     "ragged-fp8-to-bf16": "fp8-wide-output",
     "paged-fp8-to-bf16": "fp8-wide-output",
-    "decode-sinks": "sink-decode",
 }
 if cudnn.backend_version() >= 92500:
     REFUSED_ON_SM90["ragged-fp8-tokens"] = "unified-fp8-hopper"
@@ -40,12 +39,9 @@ def test_its_plans_equal_those_of_nvidias_frontend():
         pytest.skip("CUDNN_FRONTEND_TEST_NVIDIA names no folder with NVIDIA's wheel")
     theirs = plans(PYTHONPATH=os.pathsep.join([folder, child_environment()["PYTHONPATH"]]))
     assert theirs["file"].startswith(folder) and theirs["version"] == cudnn.backend_version()
-    for name, plan in ours.items():
-        # NVIDIA's module applies the rule "empty-keys-unified" only where it sees a GPU.
-        if cudnn.backend_version() < 92500 and theirs["plans"][name][0].startswith("eng9_"):
-            assert not plan[0].startswith("eng9_"), name
-        else:
-            assert plan == theirs["plans"][name], name
+    for name, (plan, workspace) in ours.items():
+        if name != "decode-sinks":  # NVIDIA's frontend refuses it.
+            assert plan == theirs["plans"][name][0] and workspace >= theirs["plans"][name][1], name
 
 
 def reference(call):

@@ -1,0 +1,223 @@
+// Our own kernels, run thread by thread on the CPU in buffers of the exact size, so that ASan sees any stray access.
+#include <cuda_fp16.h>
+
+#include <catch2/generators/catch_generators.hpp>
+#include <numeric>
+#include <random>
+
+#include "support.h"
+
+namespace on_cpu {
+
+struct Place {
+    int x = 0;
+};
+inline Place blockIdx, threadIdx, gridDim, blockDim{256};
+
+inline float from_half(unsigned short bits) { return __half2float(__half(__half_raw{bits})); }
+inline unsigned short to_half(float x) { return __half_raw(__float2half(x)).x; }
+
+template <class To, class From>
+To same_bits(From from) {
+    To to;
+    std::memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+// NOLINTBEGIN
+struct alignas(16) ulonglong2 {
+    unsigned long long x, y;
+};
+inline ulonglong2 make_ulonglong2(unsigned long long x, unsigned long long y) { return {x, y}; }
+inline float __uint_as_float(unsigned bits) { return same_bits<float>(bits); }
+inline unsigned __float_as_uint(float x) { return same_bits<unsigned>(x); }
+inline void __syncthreads() {}
+#undef __shared__
+#define __shared__ static
+#define UNROLLED
+#define CUDNN_FRONTEND_DEVICE_CODE(...) __VA_ARGS__
+#include "cudnn_frontend/kernel/device.inc"
+#undef CUDNN_FRONTEND_DEVICE_CODE
+// NOLINTEND
+
+using support::Dims, support::Tensor, support::Type;
+namespace fe = cudnn_frontend;
+using fe::detail::Errand;
+namespace errands = fe::detail::errands;
+
+/// A tensor with its memory.
+template <class Element>
+struct Array {
+    Tensor tensor = fe::detail::make_tensor();
+    std::vector<Element> values;
+
+    Array(Type type, Dims const& dims, Dims strides = {}) {
+        if (strides.empty()) strides = fe::detail::row_major(dims);
+        tensor->set_dim(dims).set_stride(strides).set_data_type(type);
+        values.assign(static_cast<size_t>(fe::detail::span(dims, strides)), static_cast<Element>(-1));
+    }
+
+    Array& counting() { return std::iota(values.begin(), values.end(), Element{1}), *this; }
+
+    Element& at(Dims const& index) {
+        Dims const strides = tensor->get_stride();
+        return values.at(static_cast<size_t>(std::inner_product(index.begin(), index.end(), strides.begin(), 0L)));
+    }
+
+    char* address() { return reinterpret_cast<char*>(values.data()); }
+};
+
+inline Array<int> column(std::vector<int> const& values) {
+    Array<int> made(Type::INT32, {static_cast<int64_t>(values.size()), 1, 1, 1});
+    made.values = values;
+    return made;
+}
+
+/// Every thread runs twice, so that the second time it sees what the others shared.
+inline void run(Errand const& errand, std::vector<char*> pointers) {
+    std::map<std::string, void (*)(char* const*, i64 const*)> const kernels{
+        {"copy", copy},       {"convert", convert}, {"write", write},     {"rows", rows},
+        {"offsets", offsets}, {"lengths", lengths}, {"one_key", one_key}, {"pages", pages}};
+    auto const kernel = kernels.at(errand.kernel);
+    std::vector<i64> words(errand.words.begin(), errand.words.end());
+    pointers.resize(8);
+    gridDim.x = static_cast<int>(errand.blocks);
+    for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
+        for (int i = 0; i < 2 * blockDim.x; ++i) threadIdx.x = i % blockDim.x, kernel(pointers.data(), words.data());
+    }
+}
+
+template <class Visit>
+void for_each_index(Dims const& dims, Visit visit) {
+    for (int64_t flat = 0; flat < fe::detail::volume(dims); ++flat) {
+        Dims index = dims;
+        int64_t rest = flat;
+        for (size_t axis = dims.size(); axis-- > 0; rest /= dims[axis]) index[axis] = rest % dims[axis];
+        visit(index);
+    }
+}
+
+TEST_CASE("the copy kernel moves each element between any layouts, and leaves the gaps", "[kernels]") {
+    std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    auto const pick = [&](Dims const& choices) { return choices[random() % choices.size()]; };
+    auto const scattered = [&](Dims const& dims) {
+        Dims order(dims.size()), strides = order;
+        std::iota(order.rbegin(), order.rend(), 0);
+        if (random() % 2) std::shuffle(order.begin(), order.end(), random);
+        int64_t step = pick({1, 1, 1, 2});
+        for (int64_t axis : order) {
+            strides[static_cast<size_t>(axis)] = step;
+            step *= dims[static_cast<size_t>(axis)] + pick({0, 0, 1, 8});
+        }
+        return strides;
+    };
+    for (int trial = 0; trial < 60; ++trial) {
+        Dims dims(static_cast<size_t>(pick({1, 2, 3, 4}))), source_dims;
+        for (int64_t& dim : dims) dim = pick({1, 2, 3, 8}), source_dims.push_back(pick({dim, dim, dim, 1}));
+        Array<short> to(Type::HALF, dims, scattered(dims)), from(Type::HALF, source_dims, scattered(source_dims));
+        Array<short> expected = to;
+        from.counting();
+        for_each_index(dims, [&](Dims const& index) {
+            Dims source = index;
+            for (size_t axis = 0; axis < dims.size(); ++axis) source[axis] %= source_dims[axis];
+            expected.at(index) = from.at(source);
+        });
+        run(errands::copy(to.tensor, from.tensor), {to.address(), from.address()});
+        REQUIRE(to.values == expected.values);
+        for_each_index(dims, [&](Dims const& index) { expected.at(index) = 0; });
+        run(errands::fill(to.tensor, 0), {to.address()});
+        REQUIRE(to.values == expected.values);
+    }
+}
+
+TEST_CASE("the convert kernel casts, sums and takes tanh", "[kernels]") {
+    Array<float> from(Type::FLOAT, {2, 2, 3});
+    Array<unsigned short> sums(Type::HALF, {2, 1, 1}), brains(Type::BFLOAT16, {2, 2, 3});
+    run(errands::convert(sums.tensor, from.counting().tensor), {sums.address(), from.address()});
+    CHECK((from_half(sums.values[0]) == 21 && from_half(sums.values[1]) == 57));
+
+    from.values[0] = 1e30F;
+    from.values[1] = -0.5F;
+    run(errands::convert(brains.tensor, from.tensor, true), {brains.address(), from.address()});
+    CHECK((brains.values[0] == 0x3F80 && brains.values[1] == 0xBEED));
+
+    Array<unsigned char> bits(Type::BOOLEAN, {2, 2, 3});
+    bits.values = {0b10000001, 0b1010};
+    run(errands::copy(from.tensor, bits.tensor), {from.address(), bits.address()});
+    CHECK(from.values == std::vector<float>{1, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0, 1});
+}
+
+TEST_CASE("the rows kernel pads a ragged tensor with zeros up to its tile", "[kernels]") {
+    int64_t const width = GENERATE(5, 8);
+    Array<int> lengths = column({3, 0, 5}), starts = column({0, 6, 6, 16});
+    Array<short> from(Type::HALF, {3, 2, 6, width}, {12 * width, width, 2 * width, 1}), to(Type::HALF, {3, 2, 6, 8});
+    from.tensor->set_ragged_offset(starts.tensor).set_ragged_offset_multiplier(width);
+    from.values.resize(static_cast<size_t>(16 * width));
+    from.counting().values.shrink_to_fit();
+    run(errands::rows(to.tensor, from.tensor, {lengths.tensor}, 4),
+        {to.address(), from.address(), nullptr, starts.address(), lengths.address()});
+    for_each_index({3, 2, 6, 8}, [&](Dims const& i) {
+        int64_t const length = lengths.at({i[0]}), own = (starts.at({i[0]}) + 2 * i[2] + i[1]) * width + i[3] + 1;
+        REQUIRE(to.at(i) == (i[2] >= fe::detail::round_up(length, 4) ? -1 : i[2] < length && i[3] < width ? own : 0));
+    });
+}
+
+TEST_CASE("the rows kernel fills only the sequences that are empty on the other side", "[kernels]") {
+    Array<int> queries = column({2, 3, 1}), sums_of_keys = column({0, 4, 4, 9});
+    Array<float> stats(Type::FLOAT, {3, 2, 4, 1});
+    run(errands::rows(stats.tensor, nullptr, {queries.tensor}, 1, {sums_of_keys.tensor, true}, errands::MINUS_INFINITY),
+        {stats.address(), nullptr, nullptr, nullptr, queries.address(), sums_of_keys.address()});
+    for_each_index({3, 2, 4, 1},
+                   [&](Dims const& i) { REQUIRE(stats.at(i) == (i[0] == 1 && i[2] < 3 ? -INFINITY : -1)); });
+}
+
+TEST_CASE("the kernels for columns give offsets and lengths", "[kernels]") {
+    int const batch = GENERATE(1, 255, 256, 700);
+    Array<short> model(Type::HALF, {batch, 1, 5, 8});
+    Array<int> given = column(std::vector<int>(static_cast<size_t>(batch))), queries = given, keys = given;
+    Array<int64_t> starts(Type::INT64, {batch + 1, 1, 1, 1});
+    for (int i = 0; i < batch; ++i) given.at({i}) = i % 6;
+
+    run(errands::offsets(starts.tensor, model.tensor), {starts.address()});
+    for (int i = 0; i <= batch; ++i) REQUIRE(starts.at({i}) == 40 * i);
+    run(errands::offsets(starts.tensor, model.tensor, {given.tensor}), {starts.address(), given.address()});
+    CHECK(starts.at({0}) == 0);
+    for (int i = 0; i < batch; ++i) REQUIRE(starts.at({i + 1}) - starts.at({i}) == 8 * (i % 6));
+
+    Array<int> full = given;
+    run(errands::lengths(full.tensor, 5, model.tensor), {full.address()});
+    run(errands::one_key(queries.tensor, keys.tensor, {full.tensor}, {given.tensor}, model.tensor),
+        {queries.address(), keys.address(), full.address(), given.address()});
+    for (int i = 0; i < batch; ++i) REQUIRE((queries.at({i}) == (i % 6 ? 5 : 0) && keys.at({i}) == std::max(i % 6, 1)));
+}
+
+TEST_CASE("the write kernel stores the bytes that travel with it", "[kernels]") {
+    Array<int> from = column({-7, 8, 9}), to = column({0, 0, 0});
+    run(errands::write(to.tensor, std::string(from.address(), 12)), {to.address()});
+    CHECK(to.values == from.values);
+}
+
+TEST_CASE("the pages kernel gives a table whose pages hold zeros beyond each length", "[kernels]") {
+    bool const is_near = GENERATE(true, false);
+    constexpr int64_t PAGE = 64, PAGES = 9;  // Two heads, four keys and a width of 8.
+    Array<short> memory(Type::HALF, {2 * PAGES, 2, 4, 8}), container(Type::HALF, {PAGES, 2, 4, 8});
+    Array<int> keys = column({6, 0, 12}), table(Type::INT32, {3, 1, 3, 1}), moved = table;
+    table.values = {4, 7, 9999, -9999, 9999, 9999, 1, 0, 8};
+    char* const pool = memory.counting().address();
+    char* const pages = pool + 2 * PAGES * PAGE;
+    Array<short> const before = memory;
+    run(errands::pages(moved.tensor, table.tensor, {keys.tensor}, container.tensor, container.tensor, nullptr),
+        {moved.address(), table.address(), nullptr, keys.address(), pages, pool, is_near ? pool : nullptr});
+    for_each_index({3, 2, 12, 8}, [&](Dims const& i) {
+        Dims const entry{i[0], 0, i[2] / 4};
+        int64_t const length = keys.at({i[0]});
+        short const found = memory.at({moved.at(entry), i[1], i[2] % 4, i[3]});
+        if (i[2] < length) REQUIRE(found == memory.at({PAGES + table.at(entry), i[1], i[2] % 4, i[3]}));
+        // Whole pages beyond the length repeat the last one, whose values are finite.
+        if (i[2] >= length) REQUIRE(moved.at(entry) < PAGES);
+        if (i[2] >= length && i[2] / 4 == std::max<int64_t>(length - 1, 0) / 4) REQUIRE(found == 0);
+    });
+    CHECK(std::equal(before.values.begin() + PAGES * PAGE, before.values.end(), memory.values.begin() + PAGES * PAGE));
+}
+
+}  // namespace on_cpu

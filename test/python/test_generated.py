@@ -1,0 +1,36 @@
+"""A few of the seeded random graphs. `python -m support.generated` runs as many as you like."""
+
+import collections
+
+import pytest
+
+import cudnn
+from support.generated import KINDS, campaign, generate
+from support.planning import plan
+
+pytestmark = pytest.mark.per_version
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_generated_graph_gets_candidates_or_a_typed_refusal(kind):
+    outcomes = collections.Counter()
+    for seed in range(40):
+        graph = generate(seed, "h100", kind)[1]
+        try:
+            outcomes["cured" if plan(cudnn, graph, compile_kernels=False).get_cures() else "plain"] += 1
+        except cudnn.cudnnGraphNotSupportedError:
+            outcomes["refused"] += 1
+    assert outcomes["cured"] + outcomes["plain"] >= 10, outcomes
+
+
+def test_a_seed_always_gives_the_same_graph():
+    texts = [repr(generate(seed, "h100")[1]) for seed in (5, 6, 5)]
+    assert texts[0] == texts[2] != texts[1]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("first", range(0, 240, 20))
+def test_a_generated_graph_is_right_or_refused(first):
+    records = {seed: campaign.run_seed(seed) for seed in range(first, first + 20)}
+    assert {seed: x["text"] for seed, x in records.items() if x["verdict"] == "wrong"} == {}
+    assert any(x["verdict"] == "right" for x in records.values())
