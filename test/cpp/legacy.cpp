@@ -398,8 +398,8 @@ TEST_CASE("v0 builders leave out the engines that would ignore a stride", "[lega
         return found.size();
     };
     CHECK((offered(product(64)) > 0 && offered(product(0)) == 0));
-    CHECK_REFUSED(fe::EngineBuilder().setOperationGraph(product(0)).setGlobalEngineIdx(7).build(), "'2'",
-                  "[expanded-matrix]");
+    check_throws([&] { fe::EngineBuilder().setOperationGraph(product(0)).setGlobalEngineIdx(7).build(); },
+                 {"'2'", "[expanded-matrix]"}, 3);
 }
 
 TEST_CASE("v0 heuristics keep cuBLASLt from a clipped ReLU", "[gpu][legacy]") {

@@ -264,6 +264,23 @@ public:
         return !same_layout(t->dim, t->stride, wanted_strides);
     }
 
+    /// Whether the tensors at these ports differ in layout, and this one is not the first one's, packed.
+    CUDNN_FRONTEND_COLD bool wants_layout_of(std::initializer_list<char const*> names) const {
+        Tensor const first = port(*names.begin());
+        bool is_among = false, differ = false;
+        for (char const* name : names) {
+            Tensor const other = port(name);
+            if (!first || (other && (!is_real(other) || data(other).dim != t->dim))) return false;
+            is_among = is_among || std::strcmp(name, site->port) == 0;
+            differ = differ || (other && data(other).stride != data(first).stride);
+        }
+        TensorData const& model = data(first);
+        wanted_strides = model.is_packed() ? model.stride
+                         : expanded(model) ? natural(model.dim)
+                                           : packed_like(model.dim, model.stride);
+        return is_among && differ && t->stride != wanted_strides;
+    }
+
     /// Whether the row applies at this site.
     CUDNN_FRONTEND_COLD bool shows(Fault const& row) const {
         wanted_dims.clear();

@@ -61,6 +61,9 @@ CUDNN_FRONTEND_RULE("expanded-operand", BROADCAST, EVERY,
 CUDNN_FRONTEND_RULE("expanded-matrix", COPY, EVERY,
     f.beside_product() && f.input && f.expanded(*f.t, f.is(" matmul ")) && f.wants(f.by_columns() ? column_major : row_major),
     "a matmul and the operations beside it ignore a stride of 0", "measured")
+CUDNN_FRONTEND_RULE("filter-gaps", COPY, EVERY,
+    f.at(" conv_", "W DW") && !f.t->is_packed() && f.t->vector_count == 1 && f.wants_order_of(f.port(f.is("dgrad") ? "DX" : "X")),
+    "a convolution takes only a packed filter", "measured")
 CUDNN_FRONTEND_RULE("moe-strides", COPY, EVERY,
     f.at(" moe_", "FirstTokenOffset TokenIndex TokenKs") && !f.t->is_packed(),
     "the offsets and indices of a grouped matmul are read as packed", "measured")
@@ -93,6 +96,9 @@ CUDNN_FRONTEND_RULE("scale-shift", REFUSE, EVERY,
 CUDNN_FRONTEND_RULE("statistics-strides", COPY, EVERY,
     (f.at("layernorm", "MEAN INV_VARIANCE") || f.at(" rmsnorm", "INV_VARIANCE")) && f.wants_order_of(f.port("X")),
     "the statistics of layer and RMS norm are taken to be packed in the order of X", "measured")
+CUDNN_FRONTEND_RULE("norm-layouts", COPY, EVERY,
+    f.array && f.is("norm") && (f.wants_layout_of({"X", "Y", "DY", "DX"}) || f.wants_layout_of({"SCALE", "BIAS", "DSCALE", "DBIAS", "Dscale", "Dbias"}) || f.wants_layout_of({"MEAN", "INV_VARIANCE"})),
+    "a norm takes one layout for its data and their gradients, one for its parameters and one for its statistics", "measured")
 CUDNN_FRONTEND_RULE("norm-gradient-type", REFUSE, EVERY,
     (f.at(" batchnorm_backward ", "DX") || f.at(" instancenorm_backward ", "DX")) && f.t->type != f.type_at("X"),
     "batch and instance norm write DX in the type of X, so it must have that type", "measured")

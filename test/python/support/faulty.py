@@ -20,7 +20,7 @@ FAULTY = {}
 class Faulty:
     row: str
     describe: object  # Takes the graph, and gives the inputs that must not be random.
-    waived: str  # What happens without the cure. A hang or a crash is FATAL, and is never run.
+    waived: str  # What happens without the cure. A hang, a crash or an error of cuDNN is FATAL, and is never run.
     versions: range  # The releases that get the cure.
     io: str
     shown_from: int  # Older releases get the cure too, but another one hides the fault there.
@@ -264,3 +264,18 @@ def _pooled(graph):
 def _strided_dgrad(graph):
     dy, w = (graph.tensor(dims, channels_last(dims)) for dims in ([5, 16, 5, 3, 3], [16, 64, 1, 3, 2]))
     graph.conv_dgrad(dy, w, [0, 0, 0], [1, 1, 2], [1, 1, 2]).set_dim([5, 64, 5, 5, 7]).set_output(True)
+
+
+@faulty("filter-gaps", FATAL)
+def _cropped_filter(graph):
+    x = graph.tensor([5, 16, 4, 8], channels_last([5, 16, 4, 8]))
+    w = graph.tensor([64, 16, 3, 3], channels_last([64, 24, 3, 5]))
+    graph.conv_fprop(x, w, [1, 1], [1, 1], [1, 1]).set_output(True)
+
+
+@faulty("norm-layouts", FATAL)
+def _cropped_norm(graph):
+    x, scale = graph.tensor([8, 64, 1, 1], [80, 1, 1, 1]), graph.tensor([1, 64, 1, 1])
+    epsilon = graph.tensor([1, 1, 1, 1], data_type=T.FLOAT, is_pass_by_value=True)
+    y = graph.rmsnorm(cudnn.norm_forward_phase.INFERENCE, x, scale, None, epsilon)[0]
+    y.set_dim([8, 64, 1, 1]).set_stride([64, 1, 1, 1]).set_output(True)

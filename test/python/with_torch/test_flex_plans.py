@@ -1,7 +1,5 @@
 """With no GPU: cuDNN has engines for the common score_mods on an H100, and gets masks in its own terms."""
 
-from contextlib import nullcontext
-
 import pytest
 import torch
 
@@ -59,10 +57,8 @@ def test_every_operation_has_engines(planner, score_mod):
 @pytest.mark.parametrize("lengths", [(1, 200), (200, 1), (300, 130)])
 @pytest.mark.parametrize("name", ["alibi", "window", "documents", "rows and columns", "learned"])
 def test_odd_lengths_have_engines(planner, name, lengths):
-    narrow = name == "learned" and lengths[1] == 1  # The gradient of a bias with one column is left to PyTorch.
-    with pytest.raises(cudnn.cudnnGraphNotSupportedError, match="broadcast-dbias") if narrow else nullcontext():
-        train(*flex_cases.cases("cpu", *lengths)[name][:2], *lengths)
-    assert [form.backward for form, _ in planner] == ([] if narrow else [False, True])
+    train(*flex_cases.cases("cpu", *lengths)[name][:2], *lengths)
+    assert [form.backward for form, _ in planner] == [False, True]
 
 
 def test_a_learned_term_beside_a_scaled_score_is_not_left_to_cudnn(planner):

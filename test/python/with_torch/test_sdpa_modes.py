@@ -242,7 +242,7 @@ def test_the_route_says_why_not_and_strict_raises(planner):
     assert cudnn.torch.route(q, k, v, enable_gqa=True) == ("cudnn", ())
     for inputs, word in (
         ([x.float() for x in (q, k, v)], "float32"),
-        ([x[..., :36] for x in (q, k, v)], "multiples of 8"),
+        ([x.repeat(1, 1, 1, 8).requires_grad_() for x in (q, k, v)], "head dims up to 256"),
     ):
         sdpa(*inputs)
         assert last_route().backend == "pytorch" and word in last_route().reasons[0]
