@@ -14,7 +14,7 @@ from contest import in_turn, require_optimized
 import cudnn
 
 Run = Callable[[], None]
-WORK = {
+WORK: dict[str, dict[str, Any]] = {
     "Padded, forward": {},
     "Padded, causal forward": {"causal": True},
     "Padded, causal backward": {"causal": True, "backward": True},

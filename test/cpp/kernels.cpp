@@ -179,10 +179,10 @@ TEST_CASE("the kernels for columns give offsets and lengths", "[kernels]") {
     for (int i = 0; i < batch; ++i) given.at({i}) = i % 6;
 
     run(errands::offsets(starts.tensor, model.tensor), {starts.address()});
-    for (int i = 0; i <= batch; ++i) REQUIRE(starts.at({i}) == 40 * i);
+    for (int i = 0; i <= batch; ++i) REQUIRE(starts.at({i}) == 40L * i);
     run(errands::offsets(starts.tensor, model.tensor, {given.tensor}), {starts.address(), given.address()});
     CHECK(starts.at({0}) == 0);
-    for (int i = 0; i < batch; ++i) REQUIRE(starts.at({i + 1}) - starts.at({i}) == 8 * (i % 6));
+    for (int i = 0; i < batch; ++i) REQUIRE(starts.at({i + 1}) - starts.at({i}) == 8L * (i % 6));
 
     Array<int> full = given;
     run(errands::lengths(full.tensor, 5, model.tensor), {full.address()});

@@ -33,7 +33,11 @@ inline void* find_in_driver(char const* name) {
 #elif CUDART_VERSION >= 13000
     (void)check_cuda(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault, nullptr), "");
 #else
-    (void)check_cuda(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault), "");
+    // The runtime would give the signature of its own release, and some changed after 12.0.
+    void* find = nullptr;
+    (void)check_cuda(cudaGetDriverEntryPoint("cuGetProcAddress", &find, cudaEnableDefault), "");
+    if (find)
+        reinterpret_cast<int (*)(char const*, void**, int, uint64_t, void*)>(find)(name, &address, 12000, 0, nullptr);
 #endif
     return address;
 }

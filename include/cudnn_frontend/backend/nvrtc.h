@@ -19,7 +19,7 @@ public:
 
     /// Machine code for the architecture `sm`, which needs no GPU.
     CUDNN_FRONTEND_COLD static error_t compile(std::string const& source, int64_t sm, std::string& cubin) {
-        Library const library = open_library(name().c_str());
+        Library library = open_library(name().c_str());
         CUDNN_FRONTEND_REQUIRE(library, NVRTC_COMPILATION_FAILED, "cannot load ", name(),
                                "; put NVRTC on the library path");
         using Text = char const*;

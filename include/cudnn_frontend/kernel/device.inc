@@ -88,7 +88,7 @@ inline void copy(char* const* p, const i64* w) {
     i64 step = bytes / size, row = w[8] / step, count = row * outer(w), to, from;
     for (i64 i = own_thread(); i < count; i += all_threads()) {
         locate(w, i, row, step, to, from);
-        move(p[0] + to * size, p[1] ? p[1] + from * size : 0, bytes, w[1]);
+        move(p[0] + to * size, p[1] ? p[1] + from * size : nullptr, bytes, w[1]);
     }
 }
 
@@ -122,7 +122,7 @@ inline void rows(char* const* p, const i64* w) {
         count = count < dim[2] ? count : dim[2];
         known = known < w[12] ? known : w[12];
         char* to = p[0] + start(p[2], w[4], b, to_stride[0]) * size;
-        const char* from = p[1] ? p[1] + start(p[3], w[5], b, from_stride[0]) * size : 0;
+        const char* from = p[1] ? p[1] + start(p[3], w[5], b, from_stride[0]) * size : nullptr;
         i64 strides = to_stride[1] | to_stride[2] | from_stride[1] | from_stride[2];
         bool runs = to_stride[3] == 1 && (from_stride[3] == 1 || !from);
         int bytes = runs ? widest((i64)to | (i64)from | (strides | dim[3] | w[13]) * size) : (int)size;
@@ -131,7 +131,7 @@ inline void rows(char* const* p, const i64* w) {
             i64 s = i, d = peel(s, row) * step, h = peel(s, dim[1]);
             const char* x = from + (h * from_stride[1] + s * from_stride[2] + d * from_stride[3]) * size;
             move(to + (h * to_stride[1] + s * to_stride[2] + d * to_stride[3]) * size,
-                 from && s < known && d < w[13] ? x : 0, bytes, w[1]);
+                 from && s < known && d < w[13] ? x : nullptr, bytes, w[1]);
         }
     }
 }
@@ -184,7 +184,7 @@ inline void pages(char* const* p, const i64* w) {
         i64 row = w[4] / 16, count = (last - first + 1) * size * heads * row;
         for (i64 i = own; i < count; i += step) {
             i64 j = i, d = peel(j, row) * 16, h = peel(j, heads), s = peel(j, size);
-            const char* x = 0;
+            const char* x = nullptr;
             if ((first + j) * size + s < keys)
                 x = p[4] + table[(first + j) * w[9]] * from_stride[0] + h * from_stride[1] + s * from_stride[2] + d;
             move(p[5] + (home + j) * to_stride[0] + h * to_stride[1] + s * to_stride[2] + d, x, 16, 0);

@@ -14,7 +14,7 @@ struct Counts {
 
 inline int64_t size_of(Tensor const& tensor) { return data(tensor).bits() / 8; }
 inline int64_t code_of(Counts const& counts) {
-    return counts.tensor ? size_of(counts.tensor) + 16 * counts.cumulative : 0;
+    return counts.tensor ? size_of(counts.tensor) + (counts.cumulative ? 16 : 0) : 0;
 }
 inline Tensor offsets_of(Tensor const& tensor) { return tensor ? data(tensor).ragged_offset : nullptr; }
 

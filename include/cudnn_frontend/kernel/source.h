@@ -19,10 +19,8 @@ inline unsigned short to_half(float x) { unsigned short h; asm("cvt.rn.f16.f32 %
 #include "device.inc"
         ;
 #undef CUDNN_FRONTEND_DEVICE_CODE
-    return concat({GPU_ONLY, LIBRARY,
-                   "extern \"C\" __global__ void __launch_bounds__(256) "
-                   "cudnn_frontend_step(const __grid_constant__ Parameters a) { ",
-                   kernel, "(a.p, a.w); }\n"});
+    return concat({GPU_ONLY, LIBRARY, "extern \"C\" __global__ void __launch_bounds__(256) ",
+                   "cudnn_frontend_step(const __grid_constant__ Parameters a) { ", kernel, "(a.p, a.w); }\n"});
 }
 
 CUDNN_FRONTEND_COLD inline error_t find_kernel(std::string const& kernel, int64_t sm, Module const*& module) {

@@ -173,7 +173,7 @@ private:
             std::memcpy(&value, bases.arguments[position], sizeof value);
             CUDNN_FRONTEND_REQUIRE(!(value <= 0), INVALID_VARIANT_PACK, "the scale ",
                                    layout_->arguments[position].tensor, " is ", double{value},
-                                   ", and cuDNN's kernel gives NaN unless a scale that is passed by value is above 0; "
+                                   ", and cuDNN's kernel gives NaN unless a scale that is passed by value is above 0; ",
                                    "give it as a number when you build the graph, or on the device [scale-by-value]");
         }
         return {};
