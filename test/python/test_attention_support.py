@@ -158,7 +158,6 @@ ELSEWHERE = [
     ("sm100", Case(sq=1), False, "decode-blackwell", range(91900, 92501)),
     ("sm100", Case(d=100), False, "head-dim", range(10**6)),
     ("sm100", Case(bias="b11s", dbias=True), True, "broadcast-dbias", range(10**6)),
-    ("sm100", Case(dtype="e4m3", d=128), True, "fixed-engine", range(10**6)),
     ("sm120", Case(bias="bhs1"), True, "bias-column", range(10**6)),
     (
         "sm120",
@@ -168,10 +167,14 @@ ELSEWHERE = [
         range(92700),
     ),
     ("sm80", Case(skv=100), True, "partial-tile", range(91501)),
-    ("sm80", Case(ragged="i32", totals=True), True, "token-totals", range(10**6)),
     ("sm80", Case(ragged_stats=True), True, "strided-stats", range(92600)),
     ("sm80", Case(b=70000, hq=1, hk=1, sq=2, skv=2), False, "grid", range(10**6)),
 ]
+if cudnn.backend_version() >= 91900:  # cuDNN 9.14 has no engine for these.
+    ELSEWHERE += [
+        ("sm100", Case(dtype="e4m3", d=128), True, "fixed-engine", range(10**6)),
+        ("sm80", Case(ragged="i32", totals=True), True, "token-totals", range(10**6)),
+    ]
 
 
 @pytest.mark.per_version

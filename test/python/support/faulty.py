@@ -110,7 +110,9 @@ for name, stride in {"zero": [0, 0, 0, 0], "broadcast rows": [128, 64, 0, 1], "o
     faulty("attention-strides", FATAL, f"dO {name}")(attention(backward=True, change=restrided(do=stride)))
 faulty("attention-strides", FATAL, "ragged")(attention(ragged="i32", change=restrided(k=[40000, 67, 134, 1])))
 faulty("length-strides")(attention(**PADDED, change=restrided(seq_len_kv=[2, 1, 1, 1])))
-faulty("bias-strides")(attention(bias="11ss", change=restrided(bias=[30000, 30000, 1, 150])))
+_transposed_bias = attention(bias="11ss", change=restrided(bias=[30000, 30000, 1, 150]))
+faulty("bias-strides", before=92100)(_transposed_bias)
+faulty("bias-strides", REFUSED, "unified", since=92100)(_transposed_bias)
 for bias in ("111s", "b11s", "11s1", "1h11"):
     faulty("broadcast-dbias", FATAL, bias)(attention(backward=True, bias=bias, dbias=True))
 for name, options in {"causal": {"right": 0}, "padded": PADDED}.items():
@@ -130,7 +132,7 @@ faulty("bias-column")(attention(backward=True, bias="bhs1", dtype="half", change
 faulty("fp8-odd-queries")(attention(backward=True, sq=100, skv=100, **FP8))
 faulty("fp8-odd-queries", name="padded")(attention(backward=True, right=0, **PADDED, **FP8))
 faulty("decode-ragged-stats", before=92000)(attention(sq=1, hk=1, ragged="i32", ragged_stats=True, stats=True))
-faulty("single-query", shown_from=91900)(attention(backward=True, sq=1, skv=1024, level=-120, dtype="half"))
+faulty("single-query", before=92601, shown_from=91900)(attention(backward=True, sq=1, skv=1024, level=-120, dtype="half"))
 for name, options in {"": {"stats": True}, "paged": {"page": 16, "right": 0, "bottom_right": True}}.items():
     faulty("sink-decode", None, name)(attention(sq=1, sink=True, **options))
 faulty("single-score", None)(attention(backward=True, sq=1, skv=1))

@@ -14,6 +14,9 @@ CUDNN_FRONTEND_RULE("head-dim-forward", REFUSE, FORWARD_16,
 CUDNN_FRONTEND_RULE("head-dim-decode", REFUSE, FORWARD_16,
     f.version <= 90900 && f.widest() > 128 && (f.paged || (f.sq == 1 && f.arch() == 10)),
     "a head dim above 128 in decoding needs cuDNN 9.10.2", "FE")
+CUDNN_FRONTEND_RULE("head-dim-decode-dropout", REFUSE, FORWARD_16,
+    f.arch() == 10 && f.sq == 1 && f.dropout && f.widest() > 128 && (f.version < 91900 || f.paged),
+    "on SM100, dropout with one query has no engine for a head dim above 128", "measured")
 CUDNN_FRONTEND_RULE("head-dim-backward-hopper", REFUSE, BACKWARD_16,
     f.arch() == 9 && f.widest() > 256,
     "on SM90 the backward pass takes head dims up to 256", "FE")
@@ -108,6 +111,9 @@ CUDNN_FRONTEND_RULE("paged-packed", REFUSE, FORWARD,
 CUDNN_FRONTEND_RULE("paged-backward", REFUSE, BACKWARD,
     f.paged,
     "paged caches have no backward pass", "FE")
+CUDNN_FRONTEND_RULE("sm120-early", REFUSE, ALL,
+    f.arch() == 12 && f.version < 91801 && (f.fp8 || (f.ragged && f.backward)),
+    "on SM12x, FP8 and the backward pass of ragged tensors need cuDNN 9.18.1", "measured, TE")
 CUDNN_FRONTEND_RULE("ragged-ampere", REFUSE, ALL,
     f.ragged && f.arch() == 8 && f.version < 91801,
     "ragged tensors on SM8x need cuDNN 9.18.1", "FE")
@@ -188,6 +194,9 @@ CUDNN_FRONTEND_RULE("mxfp8-head-dim", REFUSE, ALL_8,
 CUDNN_FRONTEND_RULE("mxfp8-e5m2", REFUSE, BACKWARD_8,
     f.mx && f.e5m2,
     "the MXFP8 backward pass has no engine for FP8_E5M2", "measured")
+CUDNN_FRONTEND_RULE("mxfp8-ragged", REFUSE, ALL_8,
+    f.mx && f.ragged,
+    "MXFP8 takes no ragged tensors", "measured, TE")
 CUDNN_FRONTEND_RULE("mxfp8-short", REFUSE, FORWARD_8,
     f.mx && f.widest() > 128 && f.sq > 0 && f.sq < 128,
     "MXFP8 with head dim 192 needs 128 queries or more", "measured")
