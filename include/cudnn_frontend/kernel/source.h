@@ -23,10 +23,10 @@ inline unsigned short to_half(float x) { unsigned short h; asm("cvt.rn.f16.f32 %
                    "cudnn_frontend_step(const __grid_constant__ Parameters a) { ", kernel, "(a.p, a.w); }\n"});
 }
 
-CUDNN_FRONTEND_COLD inline error_t find_kernel(std::string const& kernel, int64_t sm, Module const*& module) {
+CUDNN_FRONTEND_COLD inline error_t find_kernel(std::string const& kernel, int64_t sm, Module const*& found) {
     std::string const label = concat({"kernel ", kernel, " for SM", sm});
-    module = Module::find(label);
-    if (module) return {};
+    found = Module::find(label);
+    if (found) return {};
     std::string const source = kernel_source(kernel);
     std::string const key = concat({label, " ", Nvrtc::name(), " ", to_hex(hash_bytes(source.data(), source.size()))});
     std::string cubin = PlanCache::instance().read(key);
@@ -35,7 +35,7 @@ CUDNN_FRONTEND_COLD inline error_t find_kernel(std::string const& kernel, int64_
         PlanCache::instance().write(key, cubin);
         log_line({"compiled the ", label});
     }
-    module = Module::find(label, &cubin);
+    found = Module::find(label, &cubin);
     return {};
 }
 

@@ -132,7 +132,9 @@ faulty("bias-column")(attention(backward=True, bias="bhs1", dtype="half", change
 faulty("fp8-odd-queries")(attention(backward=True, sq=100, skv=100, **FP8))
 faulty("fp8-odd-queries", name="padded")(attention(backward=True, right=0, **PADDED, **FP8))
 faulty("decode-ragged-stats", before=92000)(attention(sq=1, hk=1, ragged="i32", ragged_stats=True, stats=True))
-faulty("single-query", before=92601, shown_from=91900)(attention(backward=True, sq=1, skv=1024, level=-120, dtype="half"))
+faulty("single-query", before=92601, shown_from=91900)(
+    attention(backward=True, sq=1, skv=1024, level=-120, dtype="half")
+)
 for name, options in {"": {"stats": True}, "paged": {"page": 16, "right": 0, "bottom_right": True}}.items():
     faulty("sink-decode", None, name)(attention(sq=1, sink=True, **options))
 faulty("single-score", None)(attention(backward=True, sq=1, skv=1))
