@@ -30,7 +30,7 @@ def is_readable(x: Tensor) -> bool:
     return sd == 1 and not bad and x.data_ptr() % 16 == 0
 
 
-def has_lengths(call: Call) -> bool:
+def may_be_short(call: Call) -> bool:
     return call.len_q is not None or call.len_kv is not None or call.cu_q is not None
 
 
@@ -85,7 +85,7 @@ class Exact:
 
     def needless_cures(self) -> tuple[str, ...]:
         """Those for values that this call cannot have."""
-        return () if has_lengths(self.call) else ("empty-keys", "empty-queries")
+        return () if may_be_short(self.call) else ("empty-keys", "empty-queries")
 
     def run(self, backward: bool) -> None:
         c = self.call
@@ -162,7 +162,7 @@ class Ragged(Exact):
             temporary = x.new_empty(b, s, h, d).transpose(1, 2)
             if written:
                 self.copies.append((x, temporary))
-            if not written or has_lengths(self.call):
+            if not written or may_be_short(self.call):
                 temporary.copy_(x)  # For a result, the zeros that stay where cuDNN writes nothing.
             x, sh, ss = temporary, d, h * d
         return self._ragged(role, x, of_keys, sh, ss)

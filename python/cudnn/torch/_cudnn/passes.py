@@ -8,7 +8,7 @@ from torch import Tensor
 from ... import cudnnGraphNotSupportedError
 from .._core import routing
 from .._core.call import FP8, Call, dequantized, like, new_output, sizes, without_pages
-from .arrangements import Decode, Exact, Ragged, has_lengths
+from .arrangements import Decode, Exact, Ragged, may_be_short
 from .lengths import bucket, is_exact, power_of_two
 
 _WEIGHT_SCALE = 256.0  # FP8 softmax weights, which are at most 1, use the top of the type's range.
@@ -65,7 +65,7 @@ def _add_inputs(a: Exact) -> None:
         a.column("offset", call.philox[1:])
     if call.slopes is not None:
         a.scores("slopes", call.slopes.float()[:, :, None, None])
-        if a.len_q is not None and a.len_kv is not None and has_lengths(call):
+        if a.len_q is not None and a.len_kv is not None and may_be_short(call):
             a.plain("shift", (a.len_kv - a.len_q).float().view(-1, 1, 1, 1))
         else:
             a.column("shift", a.constants.full(1, a.keys - a.queries, torch.float32))
@@ -125,9 +125,9 @@ def backward(
         call, dbias = call._replace(bias=bias), call.q.new_zeros(bias.shape)  # cuDNN writes no float32.
     a = _arrange(call, bias_grad)
     dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
-    if has_lengths(call):  # cuDNN writes nothing beyond a length.
+    if may_be_short(call):  # cuDNN writes nothing beyond a length.
         torch._foreach_zero_([dq, dk, dv])
-    if has_lengths(call) or call.bias is not None or call.program or call.bottom_right or call.left >= 0:
+    if may_be_short(call) or call.bias is not None or call.program or call.bottom_right or call.left >= 0:
         lse = lse.nan_to_num(torch.nan, torch.inf, 0.0)  # The weights of a row with no keys would be exp(-inf + inf).
     _add_inputs(a)
     a.matrix("o", out)
