@@ -194,9 +194,9 @@ def least_alignment(monkeypatch):
         tensors = [x.handle for x in self.inputs | self.poisoned if not x.handle.is_pass_by_value]
         shifts = iter([*(x.get_alignment() % 16 for x in tensors), 0])
 
-        def shifted(owner, nbytes):
+        def shifted(device, owner, nbytes):
             shift = next(shifts)
-            made = buffer(owner, nbytes + shift)
+            made = buffer(device, owner, nbytes + shift)
             made.address, made.nbytes = made.address + shift, nbytes
             return made
 

@@ -10,6 +10,7 @@ import pytest
 import cudnn
 from cudnn._reference.evaluation import DEFINITIONS
 from cudnn._reference.formats import FORMATS
+from cudnn._reference.philox import philox
 from support.attention_case import AttentionGraph
 from support.attention_case import Case as Attention
 from support.graphs import matmul_bias_gelu, qkv, run_python
@@ -261,3 +262,35 @@ def test_numpy_is_imported_late_and_missed_clearly():
     first, second = run_python("-c", WITHOUT).splitlines()
     assert "cudnn.verify needs" in first and "ml_dtypes cannot be imported" in first
     assert "cudnn.reference needs" in second and "numpy cannot be imported" in second
+
+
+@pytest.mark.parametrize(
+    ("counter", "key", "words"),
+    [
+        ([0] * 4, [0] * 2, [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]),
+        ([2**32 - 1] * 4, [2**32 - 1] * 2, [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]),
+        (
+            [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344],
+            [0xA4093822, 0x299F31D0],
+            [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1],
+        ),
+    ],
+)
+def test_philox_gives_its_published_answers(counter, key, words):
+    assert philox(counter, key) == words
+
+
+def test_rng_counts_its_elements_in_row_major_order(graph):
+    seed, offset = (graph.tensor([1, 1, 1], data_type=TYPES.INT64) for _ in range(2))
+    drawn = graph.rng(seed, offset, [3, 5, 7], 0.3).set_output(True)
+    settings = {"dim": [3, 5, 7], "distribution": "BERNOULLI", "bernoulli_probability": 0.3}
+    fixed = graph._one("rng", "", None, {}, seed=2**60 + 9, **settings).set_output(True)
+    found = cudnn.reference(graph, {seed: -2, offset: 2**33 + 4})
+    for y, key, rest in ((drawn, [2**32 - 2, 2**32 - 1], [4, 2]), (fixed, [9, 2**28], [0, 0])):
+        assert found[y].ravel().tolist() == [philox([i, 0, *rest], key)[0] < 0.3 * 2**32 for i in range(105)]
+
+
+def test_epsilon_may_be_a_number(graph):
+    x, scale = graph.tensor([2, 4]), graph.tensor([1, 4])
+    y = graph.rmsnorm(cudnn.norm_forward_phase.INFERENCE, x, scale, epsilon=3)[0].set_output(True)
+    assert (cudnn.reference(graph, {x: [[1] * 4] * 2, scale: [[1] * 4]})[y] == 0.5).all()

@@ -10,6 +10,8 @@ import pytest
 
 import cudnn
 from cudnn._runtime import cuda_runtime
+from cudnn._verify import session
+from cudnn._verify.launch import Launcher
 from support.attention_case import AttentionGraph
 from support.attention_case import Case as Attention
 from support.graphs import run_python
@@ -188,3 +190,53 @@ def test_an_output_that_is_all_nan_cannot_pass_for_checked(graph):
     for sign, blind in ((1, False), (-1, True)):
         sampled = Sampled(graph, {x: np.full((1, 8, 8), sign, np.float16)})
         assert sampled.expectation(y).is_blind(sampled.layout(y).present) == blind
+
+
+@pytest.fixture
+def in_place(graph, host, monkeypatch):
+    """Runs y = -x on host memory, with y in the memory of x. Elements of y lie `step` apart, and those of x 2."""
+
+    def run(step, fault=lambda memory: None, pairs=None):
+        other = new_graph(cudnn)
+        x = other.tensor([8], [2], name="x")
+        y = other.neg(x).set_output(True).set_name("y").set_dim([8]).set_stride([step])
+
+        class OnHost(Launcher):
+            def workspace_size(self, index):
+                return 0
+
+            def execute(self, index, addresses, workspace):
+                assert addresses[x] == addresses[y]
+                memory = view(addresses[x], [32], [1])
+                memory[: 8 * step : step] = -memory[:16:2]
+                fault(memory)
+
+        monkeypatch.setattr(session, "_build", lambda *_: {None: "host"})
+        return session.verify(other, in_place=pairs or {y: "x"}, launcher_type=OnHost)
+
+    return run
+
+
+@pytest.mark.parametrize("step", [1, 2, 3])
+def test_an_output_in_the_memory_of_an_input(in_place, step):
+    result = in_place(step)
+    assert result and result.checks[0].compared == 8
+    assert in_place(step, lambda memory: memory.__setitem__(step, 9)).checks[0].wrong == 1
+    (fault,) = in_place(step, lambda memory: memory.__setitem__(13, 9)).faults
+    assert "wrote between the elements of tensor 'y'" in fault
+    (fault,) = in_place(step, lambda memory: memory.__setitem__(max(15, 7 * step + 1), 9)).faults
+    assert "wrote after tensor 'y'" in fault
+
+
+@pytest.mark.parametrize(
+    ("pairs", "error", "text"),
+    [
+        ({"x": "y"}, ValueError, "'x' is no output"),
+        ({"y": "y"}, ValueError, "'y' is no input"),
+        ({"y": "z"}, KeyError, "no tensor 'z'"),
+        (["y", "x"], TypeError, "in_place must be a dict"),
+    ],
+)
+def test_a_bad_pair_is_named(in_place, pairs, error, text):
+    with pytest.raises(error, match=text):
+        in_place(1, pairs=pairs)

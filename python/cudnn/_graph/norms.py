@@ -1,28 +1,35 @@
-"""The norms of pygraph. Their statistics are None for INFERENCE, and `epsilon` is a tensor that is passed by value."""
+"""The norms of pygraph. Their statistics are None for INFERENCE, and `epsilon` is a number or a tensor passed by value."""
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from .. import _compiled_module as native
 from .._compiled_module import tensor
 from .nodes import NOT_SET, DataType, NodeGraph
 
+Number = float  # Under this name, `Operands` still binds an array of rank 0, so that `execute` reads it each time.
+
 
 class NormOperations(NodeGraph):
+    def _epsilon(self, value: object) -> object:
+        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        return self.tensor_scalar(float(cast(float, value)), name="epsilon") if is_number else value
+
     def layernorm(
         self,
         norm_forward_phase: native.norm_forward_phase,
         input: tensor,
         scale: tensor | None = None,
         bias: tensor | None = None,
-        epsilon: tensor | None = None,
+        epsilon: tensor | Number | None = None,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
     ) -> list[Any]:
         """Over the axes on which the scale is not 1; gives Y, the mean and the inverse standard deviation."""
-        ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": epsilon}
+        ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": self._epsilon(epsilon)}
         return self._node("layernorm", name, compute_data_type, ports, forward_phase=norm_forward_phase)
 
     def layernorm_backward(
@@ -45,12 +52,12 @@ class NormOperations(NodeGraph):
         input: tensor,
         scale: tensor,
         bias: tensor | None = None,
-        epsilon: tensor | None = None,
+        epsilon: tensor | Number | None = None,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
     ) -> list[Any]:
         """A layer norm whose scale and bias may differ along axis 0."""
-        ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": epsilon}
+        ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": self._epsilon(epsilon)}
         return self._node("adalayernorm", name, compute_data_type, ports, forward_phase=norm_forward_phase)
 
     def adalayernorm_backward(
@@ -73,12 +80,12 @@ class NormOperations(NodeGraph):
         input: tensor,
         scale: tensor | None = None,
         bias: tensor | None = None,
-        epsilon: tensor | None = None,
+        epsilon: tensor | Number | None = None,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
     ) -> list[Any]:
         """A layer norm with no mean; gives Y and the inverse root mean square."""
-        ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": epsilon}
+        ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": self._epsilon(epsilon)}
         return self._node("rmsnorm", name, compute_data_type, ports, forward_phase=norm_forward_phase)
 
     def rmsnorm_backward(
@@ -101,12 +108,12 @@ class NormOperations(NodeGraph):
         input: tensor,
         scale: tensor,
         bias: tensor,
-        epsilon: tensor,
+        epsilon: tensor | Number,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
     ) -> list[Any]:
         """Over the spatial axes of [N,C,spatial...]; gives Y, the mean and the inverse standard deviation."""
-        ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": epsilon}
+        ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": self._epsilon(epsilon)}
         return self._node("instancenorm", name, compute_data_type, ports, forward_phase=norm_forward_phase)
 
     def instancenorm_backward(
@@ -130,7 +137,7 @@ class NormOperations(NodeGraph):
         bias: tensor,
         in_running_mean: tensor | None,
         in_running_var: tensor | None,
-        epsilon: tensor,
+        epsilon: tensor | Number,
         momentum: tensor | None,
         peer_stats: Sequence[tensor] = (),
         compute_data_type: DataType = NOT_SET,
@@ -141,7 +148,7 @@ class NormOperations(NodeGraph):
             "X": input,
             "SCALE": scale,
             "BIAS": bias,
-            "EPSILON": epsilon,
+            "EPSILON": self._epsilon(epsilon),
             "PREV_RUNNING_MEAN": in_running_mean,
             "PREV_RUNNING_VAR": in_running_var,
             "MOMENTUM": momentum,
@@ -196,7 +203,7 @@ class NormOperations(NodeGraph):
         sq_sum: tensor,
         scale: tensor,
         bias: tensor,
-        epsilon: tensor,
+        epsilon: tensor | Number,
         accum_count: tensor,
         in_running_mean: tensor,
         in_running_var: tensor,
@@ -210,7 +217,7 @@ class NormOperations(NodeGraph):
             "SQ_SUM": sq_sum,
             "SCALE": scale,
             "BIAS": bias,
-            "EPSILON": epsilon,
+            "EPSILON": self._epsilon(epsilon),
             "ACCUM_COUNT": accum_count,
             "PREV_RUNNING_MEAN": in_running_mean,
             "PREV_RUNNING_VAR": in_running_var,

@@ -20,6 +20,11 @@ UNIFORM = 1 / math.sqrt(3)  # The deviation of an error that is spread evenly ov
 Axes = Sequence[int]
 
 
+def with_rank(dims: Sequence[int], rank: int) -> tuple[int, ...]:
+    """With leading ones, as NumPy broadcasts."""
+    return (1,) * (rank - len(dims)) + tuple(dims)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Estimate:
     """`unit` is the relative error of one step of arithmetic. With 0, no errors are followed."""
@@ -125,6 +130,9 @@ class Estimate:
         variance = None if self.variance is None else np.where(keep, self.variance, 0.0)
         return Estimate(np.where(keep, self.value, otherwise), variance, self.unit)
 
+    def with_rank(self, rank: int) -> Estimate:
+        return self.moved(lambda x: x.reshape(with_rank(x.shape, rank)))
+
     def transposed(self) -> Estimate:
         return self.moved(lambda x: x.swapaxes(-1, -2))
 
@@ -159,7 +167,7 @@ class Estimate:
         return self.moved(lambda x: x.reshape(split)), range(1, len(split), 2)
 
     def sum_to(self, dims: Sequence[int]) -> Estimate:
-        runs, axes = self.grouped(dims)
+        runs, axes = self.grouped(with_rank(dims, len(self.shape)))
         return runs.sum(axes).moved(lambda x: x.reshape(dims))
 
     def repeat_to(self, dims: Sequence[int]) -> Estimate:

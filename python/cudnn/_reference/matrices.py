@@ -33,19 +33,21 @@ def factors(step: Step, left: str, right: str) -> tuple[Estimate, Estimate, Accu
 
 def product(a: Estimate, b: Estimate, accumulator: Accumulator) -> Estimate:
     """Batch dims may differ by a whole factor: each entry of the smaller then serves a run of the larger."""
+    a, b = a.with_rank(len(b.shape)), b.with_rank(len(a.shape))
     batch = [max(pair) for pair in zip(a.shape[:-2], b.shape[:-2])]
     return contract(np.matmul, a.repeat_to(batch), b.repeat_to(batch), a.shape[-1], accumulator)
 
 
 def matmul(step: Step) -> Results:
     a, b, accumulator = factors(step, "A", "B")
+    rank = len(step.tensor("C").dims)
 
     def inside(port: str, size: int) -> Array:
         """Which positions of an axis count, along the last axis."""
         if port not in step:
             return np.ones((1, size), bool)
         sizes = step.require_within(port, step.integers(port), size, "size")
-        return np.arange(size) < sizes.reshape(sizes.shape + (1,) * (len(a.shape) - sizes.ndim))
+        return np.arange(size) < sizes.reshape(sizes.shape + (1,) * (rank - sizes.ndim))
 
     if "K_override" in step:
         inner = inside("K_override", a.shape[-1])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .estimate import Axes, Estimate
+from .estimate import Axes, Estimate, with_rank
 from .formats import FLOAT
 from .step import Definition, Results, Step
 
@@ -23,7 +23,8 @@ def _prepare(step: Step, port: str = "X") -> tuple[Estimate, Axes]:
     model = step.node.inputs.get("SCALE") or step.node.inputs.get("BIAS")
     if model is None:
         return step[port], every[1:]
-    return step[port], [axis for axis in every[tag.startswith("ADA") :] if model.dims[axis] != 1]
+    sizes = with_rank(model.dims, len(every))
+    return step[port], [axis for axis in every[tag.startswith("ADA") :] if sizes[axis] != 1]
 
 
 def _is_centred(step: Step) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .estimate import DEVIATIONS, Estimate, apply
 from .formats import Array
+from .philox import bernoulli
 from .step import Definition, Results, Step
 
 Function = Callable[..., Array]
@@ -178,7 +179,11 @@ def diagonal_band_mask(step: Step) -> Results:
 
 
 def rng(step: Step) -> Results:
-    return {"Y": step.constant(step.random_mask())}
+    if step.node in step.evaluation.masks or step.evaluation.structure.is_in_callback(step.node):
+        return {"Y": step.constant(step.random_mask())}
+    given = [step.integers(port).item() for port in ("Seed", "Offset") if port in step]
+    seed, offset = given or (int(step.field("seed")), 0)
+    return {"Y": step.constant(bernoulli(step.tensor("Y").dims, step.number("bernoulli_probability", 0), seed, offset))}
 
 
 DEFINITIONS: dict[str, Definition] = {"POINTWISE": pointwise, "DIAGONAL_BAND_MASK": diagonal_band_mask, "RNG": rng}

@@ -83,6 +83,9 @@ class Structure:
             yield node
             yield from (inner for body in node.bodies.values() for inner in body.nodes)
 
+    def is_in_callback(self, node: Node) -> bool:
+        return node not in self.nodes
+
     def find(self, key: object) -> native.tensor:
         """The tensor that a key of `execute` stands for."""
         if self._labels and (key in self._labels.by_port if isinstance(key, str) else hasattr(key, "__dlpack__")):

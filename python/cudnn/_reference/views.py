@@ -38,7 +38,7 @@ def concatenate(step: Step) -> Results:
 
 
 def rope(step: Step) -> Results:
-    step.work_in(FLOAT)
+    step.work_in(step.compute if step.compute.name == "DOUBLE" else FLOAT)
     backward = "DY" in step
     x = step["DY" if backward else "INPUT"]
     half = (step.field("rope_dim") or x.shape[3]) // 2

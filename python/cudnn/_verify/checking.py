@@ -44,13 +44,15 @@ def verify(
     seed: int = 0,
     handle: int | None = None,
     random_mask: Any = None,
+    in_place: Mapping[Any, Any] | None = None,
 ) -> Verification:
     """Runs plans on the GPU and compares each element of each output with `reference`. The result is true if all agree.
 
     Inputs that are left out are made from `seed`. `plans` is "all", an index or a list of them; the default is the
     selected plan. The build steps that are left are taken, and the selection stays. The given arrays are only read.
+    `in_place` maps outputs to the inputs whose memory they share in the run.
     """
     _require_packages("verify")
     from . import session
 
-    return session.verify(graph, inputs, plans, seed, handle, random_mask)
+    return session.verify(graph, inputs, plans, seed, handle, random_mask, in_place)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from .. import _compiled_module as native
 from .._reference.formats import Array
 from .._reference.layout import Layout
 from .._reference.structure import Structure, Tensor
-from .._runtime import cuda_runtime as cuda
+from .._runtime import cuda_runtime
 from .unowned import owned
 
 GUARD = 4096
@@ -19,18 +21,18 @@ POISON = 0xFF  # NaN in each float type that has one.
 
 
 class _Buffer:
-    def __init__(self, owner: contextlib.ExitStack, nbytes: int) -> None:
-        base = cuda.allocate(nbytes + 2 * GUARD)
-        owner.callback(cuda.free, base)
-        cuda.fill(base, POISON, nbytes + 2 * GUARD)
-        self.address, self.nbytes = base + GUARD, nbytes
+    def __init__(self, device: Any, owner: contextlib.ExitStack, nbytes: int) -> None:
+        base = device.allocate(nbytes + 2 * GUARD)
+        owner.callback(device.free, base)
+        device.fill(base, POISON, nbytes + 2 * GUARD)
+        self.device, self.address, self.nbytes = device, base + GUARD, nbytes
 
     def write(self, memory: Array) -> None:
-        cuda.copy(self.address, memory.ctypes.data, memory.nbytes)
+        self.device.copy(self.address, memory.ctypes.data, memory.nbytes)
 
     def read(self, start: int = 0, nbytes: int | None = None) -> Array:
         memory = np.empty(self.nbytes if nbytes is None else nbytes, np.uint8)
-        cuda.copy(memory.ctypes.data, self.address + start, memory.nbytes)
+        self.device.copy(memory.ctypes.data, self.address + start, memory.nbytes)
         return memory
 
     def broken_guards(self) -> list[str]:
@@ -45,10 +47,21 @@ class Outcome:
 
 
 class Launcher:
-    """Lays the inputs out once. Each run gets fresh memory."""
+    """Lays the inputs out once. Each run gets fresh memory.
 
-    def __init__(self, structure: Structure, inputs: Mapping[Tensor, Array], handle: int | None) -> None:
-        self.structure, self.handle = structure, handle
+    Only `device`, `workspace_size` and `execute` know the GPU, so a subclass can run plans elsewhere.
+    """
+
+    device: Any = cuda_runtime  # It has require_gpu, allocate, free, fill, copy and synchronize.
+
+    def __init__(
+        self,
+        structure: Structure,
+        inputs: Mapping[Tensor, Array],
+        handle: int | None,
+        in_place: Mapping[Tensor, Tensor] | None = None,
+    ) -> None:
+        self.structure, self.handle, self.in_place = structure, handle, in_place or {}
         self.layouts = {x: Layout(structure, x, inputs) for x in (*structure.inputs, *structure.outputs)}
         self.inputs = {x: self._bytes(x, inputs[x], owned(structure, x, inputs)) for x in structure.inputs}
         for x in structure.outputs:
@@ -88,39 +101,56 @@ class Launcher:
                 memory = np.where(np.isnan(flat).repeat(format.bits // 8), memory, format.to_bytes(flat))
         return memory
 
-    def _wrote_gaps(self, tensor: Tensor, memory: Array) -> bool:
+    def _wrote_gaps(self, tensor: Tensor, before: Array, after: Array) -> bool:
+        """The buffer of an output that shares it with an input may go on after the last element."""
         layout = self.layouts[tensor]
-        if tensor.offsets or tensor.format.bits < 8 or layout.places.size == layout.size:
+        if tensor.offsets or tensor.format.bits < 8:
             return False
-        return bool(np.any(memory.reshape(layout.size, -1)[~layout.pack(layout.present)] != POISON))
+        changed, own = before != after, layout.pack(layout.present).repeat(tensor.format.bits // 8)
+        return bool(changed[own.size :].any() or changed[: own.size][~own].any())
+
+    def _contents(self) -> dict[Tensor, Array]:
+        """The bytes of each buffer before the run. One that is shared is listed under its input."""
+        contents = {x: memory for x, memory in (self.inputs | self.poisoned).items() if not x.handle.is_pass_by_value}
+        for output, source in self.in_place.items():
+            contents[source] = np.concatenate([contents[source], contents.pop(output)[contents[source].size :]])
+        return contents
+
+    def workspace_size(self, index: int | None) -> int:
+        graph = self.structure.graph
+        return graph.get_workspace_size() if index is None else graph.get_workspace_size_plan_at_index(index)
+
+    def execute(self, index: int | None, addresses: Mapping[native.tensor, int], workspace: int) -> None:
+        if index is None:
+            self.structure.graph.execute(addresses, workspace, self.handle)
+        else:
+            self.structure.graph.execute_plan_at_index(addresses, workspace, index, self.handle)
 
     def run(self, index: int | None) -> Outcome:
-        graph = self.structure.graph
-        size = graph.get_workspace_size() if index is None else graph.get_workspace_size_plan_at_index(index)
         with contextlib.ExitStack() as owner:
-            contents = {
-                x: memory for x, memory in (self.inputs | self.poisoned).items() if not x.handle.is_pass_by_value
-            }
-            buffers = {x: _Buffer(owner, memory.nbytes) for x, memory in contents.items()}
+            contents = self._contents()
+            buffers = {x: _Buffer(self.device, owner, memory.nbytes) for x, memory in contents.items()}
             for x, buffer in buffers.items():
                 buffer.write(contents[x])
-            workspace = _Buffer(owner, size)
+            workspace = _Buffer(self.device, owner, self.workspace_size(index))
+            for output, source in self.in_place.items():
+                buffers[output], contents[output] = buffers[source], contents[source]
             addresses = {x.handle: memory.ctypes.data for x, memory in self.inputs.items()}
             addresses.update({x.handle: buffer.address for x, buffer in buffers.items()})
-            cuda.synchronize()  # The handle's stream need not wait for the default one.
-            if index is None:
-                graph.execute(addresses, workspace.address, self.handle)
-            else:
-                graph.execute_plan_at_index(addresses, workspace.address, index, self.handle)
-            cuda.synchronize()
+            self.device.synchronize()  # The handle's stream need not wait for the default one.
+            self.execute(index, addresses, workspace.address)
+            self.device.synchronize()
 
             outcome = Outcome({}, [f"wrote {side} the workspace" for side in workspace.broken_guards()])
             for x, buffer in buffers.items():
+                if x in self.in_place.values():
+                    continue
                 memory = buffer.read()
                 outcome.faults += [f"wrote {side} {x}" for side in buffer.broken_guards()]
                 if x in self.inputs:
                     outcome.faults += [] if np.array_equal(memory, contents[x]) else [f"changed its input, {x}"]
                     continue
-                outcome.faults += [f"wrote between the elements of {x}"] if self._wrote_gaps(x, memory) else []
-                outcome.outputs[x] = self.layouts[x].unpack(x.format.from_bytes(memory))
+                if self._wrote_gaps(x, contents[x], memory):
+                    outcome.faults.append(f"wrote between the elements of {x}")
+                outcome.outputs[x] = self.layouts[x].unpack(x.format.from_bytes(memory[: self.poisoned[x].size]))
             return outcome

@@ -16,7 +16,7 @@ from .._reference.structure import Node, Structure, Tensor
 from .launch import Launcher
 
 
-def dumped_mask(node: Node, values: Mapping[Tensor, Array], handle: int | None) -> Array:
+def dumped_mask(node: Node, values: Mapping[Tensor, Array], handle: int | None, launcher_type: type[Launcher]) -> Array:
     """The mask that a plain forward pass of the same sizes, seed and offset dumps."""
     dims, wide = score_dims(node), data_type.FLOAT
     graph = pygraph("dropout mask", data_type.HALF, wide, wide, handle)
@@ -34,7 +34,7 @@ def dumped_mask(node: Node, values: Mapping[Tensor, Array], handle: int | None) 
         if source not in values and source.held is None:
             raise NotImplementedError(f"{node}: {port}, {source}, is computed in the graph; pass random_mask")
         inputs[structure.tensors[x]] = np.reshape(values.get(source, source.held), [1, 1, 1, 1])
-    return Launcher(structure, inputs, handle).run(None).outputs[structure.tensors[dump]]
+    return launcher_type(structure, inputs, handle).run(None).outputs[structure.tensors[dump]]
 
 
 def mask_faults(node: Node, mask: Array) -> list[str]:

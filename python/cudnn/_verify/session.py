@@ -13,8 +13,8 @@ from .._graph.pygraph import pygraph
 from .._reference.evaluation import evaluate
 from .._reference.given import random_nodes, read_inputs, read_masks
 from .._reference.structure import Structure
-from .._runtime import cuda_runtime as cuda
 from .comparison import Expectation
+from .in_place import read_pairs
 from .launch import Launcher
 from .philox import dumped_mask, mask_faults
 from .samples import Sampler
@@ -72,14 +72,22 @@ def _remarks(expectation: Expectation) -> list[str]:
 
 @np.errstate(all="ignore")
 def verify(
-    graph: object, inputs: Mapping[Any, Any] | None, plans: Any, seed: int, handle: int | None, random_mask: Any
+    graph: object,
+    inputs: Mapping[Any, Any] | None = None,
+    plans: Any = None,
+    seed: int = 0,
+    handle: int | None = None,
+    random_mask: Any = None,
+    in_place: Mapping[Any, Any] | None = None,
+    launcher_type: type[Launcher] = Launcher,
 ) -> Verification:
     structure = Structure(graph)
     indices = _indices(plans)
     if not hasattr(seed, "__index__") or seed < 0:
         raise ValueError(f"seed must be an int, 0 or more, not {seed!r}")
     given, masks = read_inputs(structure, inputs), read_masks(structure, random_mask)
-    cuda.require_gpu()
+    shared = read_pairs(structure, in_place)
+    launcher_type.device.require_gpu()
     notes: list[str] = []
     faults: list[str] = []
     names = _build(structure.graph, plans, indices, notes)
@@ -87,7 +95,7 @@ def verify(
     values = Sampler(structure, given, seed).fill()
     for node in random_nodes(structure):
         if node not in masks and node.tag != "RNG" and not structure.graph.is_zero_element_graph():
-            masks[node] = dumped_mask(node, values, handle)
+            masks[node] = dumped_mask(node, values, handle, launcher_type)
             faults += mask_faults(node, masks[node])
             notes.append(f"the dropout mask of {node} is the GPU's own; only its share of zeros was checked")
     make_consistent(structure, values, given, masks)
@@ -96,7 +104,7 @@ def verify(
     expectations = {x: Expectation(evaluation, x) for x in structure.outputs}
     notes += [remark for expectation in expectations.values() for remark in _remarks(expectation)]
 
-    launcher, checks = Launcher(structure, values, handle), []
+    launcher, checks = launcher_type(structure, values, handle, shared), []
     faults += [
         f"no element of {x} could be checked: for these inputs the reference gives NaN or no bound on the error"
         for x, expectation in expectations.items()
