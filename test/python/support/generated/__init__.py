@@ -6,7 +6,7 @@ import cudnn
 
 from ..operations import CASES, Case
 from ..planning import new_graph
-from . import attention, fusions, norms
+from . import attention, chains, fusions, norms
 from .layouts import scramble
 
 _WEIGHTS = {
@@ -16,6 +16,7 @@ _WEIGHTS = {
     norms.norm: 17,
     norms.pooling: 3,
     attention.attention: 9,
+    chains.chain: 0,
     None: 5,
 }
 KINDS = {getattr(make, "__name__", "case"): make for make in _WEIGHTS}
@@ -32,5 +33,11 @@ def generate(seed, profile=None, kind=None):
         graph = new_graph(cudnn, profile, rng.choice(["HALF", "HALF", "BFLOAT16", "FLOAT"]))
         given = make(graph, rng)
     graph._infer()
-    scramble(graph, rng, keep=given or {})
+    if make is not chains.chain:  # It draws its own strides, on which the meaning of a reshape depends.
+        scramble(graph, rng, keep=given or {})
     return getattr(make, "__name__", "case"), graph, given
+
+
+def aliases(seed, kind, graph):
+    """The `in_place` argument of `cudnn.verify` for what `generate` gave."""
+    return chains.aliases(graph, random.Random(f"aliases {seed}")) if kind == "chain" else {}

@@ -11,7 +11,7 @@ import signal
 import cudnn
 
 from ..planning import plan
-from . import generate
+from . import aliases, generate
 
 SECONDS = 30  # For one graph.
 
@@ -32,14 +32,15 @@ def _chosen_plans(graph, rng, others):
     return chosen
 
 
-def judge(graph, given, seed=0, others=0.3):
+def judge(graph, given, seed=0, others=0.3, in_place=None):
     """The verdict, which is "right", "wrong" or "refused", and what there is to say about it."""
     try:
         plan(cudnn, graph)
     except (cudnn.cudnnGraphNotSupportedError, RuntimeError) as error:
         return {"verdict": "refused", "text": str(error)[:300]}
     try:
-        result = cudnn.verify(graph, given, plans=_chosen_plans(graph, random.Random(seed), others), seed=seed)
+        chosen = _chosen_plans(graph, random.Random(seed), others)
+        result = cudnn.verify(graph, given, plans=chosen, seed=seed, in_place=in_place)
     except ValueError as error:
         if "[scale-by-value]" not in str(error):
             raise
@@ -50,7 +51,7 @@ def judge(graph, given, seed=0, others=0.3):
 
 def run_seed(seed, kind=None, others=0.3):
     kind, graph, given = generate(seed, kind=kind)
-    return {"kind": kind} | judge(graph, given, seed, others)
+    return {"kind": kind} | judge(graph, given, seed, others, aliases(seed, kind, graph))
 
 
 def _serve(pipe, work):

@@ -2,15 +2,11 @@
 
 import cudnn
 
-from .layouts import channels_last, packed, size
+from .layouts import channels_last, packed, row_major, size
 
 T = cudnn.data_type
 UNARY = ("relu", "gelu", "tanh", "sigmoid", "swish", "neg", "abs", "elu", "softplus", "identity", "gelu_approx_tanh")
 BINARY = ("add", "add", "add", "mul", "sub", "max", "relu_backward")
-
-
-def row_major(dims):
-    return packed(dims, list(range(len(dims))))
 
 
 def _other_type(rng, chance):

@@ -18,11 +18,15 @@ def packed(dims, order):
     return [math.prod(dims[later] for later in order[order.index(axis) + 1 :]) for axis in range(len(dims))]
 
 
+def row_major(dims):
+    return packed(dims, list(range(len(dims))))
+
+
 def channels_last(dims):
     return packed(dims, [0, *range(2, len(dims)), 1])
 
 
-def _changed(dims, strides, is_input, rng):
+def other_strides(dims, strides, is_input, rng):
     order, room, step = sorted(range(len(dims)), key=lambda i: (-strides[i], dims[i] > 1)), list(dims), 1
     changes = rng.sample(["permute", "crop", "crop", "step", "expand", "single"], rng.choice([1, 1, 2]))
     if "permute" in changes:
@@ -52,4 +56,4 @@ def scramble(graph, rng, keep):
         may_expand = x not in outputs and x.name not in ("mean", "inverse", "o", "stats") and x.name not in keep
         is_index = x.data_type in (cudnn.data_type.INT32, cudnn.data_type.INT64)
         if rng.random() < chance and not fixed and math.prod(x.dim) > 1:
-            x.set_dim(x.dim).set_stride(_changed(x.dim, x.stride, may_expand and not is_index, rng))
+            x.set_dim(x.dim).set_stride(other_strides(x.dim, x.stride, may_expand and not is_index, rng))

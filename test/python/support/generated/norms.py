@@ -2,8 +2,7 @@
 
 import cudnn
 
-from .fusions import row_major
-from .layouts import channels_last, size
+from .layouts import channels_last, row_major, size
 
 FLOAT = cudnn.data_type.FLOAT
 
