@@ -2,11 +2,14 @@
 
 import collections
 
+import numpy as np
 import pytest
 
 import cudnn
-from support.generated import KINDS, campaign, generate
+from cudnn._verify.in_place import read_pairs
+from support.generated import KINDS, aliases, campaign, generate
 from support.planning import plan
+from support.sampled import Sampled
 
 pytestmark = pytest.mark.per_version
 
@@ -28,6 +31,19 @@ def test_a_generated_graph_gets_candidates_or_is_refused(kind):
 def test_a_seed_always_gives_the_same_graph():
     texts = [repr(generate(seed, "h100")[1]) for seed in (5, 6, 5)]
     assert texts[0] == texts[2] != texts[1]
+
+
+def test_a_chain_is_valid_and_can_be_checked():
+    shared = 0
+    for seed in range(60):
+        kind, graph, given = generate(seed, "h100", "chain")
+        sampled = Sampled(graph, given, seed)
+        assert 1 <= len(sampled.structure.nodes) <= 12, seed
+        for y in graph.get_outputs():
+            expectation = sampled.expectation(y)
+            assert np.isfinite(expectation.expected).all() and not expectation.is_blind(sampled.layout(y).present), seed
+        shared += len(read_pairs(sampled.structure, aliases(seed, kind, graph)))
+    assert shared >= 5
 
 
 @pytest.mark.gpu

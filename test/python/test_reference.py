@@ -294,3 +294,18 @@ def test_epsilon_may_be_a_number(graph):
     x, scale = graph.tensor([2, 4]), graph.tensor([1, 4])
     y = graph.rmsnorm(cudnn.norm_forward_phase.INFERENCE, x, scale, epsilon=3)[0].set_output(True)
     assert (cudnn.reference(graph, {x: [[1] * 4] * 2, scale: [[1] * 4]})[y] == 0.5).all()
+
+
+def test_operands_of_lower_rank_broadcast_as_in_numpy():
+    graph, noise = cudnn.pygraph(io_data_type=TYPES.DOUBLE), np.random.default_rng(0).standard_normal
+    arrays = [noise(dims) for dims in ([2, 3, 4, 5], [5, 6], [3, 7, 4], [6], [2, 3, 7, 6], [2, 3, 7, 1])]
+    x, w, left, scale, dy, inverse = tensors = [graph.tensor(array.shape) for array in arrays]
+    inputs = dict(zip(tensors, arrays))
+    product = graph.add(graph.matmul(left, graph.matmul(x, w)), graph.neg(scale))
+    y = graph.rmsnorm(cudnn.norm_forward_phase.INFERENCE, product, scale, epsilon=0.25)[0].set_output(True)
+    dscale = graph.rmsnorm_backward(dy, product, scale, inverse, has_dbias=False)[1].set_output(True)
+    found = cudnn.reference(graph, inputs)
+
+    z = inputs[left] @ (inputs[x] @ inputs[w]) - inputs[scale]
+    np.testing.assert_allclose(found[y], z / np.sqrt((z**2).mean(3, keepdims=True) + 0.25) * inputs[scale])
+    np.testing.assert_allclose(found[dscale].ravel(), (inputs[dy] * z * inputs[inverse]).sum((0, 1, 2)))
