@@ -240,3 +240,12 @@ def test_an_output_in_the_memory_of_an_input(in_place, step):
 def test_a_bad_pair_is_named(in_place, pairs, error, text):
     with pytest.raises(error, match=text):
         in_place(1, pairs=pairs)
+
+
+def test_a_square_near_zero_allows_for_the_square_of_the_error(graph):
+    """A kernel that keeps 1 + 2^-12 in FLOAT gets 2^-24, where the rounding to HALF gives 0."""
+    x, small = graph.tensor([1], name="x"), graph.tensor([1], name="small")
+    rest = graph.sub(graph.add(x, small).set_data_type(TYPES.HALF), x)
+    y = output(graph.mul(rest, rest), TYPES.FLOAT)
+    kept, wrong = Sampled(graph, {x: [1.0], small: [2.0**-12]}).check(y, [2.0**-24], [2.0**-17])
+    assert kept and not wrong

@@ -1,4 +1,4 @@
-"""The norms of pygraph. Their statistics are None for INFERENCE, and `epsilon` is a number or a tensor passed by value."""
+"""The norms of pygraph. Their statistics are None for INFERENCE. `epsilon` is a number, or is passed by value."""
 
 from __future__ import annotations
 

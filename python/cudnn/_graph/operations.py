@@ -17,7 +17,7 @@ class Operations(ConvolutionOperations, NormOperations):
     def matmul(
         self, A: tensor, B: tensor, compute_data_type: DataType = NOT_SET, padding: float = 0.0, name: str = ""
     ) -> tensor:
-        """[...,M,K] x [...,K,N]. Batch dims may differ by a whole factor."""
+        """[...,M,K] x [...,K,N]. Ranks broadcast as in NumPy, and batch dims may differ by a whole factor."""
         return self._one("matmul", name, compute_data_type, {"A": A, "B": B}, padding=padding)
 
     def reduction(
@@ -39,13 +39,13 @@ class Operations(ConvolutionOperations, NormOperations):
         *,
         compute_data_type: DataType = NOT_SET,
     ) -> tensor:
-        """Set the result's dims and strides. LOGICAL needs cuDNN 9.22."""
+        """Set the result's dims and strides. VIEW_ONLY reads the same memory anew; LOGICAL keeps row-major order."""
         return self._one("reshape", name, compute_data_type, {"X": input}, reshape_mode=reshape_mode)
 
     def transpose(
         self, input: tensor, permutation: Sequence[int], compute_data_type: DataType = NOT_SET, name: str = ""
     ) -> tensor:
-        """Axis i of the result is axis `permutation[i]` of the input. Needs cuDNN 9.22."""
+        """Axis i of the result is axis `permutation[i]` of the input."""
         return self._one("transpose", name, compute_data_type, {"X": input}, permutation=list(permutation))
 
     def block_scale_dequantize(
@@ -147,7 +147,7 @@ class Operations(ConvolutionOperations, NormOperations):
         compute_data_type: DataType = NOT_SET,
         name: str = "",
     ) -> tensor:
-        """Rotates the last `rope_dim` channels of [B,H,S,D] by the angles [S,1,1,rope_dim]. Needs cuDNN 9.24."""
+        """Rotates the last `rope_dim` channels of [B,H,S,D] by the angles [S,1,1,rope_dim]."""
         ports = {"INPUT": input, "FREQS": freqs}
         return self._one("rope", name, compute_data_type, ports, output_scale=output_scale, rope_dim=rope_dim)
 
@@ -167,7 +167,7 @@ class Operations(ConvolutionOperations, NormOperations):
     def rng(
         self, seed: tensor, offset: tensor, dim: Sequence[int], bernoulli_probability: float, name: str = ""
     ) -> tensor:
-        """Ones, with this probability, and zeros, from a Philox seed and offset. It has engines only in attention."""
+        """Ones, with this probability, and zeros, from a Philox seed and offset."""
         fields: dict[str, Any] = {"distribution": "BERNOULLI", "bernoulli_probability": bernoulli_probability}
         return self._one("rng", name, NOT_SET, {"Seed": seed, "Offset": offset}, dim=list(dim), **fields)
 
@@ -180,7 +180,7 @@ class Operations(ConvolutionOperations, NormOperations):
         *,
         compute_data_type: DataType = NOT_SET,
     ) -> tensor:
-        """Joins the inputs along `axis`. It has engines only in front of a convolution."""
+        """Joins the inputs along `axis`."""
         return self._one(
             "concatenate", name, compute_data_type, {"X": list(inputs)}, axis=axis, in_place_index=in_place_index
         )

@@ -142,6 +142,8 @@ def _element_wise(step: Step, mode: str) -> Estimate:
     operands = [step[port] for port in step.node.inputs]
     if mode in _PLAIN:
         y = apply(_PLAIN[mode], *operands)
+        if mode == "MUL" and all(x.variance is not None for x in operands):
+            y = y.noisy(1 / DEVIATIONS, operands[0].bound * operands[1].bound)  # All that is left if both are near 0.
         return y if not step.unit else y.noisy(step.unit, y.value * (step.compute.round(y.value) != y.value))
     if mode == "ADD_SQUARE":
         return operands[0] + operands[1].power(2)

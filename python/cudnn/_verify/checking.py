@@ -28,7 +28,7 @@ def reference(
 
     Keys are tensors, uids or names, in `inputs` and in the result. Values are NumPy, torch or DLPack arrays with their
     tensors' dims and types, or Python numbers. The array of a ragged tensor is its packed memory. The results are NumPy
-    arrays of the outputs' types or, with `rounded=False`, float64. `random_mask` stands in for what Philox draws.
+    arrays of the outputs' types or, with `rounded=False`, float64. `random_mask` stands in for random numbers.
     """
     _require_packages("reference")
     from .._reference import results

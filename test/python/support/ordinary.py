@@ -202,7 +202,9 @@ ORDINARY = {
     "attention-bottom-right-dropout": _of(attention, sq=64, right=0, bottom_right=True, dropout="philox"),
     "attention-bottom-right-dropout-mask": _of(attention, sq=64, right=0, bottom_right=True, dropout="mask"),
     **{f"attention-stats-{name}": _of(attention_stats, strides=x) for name, x in _STATS.items()},
-    **{f"attention-stats-{name}-backward": _of(attention_stats, strides=x, backward=True) for name, x in _STATS.items()},
+    **{
+        f"attention-stats-{name}-backward": _of(attention_stats, strides=x, backward=True) for name, x in _STATS.items()
+    },
     "score-mod-boolean": _of(boolean_score_mod, dtype=T.BOOLEAN),
     "score-mod-byte-boolean": _of(boolean_score_mod, dtype=T.BYTE_BOOLEAN),
     "attention-fp8-backward-100": _of(attention, backward=True, dtype="e4m3", sq=100, skv=100, d=128),

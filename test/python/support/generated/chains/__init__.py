@@ -43,7 +43,9 @@ def chain(graph, rng):
 def aliases(graph, rng):
     """Outputs, and the inputs whose memory they take. Most pairs have the same dims and type, as users' do."""
     text, pairs = json.loads(repr(graph)), {}
-    read = {place for node in text["nodes"] for x in node["inputs"].values() for place in (x if type(x) is list else [x])}
+    read = {
+        place for node in text["nodes"] for x in node["inputs"].values() for place in (x if type(x) is list else [x])
+    }
     inputs = set(graph.get_inputs())
     free = [x for i, x in enumerate(graph._tensors()) if i in read and x in inputs and not x.is_pass_by_value]
     for y in graph.get_outputs() if rng.random() < 0.3 else ():

@@ -66,7 +66,7 @@ def bounded(d, most, suits=lambda x: True, make=None):
 
 def _positive(d, most):
     x = d.operand()
-    if 0.01 < x.low and x.top <= most:
+    if x.low > 0.01 and x.top <= most:
         return x
     if d.left > 1 and x.top**2 + 1 <= most:
         return pointwise(d, "ADD_SQUARE", [d.scalar(x.rank, 0.5), x], x.top**2 + 0.5, low=0.5)

@@ -5,7 +5,7 @@ import math
 import cudnn
 
 from ..layouts import channels_last, packed, row_major
-from .draft import FP8, MOST, USUAL, compute_type, data_type, fits
+from .draft import FP8, MOST, USUAL, compute_type, fits
 from .elements import cast
 from .views import reshaped
 
@@ -92,7 +92,9 @@ def convolution(d):
     terms = batch * math.prod(far) if kind == "wgrad" else channels // groups * math.prod(window)
     other = d.weights(second, terms, x.type if dtype == "INT8" else dtype, layout(second))
     compute = compute_type(x, other)
-    tensor = getattr(d.graph, f"conv_{kind}")(x.tensor, other.tensor, padding, stride, dilation, compute_data_type=compute)
+    tensor = getattr(d.graph, f"conv_{kind}")(
+        x.tensor, other.tensor, padding, stride, dilation, compute_data_type=compute
+    )
     d.node(x)
     y = d.result(tensor.set_dim(dims), dims, 3 * x.top, compute.name, inherits=True)
     if d.chance(0.7):

@@ -66,7 +66,10 @@ def slice_(d):
         start = d.rng.choice([0, n // 2, d.rng.randrange(n)])
         stop = d.rng.choice([n, d.rng.randint(start + 1, n)])
         ranges.append(slice(start, stop, d.rng.choice([1, 1, 2, 3])) if d.chance(0.6) else slice(None))
-    dims, source = [len(range(n)[part]) for n, part in zip(x.dims, ranges)], "result" if x.source == "result" else "view"
+    dims, source = (
+        [len(range(n)[part]) for n, part in zip(x.dims, ranges)],
+        "result" if x.source == "result" else "view",
+    )
     _moved(d, d.graph.slice(x.tensor, ranges), dims, x, inherits=True, source=source)
 
 
