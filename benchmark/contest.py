@@ -13,6 +13,9 @@ from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
+# Every benchmark builds cold and leaves the user's plan cache alone, unless it names a folder itself.
+os.environ["CUDNN_FRONTEND_CACHE_DIR"] = ""
+
 
 def _nvidia_folder(text: str) -> Path:
     if not Path(text, "cudnn").is_dir():

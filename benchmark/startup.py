@@ -32,9 +32,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
 
         def run(way: str, variables: dict[str, str], repeats: int = 0) -> dict[str, float]:
-            environment = (
-                os.environ | {"CUDA_CACHE_PATH": f"{scratch}/cuda", "CUDNN_FRONTEND_CACHE_DIR": ""} | variables
-            )
+            environment = os.environ | {"CUDA_CACHE_PATH": f"{scratch}/cuda"} | variables
             command = [sys.executable, str(WORKER), way, f"{scratch}/blob", str(repeats)]
             times: dict[str, float] = json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
             return times

@@ -109,7 +109,6 @@ def main() -> None:
     require_optimized()
 
     os.environ["CUDA_CACHE_DISABLE"] = "1"
-    os.environ.pop("CUDNN_FRONTEND_CACHE_DIR", None)
     worker = "tuning_worker.py"
     ours, nvidia = Contender("ours", "graph", None, worker), Contender("NVIDIA", "graph", arguments.nvidia, worker)
     setup = {contender.name: contender.ask("describe") for contender in (ours, nvidia)}

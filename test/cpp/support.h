@@ -22,6 +22,9 @@ using UidMap = std::unordered_map<int64_t, void*>;
 using TensorMap = std::unordered_map<Tensor, void*>;
 using Knobs = std::unordered_map<fe::KnobType_t, int64_t>;
 
+/// Before any test runs, so that none uses the user's plan cache.
+inline int const WITHOUT_CACHE_FOLDER = ::setenv("CUDNN_FRONTEND_CACHE_DIR", "", 1);
+
 inline void check_words(std::string const& text, Words const& words) {
     for (auto const& word : words) {
         INFO("expected \"" << word << "\" in: " << text);

@@ -10,6 +10,8 @@ from support import gpu
 from support.planning import new_graph
 
 WITH_TORCH = Path(__file__).with_name("with_torch")
+# No folder, here and in child processes, unless a test names one. The library reads this at its first build.
+os.environ["CUDNN_FRONTEND_CACHE_DIR"] = ""
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -57,7 +59,7 @@ def gpu_graph():
 
 @pytest.fixture
 def empty_cache():
-    """The plan cache as a new process has it, before the test and after."""
+    """The plan cache empty and with no folder, before the test and after."""
 
     def reset():
         cudnn.plan_cache.set_directory(None)

@@ -8,6 +8,8 @@ import pytest
 from compiling import run, setting
 from installing import Environment, backend, copy_of_checkout
 
+os.environ["CUDNN_FRONTEND_CACHE_DIR"] = ""  # The programs of these tests stay out of the user's plan cache.
+
 
 def once(factory, name, fill):
     """A folder that the first of pytest's workers fills for all."""

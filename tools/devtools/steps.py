@@ -51,7 +51,7 @@ def execute(step: Step) -> Result:
         process = subprocess.run(
             step.command,
             cwd=ROOT,
-            env={**os.environ, **step.variables},
+            env={**os.environ, "CUDNN_FRONTEND_CACHE_DIR": "", **step.variables},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

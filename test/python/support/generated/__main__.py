@@ -17,6 +17,7 @@ parser.add_argument("--processes", type=int, default=len(os.sched_getaffinity(0)
 parser.add_argument("--seconds", type=float, default=float("inf"), help="begin no graph after this time")
 parser.add_argument("--log", type=argparse.FileType("w", 1), help="a file for one line of JSON for each graph")
 options, start = parser.parse_args(), time.monotonic()
+os.environ.setdefault("CUDNN_FRONTEND_CACHE_DIR", "")
 
 records = campaign.run(
     range(options.first, options.first + options.count),
