@@ -9,6 +9,7 @@ void bind_cache(py::module_& module) {
     module.def("_set_cache_capacity", [](int64_t entries) { check(cache::set_capacity(entries)); });
     module.def("_set_cache_directory",
                [](std::string const& path, int64_t bytes) { check(cache::set_directory(path, bytes)); });
+    module.def("_cache_directory", [] { return py::bytes(cache::directory()); });
     module.def("_clear_cache", cache::clear);
     module.def("_cache_statistics", [] {
         cache::Statistics const s = cache::statistics();

@@ -1,4 +1,4 @@
-"""The plan cache, which every graph of the process uses: in memory and, if it is given a folder, on disk."""
+"""The plan cache, which every graph of the process uses: in memory and on disk."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from . import _compiled_module as native
 
-__all__ = ["Statistics", "clear", "set_capacity", "set_directory", "statistics"]
+__all__ = ["Statistics", "clear", "directory", "set_capacity", "set_directory", "statistics"]
 
 
 class Statistics(NamedTuple):
@@ -28,8 +28,13 @@ def set_capacity(entries: int) -> None:
 
 
 def set_directory(path: str | os.PathLike[str] | None, max_bytes: int = native._DEFAULT_CACHE_BYTES) -> None:
-    """Keeps plans in this folder too, in place of CUDNN_FRONTEND_CACHE_DIR. None keeps none."""
+    """Keeps plans in this folder, in place of CUDNN_FRONTEND_CACHE_DIR or the default. None keeps none."""
     native._set_cache_directory(os.fsencode(os.path.expanduser(path or "")), max_bytes)
+
+
+def directory() -> str | None:
+    """The folder that keeps plans, if there is one."""
+    return os.fsdecode(native._cache_directory()) or None
 
 
 def clear(directory: bool = False) -> None:

@@ -1,4 +1,4 @@
-// Which entries leave a full cache folder.
+// Which entries leave a full cache.
 #include <filesystem>
 
 #include "support.h"
@@ -56,6 +56,51 @@ TEST_CASE("of entries with one time, as in a container image, no more go than mu
         entries.backdate(seconds);
         CHECK(entries.trim(0) == 0);
     }
+}
+
+TEST_CASE("a large folder is swept seldom, and still stays within its size", "[cache]") {
+    TemporaryFolder const temporary;
+    cudnn_frontend::detail::CacheFolder folder;
+    REQUIRE_OK(folder.open(temporary.path));
+    int64_t const limit = 16 << 20;
+    // The oldest entry, with no blocks on disk. Only a sweep removes it.
+    std::string const filler = temporary.path + "/cudnn-v1-0.entry";
+    int sweeps = 0;
+    for (int number = 0; number < 200; ++number) {
+        std::ofstream(filler).close();
+        std::filesystem::resize_file(filler, limit);
+        REQUIRE_OK(folder.write(std::to_string(number), "plan", limit));
+        sweeps += !std::filesystem::exists(filler);
+    }
+    CHECK(sweeps < 10);
+
+    folder.trim(-1);
+    for (int number = 0; number < 300; ++number) {
+        REQUIRE_OK(folder.write(std::to_string(number), std::string(1 << 16, 'x'), limit));
+        REQUIRE(folder.trim(INT64_MAX).bytes <= limit);
+    }
+    CHECK(folder.trim(INT64_MAX).bytes > limit * 3 / 4);
+}
+
+TEST_CASE("of thousands of entries in memory, those used last stay", "[cache]") {
+    auto& cache = cudnn_frontend::detail::PlanCache::instance();
+    auto const text = [&](int number) -> std::string& {
+        return cache.entry(std::to_string(number / 2), number % 2)->text;
+    };
+    cache.clear(false);
+    cache.set_capacity(10000);
+    for (int number = 0; number < 10000; ++number) text(number) = std::to_string(number);
+    for (int number = 0; number < 10000; number += 3) REQUIRE(text(number) == std::to_string(number));
+    cache.set_capacity(3334);
+    int wrong = 0;
+    for (int number = 0; number < 10000; ++number) {
+        auto const entry = cache.entry(std::to_string(number / 2), number % 2, false);
+        wrong += entry->text != (number % 3 ? "" : std::to_string(number));
+    }
+    CHECK(wrong == 0);
+    cache.clear(false);
+    cache.set_capacity(512);
+    CHECK(cache.statistics().memory_entries == 0);
 }
 
 TEST_CASE("entries go in the order of their use, however quickly it comes", "[cache]") {

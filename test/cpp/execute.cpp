@@ -90,7 +90,7 @@ cudnnStatus_t record_execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan
     return recording->fails ? CUDNN_STATUS_EXECUTION_FAILED : CUDNN_STATUS_SUCCESS;
 }
 
-TEST_CASE("every overload of execute passes each pointer under its uid", "[execute]") {
+TEST_CASE("every overload of execute passes each pointer under its tensor's number", "[execute]") {
     Axpy a = built();
     SECTION("as built") {}
     SECTION("from a blob") {
@@ -105,11 +105,12 @@ TEST_CASE("every overload of execute passes each pointer under its uid", "[execu
         a, nullptr, POINTERS, 0, [&] { launched.clear(); },
         [&] {
             REQUIRE(launched.size() == 4);
-            CHECK(launched.at(30) == POINTERS.x);
-            CHECK(launched.at(10) == POINTERS.z);
-            CHECK(launched.at(20) == POINTERS.y);
+            // cuDNN knows the tensors by the order of their use: x, the scale, their product, z and y.
+            CHECK(launched.at(1) == POINTERS.x);
+            CHECK(launched.at(4) == POINTERS.z);
+            CHECK(launched.at(5) == POINTERS.y);
             float scale = 0;
-            std::memcpy(&scale, launched.at(a.scale->get_uid()), sizeof scale);
+            std::memcpy(&scale, launched.at(2), sizeof scale);
             CHECK(scale == 3);
         });
 }

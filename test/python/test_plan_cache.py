@@ -105,14 +105,16 @@ def scaled(scale, name="x", uid=1, profile="h100", kind=cudnn.scalar_type.RUNTIM
     return plan(cudnn, g), x, y
 
 
-def test_a_hit_has_its_own_names_and_other_uids_are_a_miss():
+def test_a_hit_has_its_own_names_and_uids():
     scaled(2.0)
     g, _, y = scaled(3.0, "mine")
     assert counts() == (1, 0, 1)
     with pytest.raises(ValueError, match="'mine'"):
         g.execute({y: 4096}, 4096)
-    scaled(2.0, uid=9)
-    assert counts() == (1, 0, 2)
+    g, _, y = scaled(2.0, uid=9)
+    assert counts() == (2, 0, 1)
+    with pytest.raises(ValueError, match=r"'x' .* \(uid 9\)"):
+        g.execute({y: 4096}, 4096)
 
 
 @pytest.mark.per_version

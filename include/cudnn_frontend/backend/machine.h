@@ -5,6 +5,15 @@
 
 namespace cudnn_frontend::detail {
 
+/// Whether cuDNN missed its precompiled engines or its heuristics. It then goes on in silence with the other engines,
+/// and numbers them anew. It has tried to load them by the time that a graph is finalized.
+CUDNN_FRONTEND_COLD inline bool lacks_engines() {
+    static bool const lacks = !environment("CUDNN_LIB_CONFIG") &&
+                              loaded_library("libcudnn_engines_runtime_compiled.so.9") &&
+                              !loaded_library("libcudnn_heuristic.so.9");
+    return lacks;
+}
+
 /// Equal text means that cuDNN makes the same plans. It holds nothing that is particular to one process.
 CUDNN_FRONTEND_COLD inline std::string describe_machine_for_plans() {
     std::string text =
@@ -13,6 +22,7 @@ CUDNN_FRONTEND_COLD inline std::string describe_machine_for_plans() {
                              "CUDNN_RESCALE_THRESHOLD", "CUDNN_FORWARD_COMPAT_DISABLE"}) {
         if (char const* value = environment(name)) append(text, {" ", name, "=", value});
     }
+    if (lacks_engines()) text += " reduced";
     int const device = current_device();
     if (device < 0) return text;
     for (auto attribute :

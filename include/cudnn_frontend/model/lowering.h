@@ -14,6 +14,15 @@ public:
 
     Lowering(Uids& uids, Expansion const& expansion) : uids_(uids), expansion_(expansion) {}
 
+    /// From now on cuDNN is told numbers from 1 up in place of uids: first for the tensors of these nodes, as
+    /// `Structure::assign_uids` counts them, and then for the others. So it sees no difference between graphs that
+    /// differ only in uids.
+    CUDNN_FRONTEND_OUTLINED void renumber(Nodes const& nodes) {
+        renumbers_ = true;
+        TensorIndex const used(nodes);
+        for (auto const& tensor : used.all()) uid(tensor);
+    }
+
     /// An operation descriptor with the tensors of the node's ports, under the attributes that `describe` gives.
     CUDNN_FRONTEND_OUTLINED Descriptor operation(Gated type, Node const& node) {
         Descriptor op(type, "operation");
@@ -68,20 +77,29 @@ public:
         return descriptors_[positions_.find(tensor)];
     }
 
-    int64_t uid(Tensor const& tensor) { return uids_.assign(data(tensor)), data(tensor).uid; }
+    /// The number by which cuDNN knows the tensor.
+    int64_t uid(Tensor const& tensor) { return uids_.assign(data(tensor)), number_of(data(tensor).uid); }
+
+    CUDNN_FRONTEND_OUTLINED int64_t number_of(int64_t uid) {
+        if (!renumbers_) return uid;
+        if (!numbers_.has(uid)) numbered_.push_back(uid), numbers_.set(uid, numbered_.size());
+        return static_cast<int64_t>(numbers_.find(uid));
+    }
+
+    /// The uid behind each number from 1 up.
+    Dims const& numbered() const { return numbered_; }
 
     /// Every tensor that cuDNN was told of.
     Tensors const& tensors() const { return tensors_; }
 
 private:
     Descriptor describe(Tensor const& tensor) {
-        TensorData& t = data(tensor);
-        uids_.assign(t);
+        TensorData const& t = data(tensor);
         Descriptor d(CUDNN_BACKEND_TENSOR_DESCRIPTOR, "descriptor");
         d.set(CUDNN_ATTR_TENSOR_DATA_TYPE, t.type)
             .set(CUDNN_ATTR_TENSOR_DIMENSIONS, t.dim)
             .set(CUDNN_ATTR_TENSOR_STRIDES, t.stride)
-            .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, t.uid)
+            .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, uid(tensor))
             .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, expansion_.alignment(tensor))
             .set_unless_default(CUDNN_ATTR_TENSOR_IS_VIRTUAL, !expansion_.has_memory(tensor), false)
             .set_unless_default(CUDNN_ATTR_TENSOR_IS_BY_VALUE, t.by_value, false)
@@ -100,6 +118,9 @@ private:
 
     Uids& uids_;
     Expansion const& expansion_;
+    bool renumbers_ = false;
+    Dims numbered_;
+    IndexMap numbers_;
     IndexMap positions_;
     Tensors tensors_;
     std::vector<Descriptor> descriptors_;

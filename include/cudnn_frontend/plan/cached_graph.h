@@ -1,8 +1,9 @@
-// A lowered graph whose candidates and plans come from the plan cache where they can.
+// A lowered graph whose candidates, plans and refusals come from the plan cache where they can.
 #pragma once
 
 #include "../backend/machine.h"
 #include "../store/cache.h"
+#include "lasting.h"
 #include "operation_graph.h"
 
 namespace cudnn_frontend::detail {
@@ -16,6 +17,7 @@ public:
         CHECK_CUDNN_FRONTEND_ERROR(OperationGraph::build(nodes, uids, settings, handle, form));
         handle_ = settings.device ? nullptr : handle;
         offered_.reset(new Offered);
+        architecture_ = settings.sm();
         // A graph with a kernel cache is there to fill it.
         if (kernel_cache_) return {};
         key_ = concat({describe_machine_for_plans(), "\n", settings.device ? settings.device->_json() : "", "\n",
@@ -31,36 +33,65 @@ public:
         PlanCache& cache = PlanCache::instance();
         auto const entry = cache.entry(concat({"candidates ", modes, "\n", key_}), 0);
         std::lock_guard<std::mutex> const lock(entry->mutex);
-        if (entry->text.empty()) entry->text = read(entry->key);
+        // A refusal with all its reasons is for people, and is always made afresh.
+        bool const is_short = most == Refusals::SHORT;
+        if (entry->text.empty() && entry->refusal.empty()) entry->text = read(entry->key);
         size_t const first = out.size();
         if (decode_sound(entry->text, out)) return {};
-        CHECK_CUDNN_FRONTEND_ERROR(OperationGraph::suggest(modes, out, most));
+        if (is_short && has_refusal(*entry)) return refusal(*entry);
+
+        Evidence evidence;
+        error_t result = OperationGraph::suggest(modes, out, most, is_short ? &evidence : nullptr);
+        if (result.is_bad()) {
+            if (!evidence.reasons.empty() && is_lasting(evidence.reasons))
+                keep_refusal(*entry, result, evidence.barred);
+            return result;
+        }
         entry->text.clear();
-        for (size_t i = first; i < out.size(); ++i) encode(out[i], entry->text);
-        cache.write(entry->key, entry->text);
+        bool compiles = false;
+        for (size_t i = first; i < out.size(); ++i) {
+            encode(out[i], entry->text);
+            compiles =
+                compiles || contains(out[i].behavior_notes, static_cast<int64_t>(BehaviorNote_t::RUNTIME_COMPILATION));
+        }
+        // Without NVRTC or the driver, cuDNN leaves out engines in silence. That list must not outlive a repair.
+        if (cache.writes() && (compiles || (open_library(DRIVER_NAME) && open_library(Nvrtc::name().c_str()))))
+            cache.write(entry->key, entry->text);
         return {};
     }
 
-    /// Threads may call it at once, for different candidates.
+    /// Threads may call it at once, for different candidates. The launch's layout has the numbers that its plan knows
+    /// the tensors by, which need not be those of `layout()`.
     CUDNN_FRONTEND_OUTLINED error_t compile(Candidate& candidate) const {
         if (key_.empty()) return OperationGraph::compile(candidate);
         PlanCache& cache = PlanCache::instance();
         auto const entry =
             cache.entry(concat({"plan ", candidate.name(), " ", candidate.workspace, "\n", key_}), current_context());
         std::lock_guard<std::mutex> const lock(entry->mutex);
-        if (entry->plan) return cache.count(&plan_cache::Statistics::memory_hits), adopt(entry->plan, candidate);
+        if (entry->plan)
+            return cache.count(&plan_cache::Statistics::memory_hits), adopt(entry->plan, candidate, entry->uids);
+        if (!entry->refusal.empty()) return refusal(*entry);
 
-        std::string saved = read(entry->key);
+        Dims uids;
+        std::string saved = read(entry->key, &uids);
         if (!saved.empty() && renumber_kernel(saved)) {
             Descriptor const plan = load_plan(saved, handle_, device_);
-            if (cache.note(adopt(plan, candidate)))
-                return entry->plan = plan, cache.count(&plan_cache::Statistics::disk_hits), error_t{};
+            if (cache.note(adopt(plan, candidate, uids))) {
+                entry->plan = plan;
+                entry->uids = uids;
+                return cache.count(&plan_cache::Statistics::disk_hits), error_t{};
+            }
         }
+        if (has_refusal(*entry)) return refusal(*entry);
         cache.count(&plan_cache::Statistics::misses);
         CHECK_CUDNN_FRONTEND_ERROR(complete(candidate));
-        CHECK_CUDNN_FRONTEND_ERROR(OperationGraph::compile(candidate));
+        error_t result = OperationGraph::compile(candidate);
+        if (result.is_bad()) {
+            if (is_lasting_failure(result.err_msg, architecture_)) keep_refusal(*entry, result, {});
+            return result;
+        }
         entry->plan = candidate.launch->plan();
-        if (cache.has_folder() && plan_to_json(entry->plan, saved).is_good()) cache.write(entry->key, saved);
+        if (cache.writes() && plan_to_json(entry->plan, saved).is_good()) cache.write(entry->key, saved);
         return {};
     }
 
@@ -131,12 +162,72 @@ public:
     }
 
 private:
-    /// What was stored for the graph with no engine barred, as by a release that knew fewer faults, serves too.
-    CUDNN_FRONTEND_OUTLINED std::string read(std::string key) const {
-        std::string text = PlanCache::instance().read(key);
-        if (!text.empty() || bars_.empty()) return text;
-        return PlanCache::instance().read(
-            key.replace(key.size() - key_.size() + bars_at_, bars_.describe().size(), Bars().describe()));
+    /// What was stored for the graph with no engine barred, as by a release that knew fewer faults, serves too. So does
+    /// what a release stored that told cuDNN the graph's own uids; `uids` then gets those.
+    CUDNN_FRONTEND_OUTLINED std::string read(std::string key, Dims* uids = nullptr) const {
+        PlanCache& cache = PlanCache::instance();
+        size_t const bars_at = key.size() - key_.size() + bars_at_;
+        for (bool own = false;; own = true) {
+            std::string text = cache.read(key);
+            if (text.empty() && !bars_.empty())
+                text = cache.read(std::string(key).replace(bars_at, bars_.describe().size(), Bars().describe()));
+            if (own && uids) *uids = numbered_;
+            if (own || !text.empty() || !put_own_uids(key, bars_at)) return text;
+        }
+    }
+
+    /// Puts the uid in place of each number in the key's transcript. False if that changes nothing.
+    CUDNN_FRONTEND_COLD bool put_own_uids(std::string& key, size_t from) const {
+        bool changed = false;
+        for (Gated const attribute : {Gated(CUDNN_ATTR_TENSOR_UNIQUE_ID),
+                                      CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SDPA_FWD_SUBGRAPH_INPUT_UID),
+                                      CUDNN_FRONTEND_SINCE(92100, CUDNN_ATTR_OPERATION_SDPA_FWD_SUBGRAPH_OUTPUT_UID)}) {
+            if (attribute.id == 0) continue;  // These headers lack it.
+            int32_t const head[] = {attribute.id, 1};
+            for (size_t at = from; (at = key.find(reinterpret_cast<char const*>(head), at, 8)) < key.size() - 16;
+                 at += 16) {
+                auto const position = static_cast<size_t>(number_at(key, at + 8) - 1);
+                if (position >= numbered_.size()) return false;
+                changed = changed || numbered_[position] != static_cast<int64_t>(position + 1);
+                std::memcpy(&key[at + 8], &numbered_[position], 8);
+            }
+        }
+        return changed;
+    }
+
+    /// It has a file of its own, which releases that keep no refusals never ask for.
+    CUDNN_FRONTEND_COLD static bool has_refusal(CacheEntry& entry) {
+        if (entry.refusal.empty()) entry.refusal = PlanCache::instance().read("refusal " + entry.key);
+        return !entry.refusal.empty();
+    }
+
+    /// The error's code, its message, a NUL and the barred candidates. Their faults name tensors, so the message has
+    /// the bytes 1, 2 and so on in their place.
+    CUDNN_FRONTEND_COLD void keep_refusal(CacheEntry& entry, error_t const& error,
+                                          std::vector<Candidate> const& barred) const {
+        std::string text = error.err_msg + '\0';
+        char mark = 0;
+        for (Candidate const& candidate : barred) {
+            std::string const fault = fault_of(candidate);
+            if (++mark == '\t') return;
+            if (size_t const at = text.find(fault); at != std::string::npos) text.replace(at, fault.size(), 1, mark);
+            encode(candidate, text);
+        }
+        entry.refusal = static_cast<char>(error.code) + text;
+        PlanCache::instance().write("refusal " + entry.key, entry.refusal);
+    }
+
+    CUDNN_FRONTEND_COLD error_t refusal(CacheEntry const& entry) const {
+        std::string const& kept = entry.refusal;
+        std::vector<Candidate> barred;
+        decode(kept.substr(kept.find('\0') + 1), barred);
+        error_t error(kept[0] ? static_cast<error_code_t>(kept[0]) : error_code_t::GRAPH_NOT_SUPPORTED, "");
+        for (char const* c = kept.c_str() + 1; *c; ++c) {
+            auto const position = static_cast<size_t>(*c - 1);
+            position < barred.size() ? error.err_msg += fault_of(barred[position]) : error.err_msg += *c;
+        }
+        log_line({"the plan cache has a refusal for this request"});
+        return error;
     }
 
     /// Leaves out the candidates that are barred. False if none is left.
@@ -158,6 +249,7 @@ private:
 
     size_t bars_at_ = 0;  // Where they are in the key.
     std::string key_;     // Empty if the cache is not used.
+    int64_t architecture_ = 0;
     cudnnHandle_t handle_ = nullptr;
     std::shared_ptr<Offered> offered_;
 };

@@ -9,6 +9,23 @@
 
 namespace cudnn_frontend::detail {
 
+/// Changes each number by which the layout names a tensor to cuDNN.
+template <class Change>
+void change_plan_uids(Layout& layout, Change change) {
+    for (int64_t& uid : layout.uids) uid = change(uid);
+    Dims& list = layout.followers;
+    for (size_t at = 0; at < list.size();) {
+        list[at] = change(list[at]);
+        at += 2 + 2 * data(layout.arguments[static_cast<size_t>(list[at + 1])].built).rank();
+    }
+}
+
+/// All that led to a graph having no candidates.
+struct Evidence {
+    std::string reasons;
+    std::vector<Candidate> barred;  ///< One for each fault that the error may quote.
+};
+
 class OperationGraph {
 public:
     explicit operator bool() const { return static_cast<bool>(graph_); }
@@ -23,6 +40,8 @@ public:
 
         forget_last_error();
         Lowering lowering(uids, expansion);
+        // A kernel cache may have been saved under the graph's own uids.
+        if (!settings.kernel_cache) lowering.renumber(nodes);
         Descriptor graph = lowering.graph(primitives);
         // OPERATIONGRAPH_HANDLE, by number: the headers deprecate it, but without device properties it names the GPU.
         if (handle) graph.set(Gated(800, 0, ""), handle);
@@ -42,6 +61,8 @@ public:
         auto* layout = new Layout;
         layout_.reset(layout);
         CHECK_CUDNN_FRONTEND_ERROR(make_layout(lowering.tensors(), expansion, *layout));
+        change_plan_uids(*layout, [&](int64_t uid) { return lowering.number_of(uid); });
+        numbered_ = lowering.numbered();
         add_written_uids(nodes, layout->written);
         device_ = settings.device ? settings.device->_descriptor() : Descriptor();
         sm_count_ = static_cast<int32_t>(settings.sm_count);
@@ -60,7 +81,7 @@ public:
     /// Appends what each mode offers, best first. It fails only if there is nothing at all, with `most` of cuDNN's
     /// reasons.
     CUDNN_FRONTEND_OUTLINED error_t suggest(Dims const& modes, std::vector<Candidate>& out,
-                                            size_t most = Refusals::SHORT) const {
+                                            size_t most = Refusals::SHORT, Evidence* evidence = nullptr) const {
         if (required_.engine >= 0) {
             error_t const result = configure(required_, out);
             CUDNN_FRONTEND_REQUIRE(result.is_good(), HEURISTIC_QUERY_FAILED,
@@ -88,6 +109,8 @@ public:
                 char const* const fault = fault_of(out.back());
                 if (!*fault) continue;
                 refusals.add(concat({"eng", out.back().choice.engine}), concat({"it ", fault}));
+                if (evidence && evidence->reasons.find(fault) == std::string::npos)
+                    evidence->reasons += fault, evidence->barred.push_back(out.back());
                 out.pop_back();
             }
         }
@@ -96,9 +119,15 @@ public:
             asked, HEURISTIC_QUERY_FAILED,
             "cuDNN has no engine for this graph. No mode that asks it was given; pass HeurMode_t::A");
         if (refusals.empty() || most > Refusals::SHORT) ask_each_engine(refusals);
-        return fail(error_code_t::HEURISTIC_QUERY_FAILED,
-                    {"cuDNN has no engine for this graph",
-                     most > Refusals::SHORT ? "." : "; its explain() tells what would work.", refusals.text(most)});
+        error_t refusal =
+            fail(error_code_t::HEURISTIC_QUERY_FAILED,
+                 {"cuDNN has no engine for this graph",
+                  most > Refusals::SHORT ? "." : "; its explain() tells what would work.", refusals.text(most)});
+        if (!evidence) return refusal;
+        // Heuristics that offer something do not tell why they left out the rest.
+        if (!evidence->barred.empty()) ask_each_engine(refusals);
+        evidence->reasons = refusals.text(SIZE_MAX);
+        return refusal;
     }
 
     /// Appends the candidate with this engine and these knobs.
@@ -186,12 +215,19 @@ public:
     }
 
 protected:
-    CUDNN_FRONTEND_OUTLINED error_t adopt(Descriptor const& plan, Candidate& candidate) const {
+    /// `uids` are those that the plan has in place of the numbers from 1 up, if any.
+    CUDNN_FRONTEND_OUTLINED error_t adopt(Descriptor const& plan, Candidate& candidate, Dims const& uids = {}) const {
         int64_t bytes = 0;
         CHECK_CUDNN_FRONTEND_ERROR(plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, bytes));
         Modules modules;
         CHECK_CUDNN_FRONTEND_ERROR(find_kernels(*layout_, sm_, modules));
-        candidate.launch.reset(new Launch(plan, bytes, layout_, modules));
+        std::shared_ptr<const Layout> layout = layout_;
+        if (!uids.empty()) {
+            auto* const own = new Layout(*layout_);
+            layout.reset(own);
+            change_plan_uids(*own, [&](int64_t number) { return uids[static_cast<size_t>(number - 1)]; });
+        }
+        candidate.launch.reset(new Launch(plan, bytes, layout, modules));
         candidate.workspace = candidate.launch->workspace_bytes();
         return {};
     }
@@ -205,6 +241,7 @@ protected:
     EngineChoice required_;
     Bars bars_;
     std::shared_ptr<const Layout> layout_;
+    Dims numbered_;  // The uid behind each number that cuDNN knows, from 1 up.
 
 private:
     /// The heuristics report only on the engines that they would have proposed.

@@ -1,4 +1,4 @@
-// The plan cache: one for the process, in memory and, if it is given a folder, on disk.
+// The plan cache: one for the process, in memory and on disk.
 #pragma once
 
 #include "../backend/descriptor.h"
@@ -22,15 +22,18 @@ struct Statistics {
 
 namespace detail {
 
-/// A built plan, or text: a graph's candidates, or the winner of its tuning.
+/// A built plan, or text: a graph's candidates, the winner of its tuning, or why there is none.
 struct CacheEntry {
     std::string key;
-    int64_t context = 0;  ///< The CUDA context that holds the plan's kernels.
-    std::shared_ptr<CacheEntry> next;
+    int64_t context = 0;                      ///< The CUDA context that holds the plan's kernels.
+    std::shared_ptr<CacheEntry> next;         ///< In its bucket.
+    CacheEntry *newer = this, *older = this;  ///< In a ring, by their last use.
 
     std::mutex mutex;  ///< Guards the rest. It is held while they are made, so that other threads wait for them.
     std::string text;
+    std::string refusal;
     Descriptor plan;
+    Dims uids;  ///< If the plan knows its tensors by other numbers than those from 1 up.
 };
 
 class PlanCache {
@@ -49,18 +52,20 @@ public:
         std::shared_ptr<CacheEntry> found;
         {
             std::lock_guard<std::mutex> const lock(mutex_);
-            std::shared_ptr<CacheEntry>* link = &newest_;
-            while (*link && ((*link)->context != context || (*link)->key != key)) link = &(*link)->next;
-            if (*link) {
-                found = *link;
-                *link = found->next;
-            } else {
-                found.reset(new CacheEntry{key, context, {}, {}, {}, {}});
+            std::shared_ptr<CacheEntry>& link = link_to(key, context);
+            found = link;
+            if (!found) {
+                found.reset(new CacheEntry);
+                found->key = key;
+                found->context = context;
                 if (!keep_new) return found;
+                link = found;
                 ++counts_.memory_entries;
             }
-            found->next = newest_;
-            newest_ = found;
+            leave_ring(*found);
+            found->older = ring_.older;
+            found->newer = &ring_;
+            ring_.older = ring_.older->newer = found.get();
         }
         shrink();
         return found;
@@ -78,12 +83,19 @@ public:
     CUDNN_FRONTEND_COLD void write(std::string const& key, std::string const& contents) {
         CacheFolder folder;
         int64_t limit = 0;
-        if (open(folder, limit)) note(folder.write(key, contents, limit));
+        if (!writes() || !open(folder, limit) || note(folder.write(key, contents, limit))) return;
+        std::lock_guard<std::mutex> const lock(mutex_);
+        gave_up_writing_ = is_default_;
     }
 
-    bool has_folder() {
+    bool writes() {
         std::lock_guard<std::mutex> const lock(mutex_);
-        return !path_.empty();
+        return !path_.empty() && !gave_up_writing_;
+    }
+
+    std::string path() {
+        std::lock_guard<std::mutex> const lock(mutex_);
+        return path_;
     }
 
     CUDNN_FRONTEND_COLD void count(int64_t plan_cache::Statistics::*counter) {
@@ -91,7 +103,8 @@ public:
         ++(counts_.*counter);
     }
 
-    /// A fault of the folder costs a rebuild. The first one is a warning on stderr, and all go to the log.
+    /// A fault of the folder costs a rebuild. All go to the log, and the first one of a folder that the user named is a
+    /// warning on stderr.
     CUDNN_FRONTEND_COLD bool note(error_t const& result) {
         if (result.is_good()) return true;
         std::lock_guard<std::mutex> const lock(mutex_);
@@ -99,7 +112,7 @@ public:
         std::string const text =
             concat({"WARNING: plan cache '", path_, "': ", result.err_msg, ". Plans are built anew"});
         log_line({text});
-        if (!std::exchange(warned_, true)) std::fprintf(stderr, "[cudnn_frontend] %s\n", text.c_str());
+        if (!is_default_ && !std::exchange(warned_, true)) std::fprintf(stderr, "[cudnn_frontend] %s\n", text.c_str());
         return false;
     }
 
@@ -115,7 +128,7 @@ public:
         std::lock_guard<std::mutex> const lock(mutex_);
         path_ = absolute(path);
         limit_ = limit;
-        warned_ = false;
+        warned_ = is_default_ = gave_up_writing_ = false;
     }
 
     void clear(bool folder_too) {
@@ -142,7 +155,10 @@ private:
     PlanCache()
         : capacity_(setting("CUDNN_FRONTEND_CACHE_ENTRIES", 512)),
           limit_(setting("CUDNN_FRONTEND_CACHE_BYTES", DEFAULT_DISK_BYTES)) {
-        if (char const* path = environment("CUDNN_FRONTEND_CACHE_DIR")) path_ = absolute(path);
+        char const* const named = std::getenv("CUDNN_FRONTEND_CACHE_DIR");
+        is_default_ = !named;
+        // A key has only the name of cuDNN's errata file, so plans would outlive a change of it.
+        path_ = named ? absolute(named) : environment("CUDNN_ERRATA_JSON_FILE") ? "" : CacheFolder::default_path();
     }
 
     static int64_t setting(char const* name, int64_t fallback) {
@@ -171,7 +187,23 @@ private:
             path = path_;
             limit = limit_;
         }
-        return !path.empty() && note(folder.open(path));
+        if (path.empty()) return false;
+        if (note(folder.open(path))) return true;
+        std::lock_guard<std::mutex> const lock(mutex_);
+        if (is_default_) path_.clear();
+        return false;
+    }
+
+    /// What holds the entry with this key, or is null and may take it.
+    CUDNN_FRONTEND_COLD std::shared_ptr<CacheEntry>& link_to(std::string const& key, int64_t context) {
+        std::shared_ptr<CacheEntry>* link = &buckets_[std::hash<std::string>()(key) % BUCKETS];
+        while (*link && ((*link)->context != context || (*link)->key != key)) link = &(*link)->next;
+        return *link;
+    }
+
+    static void leave_ring(CacheEntry& entry) {
+        entry.newer->older = entry.older;
+        entry.older->newer = entry.newer;
     }
 
     /// Drops the least recently used entries. Destroying a plan can wait for the GPU, so that happens outside the lock.
@@ -179,18 +211,24 @@ private:
         for (std::shared_ptr<CacheEntry> oldest;; oldest = nullptr) {
             std::lock_guard<std::mutex> const lock(mutex_);
             if (counts_.memory_entries <= (to_nothing ? 0 : capacity_)) return;
-            std::shared_ptr<CacheEntry>* link = &newest_;
-            while ((*link)->next) link = &(*link)->next;
-            oldest.swap(*link);
+            std::shared_ptr<CacheEntry>& link = link_to(ring_.newer->key, ring_.newer->context);
+            oldest.swap(link);
+            link.swap(oldest->next);
+            leave_ring(*oldest);
             --counts_.memory_entries;
         }
     }
 
+    static constexpr size_t BUCKETS = 4096;
+
     std::mutex mutex_;
-    std::shared_ptr<CacheEntry> newest_;  // A list, in the order of use.
+    std::shared_ptr<CacheEntry> buckets_[BUCKETS];
+    CacheEntry ring_;  // It stands between the newest entry and the oldest.
     int64_t capacity_;
     int64_t limit_;
     std::string path_;
+    bool is_default_ = false;  // Nobody asked for that folder, so what fails there is silent and is not tried again.
+    bool gave_up_writing_ = false;
     bool warned_ = false;
     plan_cache::Statistics counts_;
 };
@@ -207,7 +245,8 @@ inline error_t set_capacity(int64_t entries) {
     return {};
 }
 
-/// Keeps plans in this folder too, in place of CUDNN_FRONTEND_CACHE_DIR; "" keeps none. A refusal changes nothing.
+/// Keeps plans in this folder, in place of CUDNN_FRONTEND_CACHE_DIR or the default; "" keeps none. A refusal changes
+/// nothing.
 inline error_t set_directory(std::string const& path, int64_t max_bytes = detail::PlanCache::DEFAULT_DISK_BYTES) {
     CUDNN_FRONTEND_REQUIRE(max_bytes >= 0, INVALID_VALUE, "the plan cache's size cannot be ", max_bytes);
     CUDNN_FRONTEND_REQUIRE(path.find('\0') == std::string::npos, INVALID_VALUE,
@@ -218,8 +257,11 @@ inline error_t set_directory(std::string const& path, int64_t max_bytes = detail
     return {};
 }
 
+/// The folder that keeps plans; empty if there is none.
+inline std::string directory() { return detail::PlanCache::instance().path(); }
+
 /// Empties the memory, and the folder if asked, and resets the counts. Graphs keep the plans that they have.
-inline void clear(bool directory = false) { detail::PlanCache::instance().clear(directory); }
+inline void clear(bool directory_too = false) { detail::PlanCache::instance().clear(directory_too); }
 
 inline Statistics statistics() { return detail::PlanCache::instance().statistics(); }
 

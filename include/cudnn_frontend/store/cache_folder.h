@@ -48,6 +48,20 @@ public:
         if (folder_) ::closedir(folder_);
     }
 
+    /// In the user's cache folder. Empty if the home is missing or another user's, as under sudo: what root created
+    /// there would lock that user out.
+    CUDNN_FRONTEND_COLD static std::string default_path() {
+        char const* const cache = environment("XDG_CACHE_HOME");
+        char const* const home = environment("HOME");
+        struct stat status = {};
+        bool const is_set = cache && *cache == '/';
+        if (!is_set && (!home || *home != '/' || ::stat(home, &status) != 0)) return {};
+        std::string const path = is_set ? concat({cache, "/cudnn_frontend"}) : concat({home, "/.cache/cudnn_frontend"});
+        std::string nearest = path;
+        while (!nearest.empty() && ::stat(nearest.c_str(), &status) != 0) nearest.resize(nearest.rfind('/'));
+        return status.st_uid == ::geteuid() || status.st_uid == 0 ? path : "";
+    }
+
     /// Creates what is missing of the path, for this user alone.
     CUDNN_FRONTEND_COLD error_t open(std::string const& path) {
         folder_ = ::opendir(path.c_str());
@@ -122,7 +136,11 @@ public:
             return result;
         }
         mark_used(name);
-        trim(limit);
+        // A sweep looks at every file, so a large folder gets one by lot and is then left with an eighth free. The lot
+        // needs no count that processes share, and falls 16 times on average while that room fills.
+        int64_t const room = limit < int64_t{16} << 20 ? 0 : limit / 8;
+        if (hash_bytes(draft.data(), draft.size()) % static_cast<uint64_t>(room / 16 + 1) < bytes.size())
+            trim(limit - room);
         return {};
     }
 
@@ -203,6 +221,7 @@ private:
 #else
 
 struct CacheFolder {
+    static std::string default_path() { return {}; }
     error_t open(std::string const&) {
         return fail(error_code_t::INVALID_VALUE, {"on Windows plans are kept in memory only"});
     }

@@ -24,11 +24,11 @@ def use_folder(given: str | None) -> str | None:
 
 def cache(arguments: argparse.Namespace) -> Outcome:
     named = arguments.folder or os.environ.get("CUDNN_FRONTEND_CACHE_DIR")
-    if not named:
-        raise Stop("name a folder, or set CUDNN_FRONTEND_CACHE_DIR; without it, plans are kept in memory only")
-    if not os.path.isdir(os.path.expanduser(named)):
+    if named and not os.path.isdir(os.path.expanduser(named)):
         raise Stop(f"{named} is no folder")
-    folder = use_folder(named)
+    folder = use_folder(named or plan_cache.directory())
+    if not folder:
+        raise Stop("plans are kept in memory only; name a folder, or set CUDNN_FRONTEND_CACHE_DIR")
     before = plan_cache.statistics()
     if arguments.clear:
         plan_cache.clear(directory=True)

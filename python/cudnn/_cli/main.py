@@ -57,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         help="a heuristic mode; repeat it for several (default: A, then FALLBACK)",
     )
     cache = add("cache", "cache", "show or empty a plan cache's folder")
-    cache.add_argument("folder", nargs="?", help="(default: CUDNN_FRONTEND_CACHE_DIR)")
+    cache.add_argument("folder", nargs="?", help="(default: CUDNN_FRONTEND_CACHE_DIR, else ~/.cache/cudnn_frontend)")
     cache.add_argument("--clear", action="store_true", help="remove its entries")
     alias = add("alias", "alias", "write a wheel that meets a requirement of nvidia-cudnn-frontend with this package")
     alias.add_argument("folder", nargs="?", default=".", help="where to write it (default: the current folder)")
