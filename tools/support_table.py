@@ -57,6 +57,8 @@ CURES = {
     "COPY_KEYS": "Copies K and V to the offsets of their gradients",
     "COPY_LAST_PAGES": "Copies the last page of each sequence, with zeros beyond the length",
     "UNPACK_QUERIES": "Copies Q and the results, so that they are not ragged",
+    "SIGN_QUERIES": "Moves the scale's sign into a copy of Q",
+    "ZERO_SCORES": "Gives cuDNN zeros for Q and K, and a scale of 1",
     "PAD_HEAD_DIM": "Pads copies with zeros",
     "PAD_QUERIES": "Adds queries in a copy",
     "FULL_COLUMNS": "Repeats it in a copy",

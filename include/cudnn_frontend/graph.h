@@ -43,7 +43,9 @@ public:
     /// After a build or a load: the ids of the faults whose cures are part of the launch.
     std::vector<std::string> get_cures() const {
         std::vector<std::string> ids;
-        std::istringstream words(_state.plans.layout() ? _state.plans.layout()->cured : "");
+        detail::Launch const* const launch = _state.plans.launch({});
+        detail::Layout const* const layout = launch ? &launch->layout() : _state.plans.layout();
+        std::istringstream words(layout ? layout->cured : "");
         for (std::string id; words >> id;) ids.push_back(id);
         return ids;
     }
@@ -91,7 +93,7 @@ public:
         return logged("create_execution_plans", _state.plans.suggest(modes));
     }
 
-    /// Good if a candidate passes the filters. It compiles nothing.
+    /// Good only if `build_plans` will succeed. It compiles the plan to know, and that work is not done again.
     error_t check_support(cudnnHandle_t /*unused*/ = nullptr) {
         return logged("check_support", _state.plans.check_support());
     }
@@ -189,14 +191,14 @@ public:
     error_t get_engine_count(int64_t& count) const {
         count = 0;
         if (is_zero_element_graph()) return {};
-        CHECK_CUDNN_FRONTEND_ERROR(_state.plans.require_lowered("get_engine_count"));
+        CHECK_CUDNN_FRONTEND_ERROR(_state.plans.require_whole("get_engine_count"));
         return _state.plans.lowered.engine_count(count);
     }
 
     error_t get_knobs_for_engine(int64_t engine, std::vector<Knob>& knobs) const {
         knobs.clear();
         if (is_zero_element_graph()) return {};
-        CHECK_CUDNN_FRONTEND_ERROR(_state.plans.require_lowered("get_knobs_for_engine"));
+        CHECK_CUDNN_FRONTEND_ERROR(_state.plans.require_whole("get_knobs_for_engine"));
         return _state.plans.lowered.knobs(engine, knobs);
     }
 
@@ -213,6 +215,8 @@ public:
     error_t get_engine_and_knobs_at_index(int64_t index, int64_t& engine, Map& knobs) const {
         CHECK_CUDNN_FRONTEND_ERROR(_state.plans.check_index(index));
         detail::EngineChoice const& choice = _state.plans.at(index).choice;
+        CUDNN_FRONTEND_REQUIRE(!_state.plans.at(index).is_split(), GRAPH_NOT_SUPPORTED, "plan ", index,
+                               " is split, so no one engine makes it; serialize it, or let the plan cache keep it");
         engine = choice.engine;
         knobs.clear();
         for (size_t i = 0; i < choice.knobs.size(); ++i)
@@ -367,7 +371,9 @@ public:
 
     template <class Text = std::string>
     detail::Picture<Text> _picture(bool expand) const {
-        return {_state.structure, settings(), trace, expand};
+        detail::Plans const& plans = _state.plans;
+        return {_state.structure, settings(), trace, expand,
+                plans.selected < 0 ? nullptr : plans.at(plans.selected).split.get()};
     }
 
     error_t query_tensor_attributes_of_uid(int64_t uid, Tensor_attributes& attributes) const {

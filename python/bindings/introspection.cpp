@@ -50,7 +50,7 @@ void bind_introspection(GraphClass& graph) {
         .def("_infer", [](PyGraph& self) { check(self->_infer()); })
         // FlashInfer calls this one, to leave unused tensors out of its overrides.
         .def("_variant_pack_uids", [](PyGraph const& self) { return self->get_variant_pack_uids_sorted(); })
-        .def("_is_lowered", [](PyGraph const& self) { return static_cast<bool>(self->_state.plans.lowered); })
+        .def("_is_lowered", [](PyGraph const& self) { return self->_state.plans.is_lowered(); })
         .def("_has_plan", [](PyGraph const& self) { return self->_state.plans.launch({}) != nullptr; });
 }
 

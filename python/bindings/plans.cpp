@@ -59,7 +59,7 @@ void build_operation_graph(PyGraph& self) {
 
 void create_execution_plans(PyGraph& self, Modes const& modes) {
     auto const& state = self->_state;
-    if (state.validated && !state.plans.lowered && !state.plans.no_op) build_operation_graph(self);
+    if (state.validated && !state.plans.is_lowered() && !state.plans.no_op) build_operation_graph(self);
     without_gil(self, [&] { return self->create_execution_plans(modes); });
 }
 
@@ -124,8 +124,8 @@ void bind_plans(py::module_& module, GraphClass& graph) {
             },
             "heuristics"_a = py::none(), "The same. The default is A, then FALLBACK.")
         .def(
-            "check_support", [](PyGraph& self) { check(self->check_support()); },
-            "Raises unless a candidate passes the filters.")
+            "check_support", [](PyGraph& self) { without_gil(self, [&] { return self->check_support(); }); },
+            "Raises unless build_plans will succeed. It compiles the plan to know.")
         .def("build_plans", build_plans, "policy"_a = fe::BuildPlanPolicy_t::HEURISTICS_CHOICE,
              "Builds and selects the first candidate that can be built; ALL builds the others too.")
         .def("build_plan_at_index", build_plan_at_index, "index"_a, "Builds one candidate and selects it.")

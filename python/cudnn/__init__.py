@@ -7,6 +7,7 @@ from . import _mixing, datatypes, plan_cache, wrapper
 from ._compiled_module import (
     FRONTEND_KNOB_TYPE_BASE,
     Explanation,
+    PlanPart,
     Suggestion,
     __version__,
     attention_implementation,
@@ -60,6 +61,7 @@ __all__ = [
     "Graph",
     "Handle",
     "OutputCheck",
+    "PlanPart",
     "Suggestion",
     "TunedPlan",
     "TuningResult",

@@ -31,6 +31,7 @@ class behavior_note(_Enum):
     REQUIRES_BIAS_INT8x32_REORDER: ClassVar[behavior_note]
     SUPPORTS_CUDA_GRAPH_NATIVE_API: ClassVar[behavior_note]
     CUBLASLT_DEPENDENCY: ClassVar[behavior_note]
+    SPLIT: ClassVar[behavior_note]
 
 class build_plan_policy(_Enum):
     HEURISTICS_CHOICE: ClassVar[build_plan_policy]
@@ -264,6 +265,16 @@ class tensor:
 
 _Buffers = Mapping[Any, Any] | Sequence[Any]
 
+class PlanPart:
+    @property
+    def operations(self) -> str: ...
+    @property
+    def plan(self) -> str: ...
+    @property
+    def why(self) -> str: ...
+    @property
+    def json(self) -> str: ...
+
 class Suggestion:
     @property
     def change(self) -> str: ...
@@ -283,6 +294,8 @@ class Explanation:
     def step(self) -> str: ...
     @property
     def reasons(self) -> list[str]: ...
+    @property
+    def parts(self) -> list[PlanPart]: ...
     @property
     def suggestions(self) -> list[Suggestion]: ...
     def __bool__(self) -> bool: ...

@@ -76,8 +76,8 @@ inline Array<int> column(std::vector<int> const& values) {
 /// Every thread runs twice, so that the second time it sees what the others shared.
 inline void run(Errand const& errand, std::vector<char*> pointers) {
     std::map<std::string, void (*)(char* const*, i64 const*)> const kernels{
-        {"copy", copy},       {"convert", convert}, {"write", write},     {"rows", rows},
-        {"offsets", offsets}, {"lengths", lengths}, {"one_key", one_key}, {"pages", pages}};
+        {"copy", copy},       {"convert", convert}, {"write", write}, {"rows", rows}, {"offsets", offsets},
+        {"lengths", lengths}, {"one_key", one_key}, {"pages", pages}, {"sign", sign}};
     auto const kernel = kernels.at(errand.kernel);
     std::vector<i64> words(errand.words.begin(), errand.words.end());
     pointers.resize(8);

@@ -159,7 +159,7 @@ def copied_product(profile):
         cudnn, profile, is_dynamic_shape_enabled=version < 92100, is_override_shape_enabled=version >= 92100
     )
     a, b = graph.tensor([1, 256, 64], [64, 0, 1], name="a", uid=1), graph.tensor([1, 64, 32], uid=2)
-    y = graph.relu(graph.matmul(a, b)).set_output(True).set_uid(3)
+    y = graph.matmul(a, b).set_output(True).set_uid(3)
     assert plan(cudnn, graph).get_cures() == ["expanded-matrix"]
     return graph, a, b, y
 
@@ -182,5 +182,5 @@ def test_a_copy_follows_a_smaller_override():
     row, weights = (np.random.default_rng(0).standard_normal(shape).astype(np.float16) for shape in (64, (64, 32)))
     buffers = {1: gpu.Buffer.of(row), 2: gpu.Buffer.of(weights), 3: gpu.Buffer(100 * 32 * 2)}
     graph.execute({uid: x.address for uid, x in buffers.items()}, None, None, *with_rows(100))
-    expected = np.maximum(row.astype(np.float64) @ weights, 0)
+    expected = row.astype(np.float64) @ weights
     np.testing.assert_allclose(buffers[3].read(np.float16).reshape(100, 32), [expected] * 100, atol=0.02)

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import ctypes
-import json
 from pathlib import Path
 
 import numpy as np
@@ -217,11 +216,13 @@ def test_tuning_drops_a_plan_whose_result_differs_from_the_first(empty_cache):
     graph.waive_cures(["cublaslt-clips"])
     a, b = graph.tensor([1, 1024, 1024]), graph.tensor([1, 1024, 1024], [1024 * 1024, 1, 1024])
     y = graph.leaky_relu(graph.matmul(a, b), 0.5).set_output(True)
+    offered = new_graph(cudnn, None)
+    offered.deserialize(repr(graph))
+    plan(cudnn, offered, compile_kernels=False)
+    choices = [offered.get_engine_and_knobs_at_index(i) for i in range(offered.get_execution_plan_count())]
     graph.build_operation_graph()
-    graph.create_execution_plans([cudnn.heur_mode.FALLBACK, cudnn.heur_mode.A])
-    names = [graph.get_plan_name_at_index(i) for i in range(graph.get_execution_plan_count())]
-    slow = next(name for name in names if not name.startswith("eng0"))
-    graph.deselect_engines([name for name in names if not name.startswith("eng0") and name not in slow])
+    graph.create_execution_plan(next(engine for engine, _ in reversed(choices) if engine != 0), {})
+    graph.create_execution_plan(*next(choice for choice in choices if choice[0] == 0))
     x = np.random.default_rng(0).standard_normal((1024, 1024)).astype(np.float16) / 8
     tables = []
     (found,) = gpu.run(
@@ -232,4 +233,4 @@ def test_tuning_drops_a_plan_whose_result_differs_from_the_first(empty_cache):
     )
     exact = x.astype(np.float64) @ x.astype(np.float64).T
     np.testing.assert_allclose(found, np.maximum(exact, exact / 2), atol=0.02)
-    assert "differs by" in str(tables[0]), json.dumps(names) + str(tables[0])
+    assert "differs by" in str(tables[0]), str(tables[0])

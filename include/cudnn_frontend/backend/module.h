@@ -23,11 +23,11 @@ error_t call_driver(void* function, char const* name, Arguments... arguments) {
     return {};
 }
 
-/// The one parameter of every kernel. Blobs store kernels with their words, so its layout must not change.
+/// The one parameter of every kernel: POINTERS or more pointers, and then its words. A kernel of device.inc has WORDS
+/// of those. Blobs store kernels with their words, so this layout must not change.
 struct Parameters {
-    static constexpr size_t POINTERS = 8, WORDS = 56;
-    void* pointers[POINTERS];
-    int64_t words[WORDS];
+    static constexpr size_t POINTERS = 8, WORDS = 56, MOST = 512;
+    int64_t values[MOST];
 };
 
 class Module {

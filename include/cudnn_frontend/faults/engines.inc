@@ -45,6 +45,9 @@ CUDNN_FRONTEND_RULE("convolution-results", COPY, COMPILED,
 CUDNN_FRONTEND_RULE("cublaslt-alignment", BAR, CUBLASLT,
     f.beside_product() && f.site->alignment < 16,
     "it needs an alignment of 16", "measured")
+CUDNN_FRONTEND_RULE("cublaslt-batch", BAR, CUBLASLT,
+    f.version < 91900 && f.generic && f.at(" matmul ", "A B") && f.t->rank() > 2 && f.t->dim[0] < data(f.port("C")).dim[0] && (f.t->dim[0] > 1 || f.at(" matmul ", "B")),
+    "it steps through the batch of an operand that has a smaller one", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-clips", BAR, CUBLASLT,
     f.products > 0 && !f.input && f.is(" clipped "),
     "it ignores the clips and the slope of a ReLU", "measured")

@@ -15,6 +15,14 @@ struct Suggestion {
     std::string second_json;  ///< If the change makes two graphs: the one that runs second.
 };
 
+/// One step of a split plan.
+struct PlanPart {
+    std::string operations;  ///< Those that it does all or some of. A loaded plan does not know them.
+    std::string plan;        ///< The name of cuDNN's plan; empty for a kernel of ours.
+    std::string why;         ///< It ends where it does.
+    std::string json;        ///< The graph that cuDNN was given.
+};
+
 }  // namespace graph
 
 namespace detail {
@@ -26,6 +34,7 @@ struct ExplanationOf {
     std::string cures;                 ///< And the ids of the faults that its launch cures, with spaces between.
     std::string step;                  ///< If not: the build step that refused.
     std::vector<std::string> reasons;  ///< The refusal, then each distinct reason of an engine or a plan.
+    std::vector<std::conditional_t<true, graph::PlanPart, Entry>> parts;  ///< Of a split plan, whose `reasons` say why.
     std::vector<Entry> suggestions;
     bool _searched = false;
 
@@ -33,11 +42,17 @@ struct ExplanationOf {
 
     /// All of it, for people.
     std::string text() const {
-        if (supported)
-            return plan.empty()
-                       ? "The graph has no elements, and needs no plan."
-                       : "The graph has the plan " + plan + (cures.empty() ? "" : ", with the cures " + cures) + ".";
-        std::string out = concat({"The graph has no plan: ", step, " refuses it."});
+        if (supported && plan.empty()) return "The graph has no elements, and needs no plan.";
+        std::string out =
+            supported ? concat({"The graph has the plan ", plan, cures.empty() ? "" : ", with the cures ", cures, "."})
+                      : concat({"The graph has no plan: ", step, " refuses it."});
+        for (size_t i = 0; i < parts.size(); ++i) {
+            graph::PlanPart const& part = parts[i];
+            append(out, {"\n  ", i + 1, ". ", part.plan.empty() ? "Our kernel" : "cuDNN's ", part.plan});
+            if (!part.why.empty())
+                append(out, {" for ", part.operations, ": ", part.why.substr(0, part.why.find('\n'))});
+        }
+        if (supported && !reasons.empty()) out += "\ncuDNN does not run it whole:";
         for (auto const& reason : reasons) append(out, {"\n  ", reason});
         if (_searched)
             out += suggestions.empty() ? "\nNo graph near it could be built." : "\nIt builds if you do one of these:";
@@ -66,6 +81,7 @@ public:
             result_.supported = true;
             result_.cures = launch->layout().cured;
             if (!launch->is_empty()) result_.plan = state.plans.at(state.plans.selected).name();
+            if (launch->is_split()) describe_parts(state, settings);
             return result_;
         }
         if (settings.device) handle_ = nullptr;
@@ -110,16 +126,32 @@ private:
         result_.cures = outcome.cures;
         if (result_.supported) return result_;
         result_.step = STEPS[outcome.step];
-        for (size_t at = 0, end = 0; end != std::string::npos; at = end + 1) {
-            end = outcome.refusal.find('\n', at);
-            if (end != at && at < outcome.refusal.size())
-                result_.reasons.push_back(outcome.refusal.substr(at, end - at));
-        }
+        add_reasons(outcome.refusal);
         is_news(outcome.refusal);
         result_._searched = wanted_ > 0;
         std::vector<Lead> leads{{origin, "", outcome.step}};
         for (size_t depth = 0; depth < DEPTH && result_.suggestions.empty(); ++depth) leads = follow(leads);
         return result_;
+    }
+
+    void add_reasons(std::string const& lines) {
+        for (size_t at = 0, end = 0; end != std::string::npos; at = end + 1) {
+            end = lines.find('\n', at);
+            if (end != at && at < lines.size()) result_.reasons.push_back(lines.substr(at, end - at));
+        }
+    }
+
+    void describe_parts(GraphState const& state, Settings const& settings) {
+        add_reasons(state.plans.refusal());
+        for (Part const& part : state.plans.at(state.plans.selected).split->parts) {
+            graph::PlanPart& entry = result_.parts.emplace_back();
+            for (int64_t node : part.nodes)
+                append(entry.operations, {entry.operations.empty() ? "" : ", ",
+                                          state.structure.nodes[static_cast<size_t>(node)]->label()});
+            entry.why = part.why;
+            if (part.plan.launch) entry.plan = part.plan.name();
+            if (!part.graph.empty()) entry.json = graph_to_json(write_graph({part.graph, {}}, settings));
+        }
     }
 
     bool goes_on() const {
@@ -202,8 +234,10 @@ private:
         outcome.step = BUILT;
         for (size_t i = 0; i < count && !parts[i].plans.no_op; ++i) {
             append(outcome.built.plan, {i ? " and " : "", parts[i].plans.at(parts[i].plans.selected).name()});
-            outcome.cures = parts[i].plans.layout()->cured;
-            (i ? outcome.built.second_json : outcome.built.json) = parts[i].print(draft.settings, tracer_);
+            outcome.cures = parts[i].plans.launch({})->layout().cured;
+            if (in_full && parts[i].plans.launch({})->is_split()) describe_parts(parts[i], draft.settings);
+            if (!in_full)
+                (i ? outcome.built.second_json : outcome.built.json) = parts[i].print(draft.settings, tracer_);
         }
         return outcome;
     }
@@ -213,7 +247,7 @@ private:
         Plans trial = plans;
         CHECK_CUDNN_FRONTEND_ERROR(trial.in_some_form(
             [&](CachedGraph const& form) { return form.OperationGraph::suggest(modes, trial.candidates); }));
-        return trial.check_support();
+        return trial.check_filters();
     }
 
     error_t take(Step step, GraphState& state, Copy const& draft, bool in_full) const {
@@ -227,12 +261,13 @@ private:
             case VALIDATE: return state.validate(draft.settings, tracer_, verdict);
             case LOWER: return state.lower(draft.settings, tracer_, handle_);
             case HEURISTICS:
-                if (!in_full && !plans.no_op) CHECK_CUDNN_FRONTEND_ERROR(has_candidate(plans, draft.modes));
+                if (!in_full && !plans.no_op && !plans.may_split())
+                    CHECK_CUDNN_FRONTEND_ERROR(has_candidate(plans, draft.modes));
                 return plans.suggest(modes);
-            case FILTERS: return plans.check_support();
+            case FILTERS: return plans.check_filters();
             default: break;
         }
-        if (in_full || plans.no_op) return plans.build(BuildPlanPolicy_t::HEURISTICS_CHOICE);
+        if (in_full || plans.no_op || plans.may_split()) return plans.build(BuildPlanPolicy_t::HEURISTICS_CHOICE);
         // Where the first kernel does not compile, the others seldom do.
         int64_t first = 0;
         while (!plans.filters.objection(plans.at(first)).empty()) ++first;

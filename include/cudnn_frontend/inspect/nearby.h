@@ -246,7 +246,11 @@ private:
 
     /// Sizes are rounded up, cut down, or made like another on their axis. The innermost axis comes first.
     void sizes() {
-        for (int64_t axis = MAX_RANK - 1; axis >= -1; --axis) {
+        bool has_images = false;
+        for (auto const& node : nodes_)
+            has_images = has_images || node->is("resample") || !std::strncmp(node->operation, "conv_", 5);
+        // Channels can be padded, but an image of another size is another problem.
+        for (int64_t axis = has_images ? 1 : MAX_RANK - 1; axis >= (has_images ? 0 : -1); --axis) {
             Dims present;
             for (int64_t i : used_) {
                 Dims const& dims = at(base_, i).dim;
@@ -325,17 +329,6 @@ private:
             offer({"cut"}, {"make two graphs, of which the second begins with ", node_name(cut)},
                   [&](Copy& d) { split(d, cut); });
         }
-        for (size_t i = 0; i < nodes_.size() && nodes_.size() > 1 && base_.cut == 0; ++i) {
-            Record const& inputs = *base_.nodes.items[i].find("inputs");
-            Record const& outputs = *base_.nodes.items[i].find("outputs");
-            // A graph without its product or convolution is near no longer.
-            bool const is_core =
-                std::strstr("matmul matmul_fp8 conv_fprop conv_dgrad conv_wgrad", nodes_[i]->operation);
-            if (is_core || inputs.items.empty() || inputs.items[0].kind != Record::INTEGER || outputs.items.size() != 1)
-                continue;
-            offer({"node"}, {"leave out ", node_name(i)},
-                  [&](Copy& d) { bypass(d, i, inputs.items[0].integer, outputs.items[0].integer); });
-        }
     }
 
     /// What passes from the first part to the second is stored in the type of the graph's first tensor.
@@ -351,15 +344,6 @@ private:
             at(draft, i).type = at(base_, used_[0]).type;
         }
         draft.cut = cut;
-    }
-
-    /// The node's readers get its first input. If its result was an output, that input becomes one.
-    static void bypass(Copy& draft, size_t node, int64_t input, int64_t output) {
-        Tensor const kept = draft.tensors[static_cast<size_t>(input)],
-                     gone = draft.tensors[static_cast<size_t>(output)];
-        if (is_real(gone) && !is_real(kept)) kept->set_output(true).set_data_type(data(gone).type);
-        for (auto& tensor : draft.tensors) tensor = tensor == gone ? kept : tensor;
-        draft.nodes.items.erase(draft.nodes.items.begin() + static_cast<std::ptrdiff_t>(node));
     }
 
     Copy base_;

@@ -4,6 +4,7 @@
 #include "../faults/table.h"
 #include "../model/writer.h"
 #include "../node/sdpa/node.h"
+#include "../plan/candidate.h"
 
 namespace cudnn_frontend::detail {
 
@@ -27,13 +28,15 @@ public:
         Text text;
     };
 
-    /// With `expand`, a valid graph is shown as the primitives that cuDNN is given.
-    Picture(Structure const& structure, Settings const& settings, Inference::Tracer tracer, bool expand) {
+    /// With `expand`, a valid graph is shown as the primitives that cuDNN is given. Otherwise each operation says
+    /// which parts of the `split` plan do it, if there is one.
+    Picture(Structure const& structure, Settings const& settings, Inference::Tracer tracer, bool expand,
+            Split const* split) {
         TrialInference const trial(structure);
         KeptTypes const kept(structure.nodes);
         Verdict verdict;
         fault_ = validate(structure, settings, tracer, verdict);
-        if (fault_.is_good() && !verdict.zero_element) fault_ = check_faults(structure.nodes, settings);
+        if (fault_.is_good() && !verdict.zero_element) fault_ = check_faults(verdict.only_cudnns, settings);
         users_.add(structure.all_tensors().all());
         add_line(caption, {settings.name});
         if (fault_.is_bad()) add_paragraph(concat({expand ? "Not expanded. " : "", fault_.err_msg}));
@@ -48,6 +51,7 @@ public:
         Nodes primitives;
         if (expanded_) expansion.flatten(structure.nodes, primitives);
         add_operations(expanded_ ? primitives : structure.nodes, -1);
+        if (split && !expanded_) add_parts(*split);
         for (Use const& use : reads_) connect(use, expansion);
         for (Use const& use : writes_) add_result(use, expansion);
         for (auto const& tensor : structure.declared) {
@@ -201,6 +205,7 @@ private:
         for (auto const& node : nodes) {
             bool const blamed = cluster < 0 && fault_.err_msg.rfind(node->blame({}).err_msg, 0) == 0;
             size_t const box = add_box(blamed ? BLAMED : OPERATION, node->operation, cluster);
+            if (cluster < 0) operations_.push_back(static_cast<int64_t>(box));
             size_t const earlier_writes = writes_.size();
             Reader const reader(*this, *node);
             add_line(boxes[box].text, {"'", node->name, "'"});
@@ -219,6 +224,17 @@ private:
                 add_operations(body.graph->nodes, inner);
                 reads_.push_back({body.graph->output, body.name, box});
             }
+        }
+    }
+
+    void add_parts(Split const& split) {
+        for (size_t i = 0; i < split.parts.size(); ++i) {
+            Part const& part = split.parts[i];
+            Text const head = concat({"part ", i + 1, ": ", part.plan.launch ? part.plan.name() : "our kernel"});
+            for (int64_t node : part.nodes)
+                add_line(boxes[static_cast<size_t>(operations_[static_cast<size_t>(node)])].text, {head});
+            if (i < PARAGRAPH_LINES && !part.why.empty())
+                add_line(caption, {"part ", i + 1, ": ", part.why.substr(0, part.why.find('\n'))});
         }
     }
 
@@ -277,6 +293,7 @@ private:
     }
 
     TensorIndex users_;  // The tensors that the graph had before it was expanded.
+    Dims operations_;    // The box of each.
     error_t fault_;
     bool expanded_ = false;
     std::vector<Use> reads_, writes_;

@@ -112,16 +112,17 @@ inline void write(char* const* p, const i64* w) {
 
 // The rows of [B,H,S,D] tensors, up to each length in p[4]. What the source p[1] lacks is w[1], as are the rows up to
 // the next multiple of w[2]. p[2] and p[3] are ragged offsets. With p[5], only sequences whose length there is 0.
+// A w[2] of 0 fills the rows after each length instead.
 inline void rows(char* const* p, const i64* w) {
     i64 size = w[0], share = w[3];
     const i64 *dim = w + 8, *to_stride = w + 16, *from_stride = w + 24;
     for (i64 job = blockIdx.x; job < dim[0] * share; job += gridDim.x) {
         i64 b = job, part = peel(b, share);
         if (p[5] && length(p[5], w[7], b, 1)) continue;
-        i64 known = length(p[4], w[6], b, dim[2]), count = (known + w[2] - 1) / w[2] * w[2];
+        i64 known = length(p[4], w[6], b, dim[2]), count = w[2] ? (known + w[2] - 1) / w[2] * w[2] : dim[2] - known;
         count = count < dim[2] ? count : dim[2];
         known = known < w[12] ? known : w[12];
-        char* to = p[0] + start(p[2], w[4], b, to_stride[0]) * size;
+        char* to = p[0] + (start(p[2], w[4], b, to_stride[0]) + (w[2] ? 0 : known * to_stride[2])) * size;
         const char* from = p[1] ? p[1] + start(p[3], w[5], b, from_stride[0]) * size : nullptr;
         i64 strides = to_stride[1] | to_stride[2] | from_stride[1] | from_stride[2];
         bool runs = to_stride[3] == 1 && (from_stride[3] == 1 || !from);
@@ -150,6 +151,14 @@ inline void offsets(char* const* p, const i64* w) {
         else ((int*)p[0])[b] = (int)(sum * w[1]);
         sum += !p[1] ? 1 : b < w[0] ? length(p[1], w[3], b, w[4]) : 0;
     }
+}
+
+// Gives w[0] words of FP8 the sign of the scale, which is at p[1] or has the bits w[1]. What is left of it goes to p[2].
+inline void sign(char* const* p, const i64* w) {
+    float scale = p[1] ? *(const float*)p[1] : __uint_as_float((unsigned)w[1]);
+    if (own_thread() == 0) *(float*)p[2] = scale == 0 ? 1 : fabsf(scale);
+    for (i64 i = own_thread(); scale <= 0 && i < w[0]; i += all_threads())
+        ((unsigned*)p[0])[i] = scale == 0 ? 0 : ((unsigned*)p[0])[i] ^ 0x80808080;
 }
 
 // w[0] lengths of w[1].

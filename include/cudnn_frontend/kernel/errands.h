@@ -121,6 +121,15 @@ CUDNN_FRONTEND_COLD inline Errand rows(Tensor const& to, Tensor const& from, Cou
     return errand;
 }
 
+/// Zeros in the rows of a dense tensor that come after each of `lengths`.
+CUDNN_FRONTEND_COLD inline Errand clear_padding(Tensor const& to, Counts const& lengths) {
+    Errand errand = rows(to, nullptr, lengths, 0);
+    // Where there is little padding, few blocks keep the launch short.
+    errand.words[3] = std::min(errand.words[3], divide_up(512, data(to).dim[0]));
+    errand.blocks = errand.words[3] * std::min<int64_t>(data(to).dim[0], 2048);
+    return errand;
+}
+
 /// The ragged offsets of `model`: its own batch stride or, with `lengths`, one sequence right after another.
 CUDNN_FRONTEND_COLD inline Errand offsets(Tensor const& to, Tensor const& model, Counts const& lengths = {}) {
     Errand errand = begin("offsets", {to, lengths.tensor, model}, {0, 0, size_of(to), code_of(lengths)}, 1);

@@ -1,7 +1,7 @@
 // Copies of nodes, which cures may change. They share the user's tensors until a cure puts others in their ports.
 #pragma once
 
-#include "node.h"
+#include "tensor_index.h"
 
 namespace cudnn_frontend::detail {
 
@@ -15,6 +15,30 @@ CUDNN_FRONTEND_OUTLINED inline Nodes copy_of(Nodes const& nodes) {
         }
     }
     return copies;
+}
+
+CUDNN_FRONTEND_OUTLINED inline void rebind(Nodes const& nodes, TensorIndex const& index, Tensors const& fresh) {
+    for (auto const& node : nodes) {
+        PortList const ports(*node);
+        for (auto const& use : ports.uses) *use.tensor = *use.tensor ? fresh[index.position(*use.tensor)] : nullptr;
+        for (Subgraph* body : ports.subgraphs) {
+            if (!body) continue;
+            for (Tensor* end : {&body->input, &body->output}) *end = fresh[index.position(*end)];
+            rebind(body->nodes, index, fresh);
+        }
+    }
+}
+
+/// Gives copies of nodes tensors of their own. `index` has the present ones, and the result their copies.
+CUDNN_FRONTEND_OUTLINED inline Tensors detach(Nodes const& nodes, TensorIndex const& index) {
+    Tensors fresh;
+    for (auto const& tensor : index.all()) fresh.push_back(make_tensor(*tensor));
+    for (auto const& tensor : fresh) {
+        Tensor& offsets = data(tensor).ragged_offset;
+        if (offsets) offsets = fresh[index.position(offsets)];
+    }
+    rebind(nodes, index, fresh);
+    return fresh;
 }
 
 /// Puts `fresh` into every port that has `old`. Neither may itself be such a port.

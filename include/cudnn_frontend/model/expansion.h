@@ -188,16 +188,15 @@ public:
     }
 
     /// Notes that a row's cure is part of the launch.
-    CUDNN_FRONTEND_COLD void note(Fault const& row) {
-        if (!listed(row.id, cured.c_str())) append(cured, {cured.empty() ? "" : " ", row.id});
-    }
+    void note(Fault const& row) { note_cure(cured, row.id); }
 
     Settings const& settings;
     EngineChoice required;       ///< Replaces the heuristics, where only one configuration is right.
     bool reuses_kernels = true;  ///< False where a kernel from the kernel cache would keep its first shape.
     ShapeLimits limits;
     Dims aligned;   ///< The uids of tensors that kernels access in wide words, whatever alignment is declared.
-    Dims positive;  ///< The uids of by-value FLOATs that must be above 0.
+    Dims positive;  ///< The uids of by-value FLOATs that must be above 0,
+    Dims nonzero;   ///< and of those that must not be 0.
     Paging paging;
     std::string cured;  ///< The ids of the rows whose cures were applied.
     int64_t scratch_bytes = 0;

@@ -20,7 +20,8 @@ namespace cudnn_frontend::detail {
     /* Copies. */ \
     X(COPY, -1, 0) X(COPY_OFFSETS, -1, 0) X(COPY_STATS, -1, 0) X(COPY_DO, -1, 0) X(COPY_KEYS, -1, 0) \
     X(COPY_LAST_PAGES, -1, 0) X(UNPACK_QUERIES, -1, 0) X(PAD_HEAD_DIM, -1, 0) X(PAD_QUERIES, -1, 0) \
-    X(FULL_COLUMNS, -1, 0) X(FULL_DBIAS, -1, 0) X(FLOAT_MASK, -1, 0) \
+    X(FULL_COLUMNS, -1, 0) X(FULL_DBIAS, -1, 0) X(FLOAT_MASK, -1, 0) X(SIGN_QUERIES, -1, 0) \
+    X(ZERO_SCORES, -1, 0) \
     /* Fills. */ \
     X(FILL_EMPTY, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) \
     /* Cuts. */ \
@@ -39,6 +40,10 @@ CUDNN_FRONTEND_OUTLINED inline bool listed(char const* word, char const* list) {
         if ((at == list || at[-1] == ' ') && (at[length] == ' ' || !at[length])) return true;
     }
     return false;
+}
+
+CUDNN_FRONTEND_COLD inline void note_cure(std::string& cured, char const* id) {
+    if (!listed(id, cured.c_str())) append(cured, {cured.empty() ? "" : " ", id});
 }
 
 /// What every condition may ask. Each table of rows has its own kind of facts, derived from this.

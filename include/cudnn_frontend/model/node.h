@@ -17,7 +17,9 @@ class Expansion;
 class Inference;
 class Lowering;
 class Node;
+class Recipe;
 class Staging;
+struct Fitting;
 
 using NodePtr = std::shared_ptr<Node>;
 using Nodes = std::vector<NodePtr>;
@@ -52,7 +54,7 @@ public:
     /// Checks the inputs, which are complete by now, and fills in the outputs' shapes.
     virtual error_t infer(Inference& inference) = 0;
 
-    /// Refuses a valid node that this GPU or cuDNN cannot run. Zero-element graphs skip it.
+    /// Refuses a valid node that cuDNN cannot run on this GPU. Zero-element graphs skip it.
     virtual error_t check_support(Settings const& /*settings*/) const { return {}; }
 
     /// Notes which overrides its kernels cannot follow.
@@ -67,11 +69,24 @@ public:
     /// The backend operation, not yet finalized. A node that always expands has none.
     virtual Descriptor lower(Lowering& /*lowering*/) const { return {}; }
 
+    /// For a split graph: writes the operation as terms for our own kernels, or returns false if it cannot be.
+    virtual bool compose(Recipe& /*recipe*/) const { return false; }
+
+    /// Whether it has two operands in its first ports and a result in its last, and takes `fit`.
+    virtual bool is_contraction() const { return false; }
+
+    /// Changes a copy of a contraction to go with operands in a form that cuDNN takes.
+    virtual void fit(Recipe& /*recipe*/, Fitting& /*fitting*/) {}
+
+    bool is(char const* operation_name) const { return std::strcmp(operation, operation_name) == 0; }
+
+    /// Whether no split of the graph can lift a refusal of this operation.
+    bool is_only_cudnns() const { return !std::strncmp(operation, "sdpa", 4) || !std::strncmp(operation, "moe_", 4); }
+
     DataType_t compute() const { return compute_type != DataType_t::NOT_SET ? compute_type : types.compute; }
 
-    CUDNN_FRONTEND_COLD error_t blame(error_t const& error) const {
-        return within({operation, " '", name, "'"}, error);
-    }
+    CUDNN_FRONTEND_COLD std::string label() const { return concat({operation, " '", name, "'"}); }
+    CUDNN_FRONTEND_COLD error_t blame(error_t const& error) const { return within({label()}, error); }
 
     char const* const operation;  ///< The name of the Graph method. Its upper case is the JSON tag.
     std::string name;

@@ -61,6 +61,7 @@ struct Structure {
 struct Verdict {
     bool has_output = false;
     bool zero_element = false;
+    Nodes only_cudnns;  ///< The operations whose refusal no split can lift.
 };
 
 CUDNN_FRONTEND_OUTLINED inline error_t check_support(Nodes const& nodes, Settings const& settings) {
@@ -75,11 +76,24 @@ CUDNN_FRONTEND_OUTLINED inline error_t check_support(Nodes const& nodes, Setting
     return {};
 }
 
-CUDNN_FRONTEND_OUTLINED inline error_t check_gates(Tensor const& tensor, Versions const& available) {
-    TensorData const& t = data(tensor);
-    auto const since = static_cast<size_t>(_enum_info(t.type).find(static_cast<int64_t>(t.type))->since);
-    CHECK_CUDNN_FRONTEND_ERROR(available.require(since, {"tensor ", tensor, ": type ", t.type}));
-    return t.constant ? available.require(92200, {"tensor ", tensor, ": a compile-time constant"}) : error_t{};
+/// Refuses what this cuDNN lacks: in the operations that only it can run, or else in the others.
+CUDNN_FRONTEND_OUTLINED inline error_t check_availability(Nodes const& nodes, Settings const& settings,
+                                                          bool only_cudnns, Nodes& chosen) {
+    for (auto const& node : nodes) {
+        if (node->is_only_cudnns() == only_cudnns) chosen.push_back(node);
+    }
+    Versions const available = versions();
+    TensorIndex const used(chosen);
+    for (auto const& tensor : used.all()) {
+        TensorData const& t = data(tensor);
+        auto const since = static_cast<size_t>(_enum_info(t.type).find(static_cast<int64_t>(t.type))->since);
+        // A cure of attention converts masks.
+        if (!only_cudnns || t.type != DataType_t::BYTE_BOOLEAN)
+            CHECK_CUDNN_FRONTEND_ERROR(available.require(since, {"tensor ", tensor, ": type ", t.type}));
+        if (t.constant)
+            CHECK_CUDNN_FRONTEND_ERROR(available.require(92200, {"tensor ", tensor, ": a compile-time constant"}));
+    }
+    return check_support(chosen, settings);
 }
 
 CUDNN_FRONTEND_OUTLINED inline error_t validate(Structure const& structure, Settings const& settings,
@@ -105,11 +119,7 @@ CUDNN_FRONTEND_OUTLINED inline error_t validate(Structure const& structure, Sett
                            " has no elements, but output ", filled_output,
                            " has some; cuDNN takes no dim of 0, so fill that output yourself");
     verdict.zero_element = empty && verdict.has_output;
-    if (empty) return {};
-
-    Versions const available = versions();
-    for (auto const& tensor : used.all()) CHECK_CUDNN_FRONTEND_ERROR(check_gates(tensor, available));
-    return check_support(structure.nodes, settings);
+    return empty ? error_t{} : check_availability(structure.nodes, settings, true, verdict.only_cudnns);
 }
 
 }  // namespace cudnn_frontend::detail

@@ -1,4 +1,4 @@
-// Multiplies each block of a small-float tensor by its own scale. Needs cuDNN 9.7.
+// Multiplies each block of a small-float tensor by its own scale.
 #pragma once
 
 #include "operation.h"
@@ -87,6 +87,28 @@ public:
     error_t check_support(Settings const&) const override {
         return versions().require(a.negative_scale_ ? 91400 : 90700,
                                   {a.negative_scale_ ? "a negative scale" : "the operation"});
+    }
+
+    /// Programs give one size for operands of either orientation, so the scales' dims say where the blocks lie.
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        if (a.negative_scale_) return false;
+        TensorData const &x = data(port(In::X)), &scales = data(port(In::scale));
+        Dims block = widened(a.block_size_, x.rank());
+        int64_t sizes = 0, shorter = 0;
+        size_t axis = 0, fastest = 0;
+        for (size_t i = 0; i < x.rank(); ++i) {
+            sizes += block[i] > 1;
+            if (scales.dim[i] < x.dim[i]) ++shorter, axis = i;
+            if (x.dim[i] > 1 && (x.dim[fastest] == 1 || x.stride[i] < x.stride[fastest])) fastest = i;
+        }
+        if (sizes == 1) (block = Dims(x.rank(), 1))[shorter == 1 ? axis : fastest] = volume(a.block_size_);
+        for (size_t i = 0; i < x.rank(); ++i) {
+            if (scales.dim[i] < divide_up(x.dim[i], block[i]))
+                return r.refuse({port(In::scale), " has too few scales for blocks ", block, " of ", port(In::X)}), true;
+        }
+        return r.finish(port(Out::Y),
+                        r.apply("MUL", {r.of(port(In::X)), r.repeated(r.of(port(In::scale)), block, x.dim)})),
+               true;
     }
 
     Descriptor lower(Lowering& lowering) const override {

@@ -1,4 +1,4 @@
-// Converts each block of a tensor to a small float type, with a scale of its own. Needs cuDNN 9.7.
+// Converts each block of a tensor to a small float type, with a scale of its own.
 #pragma once
 
 #include "operation.h"
@@ -65,6 +65,39 @@ public:
 
     error_t check_support(Settings const&) const override { return versions().require(90700, {"the operation"}); }
 
+    /// Each scale is the least number of its type that brings the block into the range of Y.
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        using Id = Recipe::Id;
+        using T = DataType_t;
+        TensorData const &y = data(port(Out::Y)), &scales = data(port(Out::scale));
+        size_t const axis = a._axis ? static_cast<size_t>(*a._axis) : y.rank() - 1;
+        Dims blocks = y.dim, whole = y.dim;
+        blocks[axis] = divide_up(y.dim[axis], *a._block_size);
+        whole[axis] = blocks[axis] * *a._block_size;
+        for (size_t i = 0; i < blocks.size(); ++i) {
+            if (scales.rank() != blocks.size() || scales.dim[i] < blocks[i])
+                return r.refuse({port(Out::scale), " must have at least the dims ", blocks}), true;
+        }
+        Id x = r.of(port(In::X));
+        if (whole != y.dim) x = r.padded(x, y.dim, y.dim, whole, row_major, r[x].type);
+        Dims const rows = r.split_runs(x, blocks);
+        Id scale = r.apply("DIV", {r.reduce("MAX", r.apply("ABS", {x}), rows), r.number(highest(y.type))});
+        if (is_float(scales.type) && scales.bits() <= 8) {
+            T const type = scales.type;
+            double const fraction = type == T::FP8_E8M0 ? 0 : type == T::FP8_E4M3 ? 3 : type == T::FP8_E5M2 ? 2 : 1;
+            double const least = type == T::FP8_E8M0 ? -127 : type == T::FP8_E4M3 ? -6 : type == T::FP8_E5M2 ? -14 : 0;
+            scale = r.cast(r.apply("ROUND_UP", {scale, r.number(fraction), r.number(least)}), rows, type);
+        } else {
+            scale = r.apply("BINARY_SELECT", {scale, r.number(1), scale});
+        }
+        // Scales beyond the blocks, which only pad, are 0.
+        Id const home = r.home(port(Out::scale));
+        r.assign(r.reshaped(r.clear_beyond(home, blocks), rows), scale);
+        Id const quotients = r.apply("DIV", {x, scale});
+        if (whole == y.dim) return r.assign(r.reshaped(r.home(port(Out::Y)), r[x].dim), quotients), true;
+        return r.finish(port(Out::Y), r.range(r.reshaped(quotients, whole), axis, 0, y.dim[axis])), true;
+    }
+
     Descriptor lower(Lowering& lowering) const override {
         return lowering
             .operation(CUDNN_FRONTEND_SINCE(90700, CUDNN_BACKEND_OPERATION_BLOCK_SCALE_QUANTIZE_DESCRIPTOR), *this)
@@ -74,6 +107,19 @@ public:
     }
 
 private:
+    static double highest(DataType_t type) {
+        switch (type) {
+            case DataType_t::FP4_E2M1: return 6;
+            case DataType_t::FP8_E4M3: return 448;
+            case DataType_t::FP8_E5M2: return 57344;
+            case DataType_t::HALF: return 65504;
+            case DataType_t::INT4: return 7;
+            case DataType_t::INT8: return 127;
+            case DataType_t::UINT8: return 255;
+            default: return is_float(type) ? 0x1.FEp127 : INT32_MAX;
+        }
+    }
+
     /// Each axis's place in the order of the strides, turned until `axis` comes first. On a tie, size 1 is faster.
     static Dims rotated_order(TensorData const& x, size_t axis) {
         auto const rank = static_cast<int64_t>(x.rank());

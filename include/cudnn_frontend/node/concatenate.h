@@ -1,4 +1,4 @@
-// Tensors joined along one axis. It has engines only in front of a convolution. Needs cuDNN 9.7.
+// Tensors joined along one axis. cuDNN has engines for it only in front of a convolution.
 #pragma once
 
 #include "operation.h"
@@ -66,6 +66,20 @@ public:
     bool expand(Expansion& expansion, Nodes&) const override {
         if (!is_real(port(Out::Y))) expansion.materialize(port(Out::Y));
         return false;
+    }
+
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        TensorData const& y = data(port(Out::Y));
+        auto const axis = static_cast<size_t>(*a._axis);
+        Recipe::Id const whole = r.home(port(Out::Y));
+        int64_t start = 0;
+        for (size_t i = 0; i < a.inputs.size(); ++i) {
+            int64_t const count = data(a.inputs[i]).dim[axis];
+            if (y.is_virtual || a._in_place_index != static_cast<int64_t>(i) || !is_real(a.inputs[i]))
+                r.assign(r.range(whole, axis, start, count), r.of(a.inputs[i]));
+            start += count;
+        }
+        return true;
     }
 
     Descriptor lower(Lowering& lowering) const override {

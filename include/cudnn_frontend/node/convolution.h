@@ -1,6 +1,7 @@
 // Convolution and its two gradients. Dims are X [N,C,spatial...] and W [K,C/groups,filter...], whatever the layout.
 #pragma once
 
+#include "fitting.h"
 #include "operation.h"
 
 namespace cudnn_frontend {
@@ -97,6 +98,32 @@ public:
         CUDNN_FRONTEND_REQUIRE(data(port(In::DY)).dim == dims, INVALID_VALUE, "DY ", port(In::DY),
                                " must have the dims ", dims, " that image ", image, " and filter ", filter, " give");
         return {};
+    }
+
+    bool is_contraction() const override { return true; }
+
+    /// All three tensors get one layout, and two spatial axes or three. Images that lie in NCHW stay so, if they can.
+    CUDNN_FRONTEND_COLD void fit(Recipe& r, Fitting& f) override {
+        PortList const ports(*this);
+        DataType_t const type = f.common_type(*ports.uses[0].tensor, *ports.uses[1].tensor, types.io);
+        Term const& first = r[f.operands[0]];
+        bool const is_nchw = first.kind == Term::MEMORY && same_layout(first.dim, first.stride, row_major(first.dim)) &&
+                             !same_layout(first.dim, first.stride, channels_last(first.dim));
+        f.order = f.level == Fitting::PLAINEST || (f.level == Fitting::AS_GIVEN && is_nchw) ? row_major : channels_last;
+        size_t const filter = kind_ == WGRAD ? 2 : 1, image = kind_ == FPROP ? 0 : kind_ == DGRAD ? 2 : 1;
+        bool const pads = (f.level == Fitting::PADDED || f.level == Fitting::WIDENED) &&
+                          data(*ports.uses[filter].tensor).dim[1] == data(*ports.uses[image].tensor).dim[1];
+        int64_t const multiple = pads ? 128 / Recipe::bits_of(type) : 1;
+        for (size_t i = 0; i < 3; ++i) {
+            Dims const& dims = data(*ports.uses[i].tensor).dim;
+            f.folded = dims;
+            if (dims.size() == 3) f.folded.insert(f.folded.begin() + 2, 1);
+            f.padded = f.folded;
+            for (size_t axis = i == filter ? 0 : 1; axis < 2; ++axis) f.padded[axis] = round_up(dims[axis], multiple);
+            if (i < 2) f.operands[i] = r.padded(f.operands[i], dims, f.folded, f.padded, f.order, type);
+        }
+        for (Dims* list : {&a._pre_padding, &a._post_padding}) *list = widened(*list, 2, 0);
+        for (Dims* list : {&a._stride, &a._dilation}) *list = widened(*list, 2);
     }
 
     Descriptor lower(Lowering& lowering) const override {

@@ -92,6 +92,29 @@ public:
         return true;
     }
 
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        Dims const& dims = data(port(In::X)).dim;
+        DataType_t const values = r.work;
+        r.work = DataType_t::INT64;
+        Recipe::Id row = r.position(dims, 2), column = r.position(dims, 3);
+        for (bool const keys : {true, false}) {
+            Tensor const &plain = port(keys ? In::SEQ_LEN_KV : In::SEQ_LEN_Q),
+                         &sums = port(keys ? In::CU_SEQ_LEN_KV : In::CU_SEQ_LEN_Q);
+            if (!plain && !sums) continue;
+            Recipe::Id const list =
+                r.reshaped(r.of(sums ? sums : plain), {(sums ? sums : plain)->get_volume(), 1, 1, 1});
+            Recipe::Id length = r.range(list, 0, 0, std::min(dims[0], r[list].dim[0] - (sums != nullptr)));
+            if (sums) length = r.apply("SUB", {r.range(list, 0, 1, r[length].dim[0]), length});
+            row = r.apply(keys ? "ADD" : "SUB", {row, length});
+        }
+        Tensor const& left = port(In::LeftBound);
+        if (left) column = r.apply("ADD", {column, r.of(left)});
+        if (port(In::ShiftRightBound)) row = r.apply("ADD", {row, r.of(port(In::ShiftRightBound))});
+        Recipe::Id const keep = r.apply(concat({a.comparison_}), {left ? column : row, left ? row : column});
+        r.work = values;
+        return r.finish(port(Out::Y), r.apply("BINARY_SELECT", {r.of(port(In::X)), r.of(port(In::B)), keep})), true;
+    }
+
     Descriptor lower(Lowering& lowering) const override {
 #define CUDNN_FRONTEND_BAND(version, name) CUDNN_FRONTEND_SINCE(version, CUDNN_ATTR_OPERATION_DIAGONAL_BAND_MASK_##name)
         return lowering

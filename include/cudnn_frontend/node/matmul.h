@@ -1,6 +1,7 @@
 // Batched matrix product.
 #pragma once
 
+#include "fitting.h"
 #include "operation.h"
 
 namespace cudnn_frontend {
@@ -35,11 +36,10 @@ private:
 namespace detail {
 
 inline error_t product_dims(Tensor const& a, Tensor const& b, Dims& dims) {
-    Dims const& left = data(a).dim;
-    Dims const& right = data(b).dim;
-    size_t const rank = left.size();
-    CUDNN_FRONTEND_REQUIRE(rank >= 2 && rank == right.size(), INVALID_VALUE, "A ", a, " and B ", b,
-                           " must have the same rank, 2 or more");
+    CUDNN_FRONTEND_REQUIRE(data(a).rank() >= 2 && data(b).rank() >= 2, INVALID_VALUE, "A ", a, " and B ", b,
+                           " must have rank 2 or more");
+    size_t const rank = std::max(data(a).rank(), data(b).rank());
+    Dims const left = widened(data(a).dim, rank), right = widened(data(b).dim, rank);
     CUDNN_FRONTEND_REQUIRE(left[rank - 1] == right[rank - 2], INVALID_VALUE, "the inner dims ", left[rank - 1], " and ",
                            right[rank - 2], " must be equal (A ", a, ", B ", b, ")");
     dims = left;
@@ -88,12 +88,102 @@ public:
         return expect_shape("C", port(Out::C), dims, row_major(dims));
     }
 
+    error_t check_support(Settings const&) const override {
+        CUDNN_FRONTEND_REQUIRE(data(port(In::A)).rank() == data(port(In::B)).rank(), GRAPH_NOT_SUPPORTED,
+                               "cuDNN needs one rank for A ", port(In::A), " and B ", port(In::B));
+        return {};
+    }
+
+    bool is_contraction() const override {
+        return !port(In::M_override) && !port(In::N_override) && !port(In::K_override);
+    }
+
+    /// cuDNN gets rank 3. Where all products share B, the batch joins the rows of A.
+    CUDNN_FRONTEND_COLD void fit(Recipe& r, Fitting& f) override {
+        DataType_t const type = f.common_type(port(In::A), port(In::B), types.io);
+        int64_t const multiple = f.level == Fitting::AS_GIVEN ? 1 : 128 / std::max<int64_t>(8, Recipe::bits_of(type));
+        Dims dims[2];
+        bool shared[2];
+        for (int side : {0, 1}) {
+            Term const& x = r[f.operands[side] = batched(r, f.operands[side], dims[side])];
+            Dims const strides = strides_in(x, dims[side].size());
+            shared[side] = Dims(strides.begin(), strides.end() - 2) == Dims(strides.size() - 2, 0);
+        }
+        int64_t const m = dims[0].end()[-2], k = dims[0].back(), n = dims[1].back(), count = volume(dims[0]) / m / k;
+        bool const joins =
+            shared[1] && !restride(dims[0], strides_in(r[f.operands[0]], dims[0].size()), {count * m, k}).empty();
+        f.folded = joins ? Dims{1, count * m, n} : Dims{count, m, n};
+        f.padded = {f.folded[0], f.level >= Fitting::WIDENED ? round_up(f.folded[1], multiple) : f.folded[1],
+                    round_up(n, multiple)};
+        f.order = row_major;
+        for (int side : {0, 1}) {
+            Recipe::Id& x = f.operands[side];
+            Dims folded = side ? Dims{f.folded[0], k, n} : Dims{f.folded[0], f.folded[1], k}, padded = folded;
+            if (shared[side] && (side || !shared[1])) {
+                folded[0] = padded[0] = 1;
+                Dims const single(dims[side].end() - 2, dims[side].end());
+                if (volume(r[x].dim) > volume(single))
+                    x = r.view(x, single, Dims(r[x].stride.end() - 2, r[x].stride.end()));
+                dims[side] = widened(single, r[x].dim.size());
+            }
+            padded[side ? 1 : 2] = round_up(k, multiple);
+            padded[side ? 2 : 1] = f.padded[side ? 2 : 1];
+            Dims const strides = restride(dims[side], strides_in(r[x], dims[side].size()), folded);
+            bool const by_columns = !strides.empty() && strides[1] == 1 && folded[1] > 1 && folded[2] > 1;
+            // Tensor cores read 8 bits only along the sum.
+            bool const turned =
+                Recipe::bits_of(type) == 8 ? side == 1 : by_columns && (side || f.level == Fitting::AS_GIVEN);
+            // A view with whole words between its rows, such as a slice of a wider matrix, needs no copy.
+            bool has_gaps = f.level == Fitting::AS_GIVEN && r[x].type == type && r.alignment(x) % 16 == 0 &&
+                            !strides.empty() && folded[1] > 1 && folded[2] > 1 && strides[turned ? 1 : 2] == 1 &&
+                            !overlaps(folded, strides);
+            for (size_t i : {size_t{0}, size_t{turned ? 2U : 1U}})
+                has_gaps =
+                    has_gaps && (folded[i] == 1 || (strides[i] > 1 && strides[i] * Recipe::bits_of(type) % 128 == 0));
+            Dims kept = strides;
+            if (has_gaps && folded[0] == 1) kept[0] = folded[turned ? 2 : 1] * strides[turned ? 2 : 1];
+            x = has_gaps ? r.view(x, folded, kept)
+                         : r.padded(x, dims[side], folded, padded, turned ? column_major : row_major, type);
+        }
+    }
+
+    /// For the types that cuDNN has no engine for, each element is a sum of our own.
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        DataType_t const type = Fitting{Fitting::WIDENED, {}}.common_type(port(In::A), port(In::B), types.io);
+        if (type != DataType_t::DOUBLE || !is_contraction()) return false;
+        r.work = is_float(data(port(In::A)).type) || is_float(data(port(In::B)).type) ? type : DataType_t::INT64;
+        Dims factors, rows = data(port(Out::C)).dim;
+        for (In key : {In::A, In::B}) {
+            Dims dims;
+            Recipe::Id const x = batched(r, r.of(port(key)), dims);
+            dims = r[x].dim;
+            dims.insert(key == In::A ? dims.end() : dims.end() - 2, 1);
+            factors.push_back(r.reshaped(x, dims));
+        }
+        rows.insert(rows.end() - 1, 1);
+        return r.finish(port(Out::C),
+                        r.reshaped(r.reduce("ADD", r.apply("MUL", factors), rows), data(port(Out::C)).dim)),
+               true;
+    }
+
     Descriptor lower(Lowering& lowering) const override {
         Descriptor matmul(CUDNN_BACKEND_MATMUL_DESCRIPTOR, "matmul settings");
         matmul.set(CUDNN_ATTR_MATMUL_COMP_TYPE, compute())
             .set_unless_default(CUDNN_ATTR_MATMUL_PADDING_VALUE, a.padding_, 0.0);
         return lowering.operation(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, *this)
             .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, matmul.finalize());
+    }
+
+private:
+    /// An operand with a matrix for each of the result's. A smaller batch dim serves runs of the larger.
+    CUDNN_FRONTEND_COLD Recipe::Id batched(Recipe& r, Recipe::Id x, Dims& dims) const {
+        dims = data(port(Out::C)).dim;
+        Dims const own = widened(r[x].dim, dims.size());
+        std::copy(own.end() - 2, own.end(), dims.end() - 2);
+        if (broadcasts_to(own, dims)) return x;
+        Dims runs = dims;
+        for (size_t i = 0; i < dims.size(); ++i) runs[i] /= own[i];
+        return r.repeated(r.reshaped(x, own), runs, dims);
     }
 };
 

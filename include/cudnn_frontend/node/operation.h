@@ -4,6 +4,7 @@
 #include "../model/expansion.h"
 #include "../model/inference.h"
 #include "../model/lowering.h"
+#include "../model/recipe.h"
 
 namespace cudnn_frontend::detail {
 

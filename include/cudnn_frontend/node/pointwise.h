@@ -90,10 +90,11 @@ public:
             int const axis = input(i) ? broadcast_into(dims, data(input(i)).dim) : -1;
             if (axis < 0) continue;
             auto const at = static_cast<size_t>(axis);
-            return fail(error_code_t::INVALID_VALUE,
-                        {"on axis ", axis, ", ", dims[at], " and ",
-                         data(input(i)).dim[at + data(input(i)).rank() - dims.size()], " do not broadcast (IN_0 ",
-                         input(0), ", IN_", i, " ", input(i), "); they must be equal, or one of them 1"});
+            return fail(
+                error_code_t::INVALID_VALUE,
+                {"on axis ", axis, ", ", dims[at], " and ",
+                 data(input(i)).dim[at + data(input(i)).rank() - dims.size()], " do not broadcast (IN_0 ", input(0),
+                 ", IN_", i, " ", input(i), "); they must be equal, or one of them 1", channel_hint(dims, input(i))});
         }
 
         TensorData& y = data(port(Out::OUT_0));
@@ -109,18 +110,15 @@ public:
             "axis ", *a.axis_, " is out of range for ", input(0));
 
         TensorData const* model = nullptr;
+        narrow_result_ = -1;
         for (int i = 0; i < arity(); ++i) {
-            CUDNN_FRONTEND_REQUIRE(data(input(i)).rank() == dims.size() || !inference.is_result(input(i)),
-                                   INVALID_VALUE, "IN_", i, " ", input(i), " must have the rank ", rank, " of OUT_0");
+            if (data(input(i)).rank() < dims.size() && inference.is_result(input(i))) narrow_result_ = i;
             if (data(input(i)).dim == dims) model = &data(input(i));
         }
-        CUDNN_FRONTEND_REQUIRE(model || y.is_virtual || !y.stride.empty(), SHAPE_DEDUCTION_FAILED,
-                               "no input has the dims ", dims, " of OUT_0 ", port(Out::OUT_0),
-                               " to take a layout from; call set_stride on it");
         if (model && !overlaps(dims, model->stride)) {
             y.suggest(dims, model->stride);
         } else {
-            bool const ordered = !model && data(input(0)).rank() == dims.size();
+            bool const ordered = !model && y.is_virtual && data(input(0)).rank() == dims.size();
             y.suggest(dims, ordered ? packed_like(dims, data(input(0)).stride) : row_major(dims));
         }
         return {};
@@ -130,6 +128,52 @@ public:
     bool clips() const {
         return a.lower_clip_.value_or(0) != 0 || a.lower_clip_slope_.value_or(0) != 0 ||
                a.upper_clip_.value_or(FLT_MAX) < FLT_MAX;
+    }
+
+    error_t check_support(Settings const&) const override {
+        CUDNN_FRONTEND_REQUIRE(narrow_result_ < 0, GRAPH_NOT_SUPPORTED, "IN_", narrow_result_, " ",
+                               input(narrow_result_), " is a result, so cuDNN needs it to have the rank of OUT_0 ",
+                               port(Out::OUT_0));
+        return {};
+    }
+
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        Tensor const& y = port(Out::OUT_0);
+        Dims const& dims = data(y).dim;
+        if (a.mode_ == Mode::GEN_INDEX)
+            return r.finish(
+                       y, r.position(dims, a.axis_.value_or(-1) < 0 ? dims.size() - 1 : static_cast<size_t>(*a.axis_))),
+                   true;
+        std::string const function = concat({a.mode_});
+        Dims operands;
+        for (int i = 0; i < arity(); ++i) operands.push_back(r.of(input(i)));
+        int const number = to_backend(a.mode_);
+        if (number >= 300 && a.mode_ != Mode::IDENTITY) {
+            // Comparisons and choices see their operands as they are.
+            DataType_t const left = data(input(0)).type, right = data(input(arity() > 1)).type;
+            auto const is_wide = [](DataType_t t) { return get_element_size_in_bits(t) > (is_float(t) ? 32U : 8U); };
+            r.work = !is_float(left) && !is_float(right) ? DataType_t::INT64
+                     : is_wide(left) || is_wide(right)   ? DataType_t::DOUBLE
+                                                         : DataType_t::FLOAT;
+        } else if (!is_float(compute()) && get_element_size_in_bits(compute()) > 4 &&
+                   compute() != DataType_t::BYTE_BOOLEAN &&
+                   listed(function.c_str(), "ADD SUB MUL DIV MOD MAX MIN ABS NEG IDENTITY CEIL FLOOR ADD_SQUARE")) {
+            r.work = compute();
+        } else if (a.mode_ == Mode::IDENTITY) {
+            return r.finish(y, r.cast(operands[0], dims, data(y).type)), true;
+        }
+        auto const is = [&](char const* activation) { return function.rfind(activation, 0) == 0; };
+        if (is("RELU") && clips()) {
+            for (double value :
+                 {a.lower_clip_.value_or(0), a.upper_clip_.value_or(HUGE_VAL), a.lower_clip_slope_.value_or(0)})
+                operands.push_back(r.number(value));
+        }
+        if (is("ELU") || is("SOFTPLUS") || is("SWISH"))
+            operands.push_back(r.number((is("ELU")     ? a.elu_alpha_
+                                         : is("SWISH") ? a.swish_beta_
+                                                       : a.softplus_beta_)
+                                            .value_or(1)));
+        return r.finish(y, r.apply(function, operands)), true;
     }
 
     bool expand(Expansion& expansion, Nodes& out) const override {
@@ -168,6 +212,12 @@ public:
     }
 
 private:
+    /// A bias of [C] lines up with the last axis, as in NumPy, though users often mean the channels.
+    CUDNN_FRONTEND_COLD static std::string channel_hint(Dims const& dims, Tensor const& operand) {
+        if (dims.size() < 3 || data(operand).dim != Dims{dims[1]}) return "";
+        return concat({". For one value in each channel, give it the dims ", channel_dims(dims)});
+    }
+
     Tensor const& input(int i) const { return port(static_cast<In>(i)); }
 
     CUDNN_FRONTEND_OUTLINED error_t check_parameters() const {
@@ -215,6 +265,8 @@ private:
         }
         return d.finalize();
     }
+
+    int narrow_result_ = -1;  // An input of lower rank that another operation computes.
 };
 
 }  // namespace detail

@@ -81,6 +81,29 @@ public:
         return a.deterministic_ ? versions().require(91100, {"a deterministic reduction"}) : error_t{};
     }
 
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        using Mode = ReductionMode_t;
+        if (port(In::GROUP_OFFSET)) return false;
+        Mode const mode = a.mode_;
+        Dims const& dims = data(port(Out::Y)).dim;
+        Recipe::Id x = r.of(port(In::X));
+        if (!is_float(compute()))
+            r.work = is_float(r[x].type) || mode == Mode::AVG || mode == Mode::NORM2 ? DataType_t::DOUBLE
+                                                                                     : DataType_t::INT64;
+        // Runs are split first, so that what follows needs no memory.
+        Dims const rows = r.split_runs(x, dims);
+        if (mode == Mode::AMAX || mode == Mode::NORM1) x = r.apply("ABS", {x});
+        if (mode == Mode::NORM2) x = r.apply("MUL", {x, x});
+        if (mode == Mode::MUL_NO_ZEROS) x = r.apply("BINARY_SELECT", {x, r.number(1), x});
+        x = mode == Mode::AVG ? r.mean(x, rows)
+                              : r.reduce(mode == Mode::MUL || mode == Mode::MUL_NO_ZEROS ? "MUL"
+                                         : mode == Mode::MAX || mode == Mode::AMAX       ? "MAX"
+                                         : mode == Mode::MIN                             ? "MIN"
+                                                                                         : "ADD",
+                                         x, rows);
+        return r.finish(port(Out::Y), r.reshaped(mode == Mode::NORM2 ? r.apply("SQRT", {x}) : x, dims)), true;
+    }
+
     Descriptor lower(Lowering& lowering) const override {
         Descriptor reduction(CUDNN_BACKEND_REDUCTION_DESCRIPTOR, "reduction settings");
         reduction.set(CUDNN_ATTR_REDUCTION_COMP_TYPE, compute())

@@ -127,6 +127,52 @@ public:
         return port(Out::Index) ? expect_shape("Index", port(Out::Index), dims, channels_last(dims)) : error_t{};
     }
 
+    /// Pooling with whole windows. The input is padded in memory, and each window is a view of that.
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        using Id = Recipe::Id;
+        bool const is_max = a._mode == ResampleMode_t::MAXPOOL,
+                   counts = a._mode == ResampleMode_t::AVGPOOL_EXCLUDE_PADDING;
+        bool fits = (is_max || counts || a._mode == ResampleMode_t::AVGPOOL_INCLUDE_PADDING) &&
+                    a._padding_mode != PaddingMode_t::EDGE_VAL_PAD;
+        for (auto const& list : LISTS) fits = fits && volume(filled(list).denominators) == 1;
+        if (!fits) return false;
+        Dims const &result = data(port(Out::Y)).dim, &window = a._window.numerators;
+        Dims rows = widened(result, result.size() + window.size()), every = rows;
+        std::copy(window.begin(), window.end(), every.begin());
+        auto const windows = [&](Id x, double outside) {
+            Dims const& dims = r[x].dim;
+            Dims whole = dims, starts = widened(filled(LISTS[2]).numerators, dims.size(), 0), strides, seen = window;
+            for (size_t i = 2; i < dims.size(); ++i) whole[i] += starts[i] + filled(LISTS[3]).numerators[i - 2];
+            if (whole != dims) {
+                Id const room = r.room(whole, packed_like(whole, r[x].stride), r.work);
+                r.assign(r.clear_beyond(room, dims, starts, outside), x);
+                x = room;
+            }
+            strides.assign(r[x].stride.begin() + 2, r[x].stride.end());
+            for (size_t i = 0; i < dims.size(); ++i) {
+                seen.push_back(i < 2 ? dims[i] : result[i]);
+                strides.push_back(r[x].stride[i] * (i < 2 ? 1 : a._stride.numerators[i - 2]));
+            }
+            return r.view(x, seen, strides);
+        };
+        Id const all =
+            windows(r.of(port(In::X)), a._padding_mode == PaddingMode_t::NEG_INF_PAD && !counts ? -HUGE_VAL : 0);
+        Id y = is_max || counts ? r.reduce(is_max ? "MAX" : "ADD", all, rows) : r.mean(all, rows);
+        if (counts) {
+            Dims image = data(port(In::X)).dim, places = rows;
+            image[0] = image[1] = places[window.size()] = places[window.size() + 1] = 1;
+            y = r.apply("DIV", {y, r.reduce("ADD", windows(r.cast(r.number(1), image, r.work), 0), places)});
+        }
+        r.finish(port(Out::Y), r.reshaped(y, result));
+        if (!port(Out::Index)) return true;
+        // The first of the maxima, counted through the window in row-major order.
+        Dims spots = every;
+        std::fill(spots.begin() + static_cast<int64_t>(window.size()), spots.end(), 1);
+        Id const found = r.apply("BINARY_SELECT", {r.number(static_cast<double>(volume(window) - 1)),
+                                                   r.index(spots, row_major(spots)), r.apply("CMP_LT", {all, y})});
+        return r.finish(port(Out::Index), r.reshaped(r.reduce("MIN", found, rows), result)), true;
+    }
+
     Descriptor lower(Lowering& lowering) const override {
         size_t const axes = a._window.numerators.size();
         Descriptor settings(CUDNN_BACKEND_RESAMPLE_DESCRIPTOR, "resampling settings");

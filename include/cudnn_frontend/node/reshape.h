@@ -23,7 +23,6 @@ public:
     std::vector<int64_t> get_dim() const { return dim_; }
     std::vector<int64_t> get_stride() const { return stride_; }
 
-    /// LOGICAL needs cuDNN 9.22.
     Reshape_attributes& set_reshape_mode(ReshapeMode_t mode) { return assign(mode_, mode); }
     ReshapeMode_t get_reshape_mode() const { return mode_; }
 
@@ -71,6 +70,17 @@ public:
 
     error_t check_support(Settings const&) const override {
         return is_logical() ? versions().require(92200, {"mode LOGICAL"}) : error_t{};
+    }
+
+    /// A view-only reshape reads X as if it lay in memory under its declared strides.
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        TensorData const &x = data(port(In::X)), &y = data(port(Out::Y));
+        Recipe::Id id = r.of(port(In::X));
+        if (is_logical()) return r.finish(port(Out::Y), r.reshaped(id, y.dim)), true;
+        if (span(y.dim, y.stride) > span(x.dim, x.stride))
+            r.refuse({"the strides ", y.stride, " of Y ", port(Out::Y), " reach past the end of X ", port(In::X)});
+        if (!same_layout(x.dim, x.stride, r[id].stride)) id = r.copy(id, x.dim, x.stride, x.type);
+        return r.finish(port(Out::Y), r.view(id, y.dim, y.stride)), true;
     }
 
     Descriptor lower(Lowering& lowering) const override {

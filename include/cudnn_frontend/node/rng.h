@@ -1,6 +1,8 @@
 // A tensor of random numbers, from a Philox seed and offset.
 #pragma once
 
+#include <cmath>
+
 #include "operation.h"
 
 namespace cudnn_frontend {
@@ -91,6 +93,21 @@ public:
                                " has no dims; call set_dim on it or on the attributes");
         y.suggest(dims, a.stride_.empty() ? channels_last(dims) : a.stride_);
         return {};
+    }
+
+    /// Element i, in row-major order, comes from Philox4x32-10 with the seed as its key, and i and the offset as its
+    /// counter.
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        Dims const& dims = data(port(Out::Y)).dim;
+        auto const given = [&](In key, int64_t fixed) {
+            return port(key) ? r.flat(r.of(port(key))) : r.scalar(Scalar(fixed));
+        };
+        auto const limit = static_cast<int64_t>(std::ceil(*a.probability_ * 0x1p32));
+        r.work = DataType_t::INT64;
+        Recipe::Id const seed = given(In::Seed, a.seed_.value_or(0)), offset = given(In::Offset, 0);
+        r.finish(port(Out::Y),
+                 r.apply("PHILOX", {r.index(dims, row_major(dims)), seed, offset, r.scalar(Scalar(limit))}));
+        return true;
     }
 
     Descriptor lower(Lowering& lowering) const override {

@@ -1,4 +1,4 @@
-// Rotary position embedding of [B,H,S,D], and its gradient. Needs cuDNN 9.24.
+// Rotary position embedding of [B,H,S,D], and its gradient.
 #pragma once
 
 #include "operation.h"
@@ -58,8 +58,8 @@ public:
     error_t infer(Inference&) override {
         TensorData const& x = data(source());
         CUDNN_FRONTEND_REQUIRE(x.rank() == 4, INVALID_VALUE, source(), " must be [B,H,S,D]");
-        CUDNN_FRONTEND_REQUIRE(is_16_bit_float(x.type), GRAPH_NOT_SUPPORTED, source(),
-                               " must be HALF or BFLOAT16, not ", x.type);
+        CUDNN_FRONTEND_REQUIRE(is_float(x.type), INVALID_VALUE, source(), " must have a floating-point type, not ",
+                               x.type);
         int64_t const width = a.rope_dim ? a.rope_dim : x.dim[3];
         CUDNN_FRONTEND_REQUIRE(width >= 0 && width <= x.dim[3] && width % 2 == 0 && x.dim[3] % 2 == 0, INVALID_VALUE,
                                "the head dim of ", source(), " and the rope dim ", width,
@@ -73,7 +73,31 @@ public:
         return expect_shape(result_name(), result(), x.dim, x.stride);
     }
 
-    error_t check_support(Settings const&) const override { return versions().require(92400, {"the operation"}); }
+    error_t check_support(Settings const&) const override {
+        Tensor const& x = port(backward_ ? In::DY : In::INPUT);
+        CUDNN_FRONTEND_REQUIRE(is_16_bit_float(data(x).type), GRAPH_NOT_SUPPORTED, "cuDNN needs ", x,
+                               " to be HALF or BFLOAT16");
+        return versions().require(92400, {"the operation"});
+    }
+
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        using Id = Recipe::Id;
+        Id const x = r.of(port(backward_ ? In::DY : In::INPUT)), y = r.home(port(backward_ ? Out::DX : Out::OUTPUT));
+        Dims const& dims = r[x].dim;
+        int64_t const half = (a.rope_dim ? a.rope_dim : dims[3]) / 2, first = dims[3] - 2 * half;
+        Id const table = r.of(port(In::FREQS));
+        Id const angles = r.view(table, {dims[2], half}, {r[table].stride[0], r[table].stride[3]});
+        Id const cos = r.apply("MUL", {r.apply("COS", {angles}), r.number(scale_)});
+        Id const sin = r.apply("MUL", {r.apply("SIN", {angles}), r.number(backward_ ? -scale_ : scale_)});
+        if (first) r.assign(r.range(y, 3, 0, first), r.apply("MUL", {r.range(x, 3, 0, first), r.number(scale_)}));
+        Id const halves[] = {r.range(x, 3, first, half), r.range(x, 3, first + half, half)};
+        for (int i = 0; i < 2; ++i) {
+            r.assign(
+                r.range(y, 3, first + i * half, half),
+                r.apply(i ? "ADD" : "SUB", {r.apply("MUL", {halves[i], cos}), r.apply("MUL", {halves[1 - i], sin})}));
+        }
+        return true;
+    }
 
     Descriptor lower(Lowering& lowering) const override {
         return lowering.operation(CUDNN_FRONTEND_ROPE(CUDNN_BACKEND_OPERATION, DESCRIPTOR, DESCRIPTOR), *this)

@@ -1,4 +1,4 @@
-// A range of each axis. A slice of an input is a view of its memory; one of a result needs cuDNN 9.22.
+// A range of each axis. A slice of an input is a view of its memory.
 #pragma once
 
 #include "builder.h"
@@ -106,6 +106,11 @@ public:
         return true;
     }
 
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        Recipe::Id const x = r.of(port(In::X));
+        return r.finish(port(Out::Y), r.view(x, dims(), strides(r[x].stride), first_element(r[x].stride))), true;
+    }
+
     Descriptor lower(Lowering& lowering) const override {
         return lowering.operation(CUDNN_FRONTEND_SINCE(92200, CUDNN_BACKEND_OPERATION_SLICE_DESCRIPTOR), *this)
             .set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_SLICE_START_INDICES), starts_)
@@ -128,15 +133,18 @@ private:
         return all;
     }
 
-    Dims strides() const {
+    Dims strides() const { return strides(data(port(In::X)).stride); }
+    int64_t first_element() const { return first_element(data(port(In::X)).stride); }
+
+    Dims strides(Dims const& source) const {
         Dims all = steps();
-        for (size_t i = 0; i < all.size(); ++i) all[i] = saturating_product(all[i], data(port(In::X)).stride[i]);
+        for (size_t i = 0; i < all.size(); ++i) all[i] = saturating_product(all[i], source[i]);
         return all;
     }
 
-    int64_t first_element() const {
+    int64_t first_element(Dims const& source) const {
         int64_t position = 0;
-        for (size_t i = 0; i < starts_.size(); ++i) position += starts_[i] * data(port(In::X)).stride[i];
+        for (size_t i = 0; i < starts_.size(); ++i) position += starts_[i] * source[i];
         return position;
     }
 

@@ -1,4 +1,4 @@
-// A permutation of the axes. Needs cuDNN 9.22.
+// A permutation of the axes.
 #pragma once
 
 #include "operation.h"
@@ -66,6 +66,13 @@ public:
     }
 
     error_t check_support(Settings const&) const override { return versions().require(92200, {"the operation"}); }
+
+    CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
+        Recipe::Id const x = r.of(port(In::X));
+        Dims strides;
+        for (int64_t axis : a.permutation_) strides.push_back(r[x].stride[static_cast<size_t>(axis)]);
+        return r.finish(port(Out::Y), r.view(x, data(port(Out::Y)).dim, strides)), true;
+    }
 
     Descriptor lower(Lowering& lowering) const override {
         return lowering.operation(CUDNN_FRONTEND_SINCE(92200, CUDNN_BACKEND_OPERATION_TRANSPOSE_DESCRIPTOR), *this)

@@ -21,6 +21,7 @@ struct SavedPlan {
     SavedSteps steps;
     std::string waived;
     std::string plan;
+    std::string parts;  ///< In place of the plan, for a split one: the blob of each of cuDNN's parts, after its length.
 
     void describe(Fields& f) {
         f.field("cudnn_version", cudnn_version);
@@ -56,6 +57,10 @@ struct SavedPlan {
         f.field_unless_empty("query_uids", layout.limits.queries);
         f.field_unless_empty("aligned_uids", layout.aligned);
         f.field_unless_empty("written_uids", layout.written);
+        f.field_unless_empty("nonzero_uids", layout.nonzero);
+        f.field_unless_empty("last_reads", layout.reads);
+        f.field_unless_empty("first_writes", layout.writes);
+        if (f.present("parts", !parts.empty())) f.field("parts", parts);
         f.field("plan", plan);
     }
 
@@ -72,7 +77,19 @@ struct SavedPlan {
         }
         slots = numbers_of(layout.slots);
         steps.capture(*built.launch);
-        return plan_to_json(built.launch->plan(), plan);
+        if (!built.is_split()) return plan_to_json(built.launch->plan(), plan);
+        for (Part const& part : built.split->parts) {
+            if (!part.plan.launch) continue;
+            SavedPlan inner;
+            TensorIndex tensors;
+            Bytes bytes;
+            inner.sm = sm;
+            for (auto const& argument : part.plan.launch->layout().arguments) tensors.add(argument.tensor);
+            CHECK_CUDNN_FRONTEND_ERROR(inner.capture(part.plan));
+            CHECK_CUDNN_FRONTEND_ERROR(inner.pack(tensors, bytes));
+            put_text(parts, {bytes.begin(), bytes.end()});
+        }
+        return {};
     }
 
     error_t pack(TensorIndex const& tensors, Bytes& bytes) {
@@ -104,6 +121,7 @@ struct SavedPlan {
     error_t load(cudnnHandle_t handle, Settings const& settings) {
         CUDNN_FRONTEND_REQUIRE(handle || (settings.device && settings.device->_descriptor()), ATTRIBUTE_NOT_SET,
                                "loading a plan needs a handle, or set_device_properties first");
+        if (candidate.is_split()) return load_parts(handle, settings);
         renumber_kernel(plan);  // If that fails, the plan is loaded as it is: only the user can build it again.
         Descriptor const d = load_plan(plan, handle, handle ? Descriptor() : settings.device->_descriptor());
         int64_t bytes = 0;
@@ -113,10 +131,7 @@ struct SavedPlan {
             convert_version_to_str(static_cast<size_t>(cudnn_version)), " for SM", sm, "; this is cuDNN ",
             get_backend_version_string(), " on SM", handle ? current_sm_version() : settings.sm(),
             ". A plan fits only its own cuDNN version and GPU, so build the graph again. ", result.err_msg);
-        Settings judged = settings;
-        append(judged.waived, {settings.waived.empty() || waived.empty() ? "" : " ", waived});
-        waived = judged.waived;
-        judged.sm_version = handle ? current_sm_version() : settings.device->_sm_version();
+        Settings const judged = judging(handle, settings);
         SavedGraph const graph(plan);
         std::string const fault = graph.bars(judged).objection(candidate.choice.engine, candidate.behavior_notes);
         CUDNN_FRONTEND_REQUIRE(fault.empty(), UNSUPPORTED_GRAPH_FORMAT, "the saved plan of engine ",
@@ -126,8 +141,7 @@ struct SavedPlan {
             CHECK_CUDNN_FRONTEND_ERROR(
                 Version1(layout, judged)
                     .migrate(zeroed_, constants_, graph, plan.find("_sm80_flash_") != std::string::npos));
-        Modules modules;
-        for (auto const& cubin : cubins_) modules.push_back(cubin.empty() ? nullptr : Module::find(cubin, &cubin));
+        Modules modules = saved_modules();
         CHECK_CUDNN_FRONTEND_ERROR(find_kernels(layout, judged.sm_version, modules));
         candidate.launch.reset(new Launch(d, bytes, std::shared_ptr<const Layout>(new Layout(layout)), modules));
         candidate.workspace = candidate.launch->workspace_bytes();
@@ -135,6 +149,60 @@ struct SavedPlan {
     }
 
 private:
+    /// The blob's waivers join those of the graph.
+    Settings judging(cudnnHandle_t handle, Settings judged) {
+        append(judged.waived, {judged.waived.empty() || waived.empty() ? "" : " ", waived});
+        waived = judged.waived;
+        judged.sm_version = handle ? current_sm_version() : judged.device->_sm_version();
+        return judged;
+    }
+
+    Modules saved_modules() const {
+        Modules modules;
+        for (auto const& cubin : cubins_) modules.push_back(cubin.empty() ? nullptr : Module::find(cubin, &cubin));
+        return modules;
+    }
+
+    error_t load_parts(cudnnHandle_t handle, Settings const& settings) {
+        Settings const judged = judging(handle, settings);
+        CUDNN_FRONTEND_REQUIRE(judged.sm_version == sm, UNSUPPORTED_GRAPH_FORMAT, "the plan was built for SM", sm,
+                               ", and this is SM", judged.sm_version,
+                               ". A plan fits only its own GPU, so build the graph again");
+        error_t corrupt =
+            fail(error_code_t::UNSUPPORTED_GRAPH_FORMAT, {"the plan blob is corrupt: its parts do not fit its steps"});
+        std::shared_ptr<Split> const split(new Split);
+        Launches launches;
+        size_t at = 0;
+        for (Step const& step : layout.steps) {
+            Candidate& part = split->parts.emplace_back().plan;
+            if (step.is_plan()) {
+                if (parts.size() - at < 8 || number_at(parts, at) > parts.size() - at - 8) return corrupt;
+                std::string const blob = parts.substr(at + 8, number_at(parts, at));
+                at += 8 + blob.size();
+                SavedPlan inner;
+                Tensors tensors;
+                CHECK_CUDNN_FRONTEND_ERROR(inner.unpack({blob.begin(), blob.end()}, tensors));
+                std::vector<Argument> const& wanted = inner.layout.arguments;
+                if (inner.candidate.is_split() || wanted.size() != step.slots.size()) return corrupt;
+                for (size_t i = 0; i < wanted.size(); ++i) {
+                    Slot const& slot = step.slots[i];
+                    if (wanted[i].by_value &&
+                        (!slot.is_argument() || slot.value || !is_by_value(layout, slot.argument)))
+                        return corrupt;
+                }
+                CHECK_CUDNN_FRONTEND_ERROR(inner.load(handle, judged));
+                part = inner.candidate;
+            }
+            launches.push_back(part.launch);
+        }
+        if (at != parts.size()) return corrupt;
+        candidate.launch.reset(
+            new Launch(std::shared_ptr<const Layout>(new Layout(layout)), saved_modules(), launches));
+        candidate.workspace = candidate.launch->workspace_bytes();
+        candidate.split = split;
+        return {};
+    }
+
     error_t read(Value const& record, Tensors& tensors) {
         RecordReader::Source const source{tensors, {}};
         RecordReader reader(record, source);

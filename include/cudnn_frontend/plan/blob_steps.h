@@ -72,6 +72,11 @@ struct SavedSteps {
     }
 };
 
+inline bool is_by_value(Layout const& layout, int64_t position) {
+    return static_cast<size_t>(position) < layout.arguments.size() &&
+           layout.arguments[static_cast<size_t>(position)].by_value;
+}
+
 /// Whether a layout that was read keeps the host's own accesses within its lists.
 inline bool is_sound(Layout const& layout) {
     auto const count = static_cast<int64_t>(layout.arguments.size());
@@ -83,9 +88,14 @@ inline bool is_sound(Layout const& layout) {
     auto const are_sound = [&](std::vector<Slot> const& slots) {
         bool sound = true;
         for (auto const& slot : slots) {
+            if (slot.source == Slot::HOST)
+                sound = sound && is_by_value(layout, slot.argument) &&
+                        static_cast<uint64_t>(slot.value) <=
+                            std::min<uint64_t>(8, layout.arguments[static_cast<size_t>(slot.argument)].dense_bytes);
             int64_t const most = slot.is_argument() ? count : slot.source == Slot::PAGING ? 3 : INT64_MAX;
-            sound = sound && slot.source >= 0 && slot.source <= Slot::NOTHING && slot.argument >= 0 &&
-                    slot.argument < most && (slot.source == Slot::SCALAR || slot.value >= 0) &&
+            sound = sound && slot.source >= 0 && slot.source <= Slot::HOST && slot.argument >= 0 &&
+                    slot.argument < most &&
+                    (slot.source == Slot::SCALAR || slot.source == Slot::NUMBER || slot.value >= 0) &&
                     (slot.source != Slot::WORKSPACE || slot.value <= layout.scratch_bytes);
         }
         return sound;
@@ -95,17 +105,24 @@ inline bool is_sound(Layout const& layout) {
                  layout.uids.size() == layout.slots.size() && !layout.steps.empty() && paging.page_bytes >= 0 &&
                  paging.far_bytes >= 0 && paging.offset >= 0 && paging.offset <= layout.scratch_bytes &&
                  (paging.page_bytes == 0 || layout.find(paging.uid) >= 0);
-    for (int64_t uid : layout.positive)
-        sound = sound && layout.find(uid) >= 0 && layout.arguments[static_cast<size_t>(layout.find(uid))].by_value;
+    for (Dims const* scales : {&layout.positive, &layout.nonzero}) {
+        for (int64_t uid : *scales) sound = sound && is_by_value(layout, layout.find(uid));
+    }
+    for (Dims const* list : {&layout.reads, &layout.writes}) {
+        sound = sound && list->size() % 4 == 0;
+        for (size_t i = 0; sound && i < list->size(); i += 4) sound = rank_of((*list)[i]) > 0 && (*list)[i + 3] > 0;
+    }
     for (size_t at = 0; sound && at < layout.followers.size();) {
         int64_t const rank = at + 1 < layout.followers.size() ? rank_of(layout.followers[at + 1]) : 0;
         at += static_cast<size_t>(2 + 2 * rank);
         sound = rank > 0 && at <= layout.followers.size();
     }
     for (Step const& step : layout.steps) {
-        sound = sound && are_sound(step.slots) && step.slots.size() <= Parameters::POINTERS &&
-                step.words.size() <= (step.is_plan() ? layout.slots.size() : Parameters::WORDS) &&
-                step.follows.size() % 3 == 0;
+        sound =
+            sound && are_sound(step.slots) &&
+            (step.is_plan() ? step.words.size() <= layout.slots.size()
+                            : step.first_word() + std::max(step.words.size(), Parameters::WORDS) <= Parameters::MOST) &&
+            step.follows.size() % 3 == 0;
         for (size_t i = 0; sound && i < step.follows.size(); i += 3) {
             auto const part = static_cast<uint64_t>(step.follows[i + 2]);
             sound = static_cast<uint64_t>(step.follows[i]) < Parameters::WORDS && part < 2 * MAX_RANK &&

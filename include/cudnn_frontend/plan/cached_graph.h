@@ -28,6 +28,12 @@ public:
         return {};
     }
 
+    /// For a graph that cannot be lowered whole: what its winners of tuning are kept under.
+    CUDNN_FRONTEND_COLD void call(std::string const& fingerprint, Settings const& settings) {
+        key_ = concat(
+            {describe_machine_for_plans(), "\n", settings.device ? settings.device->_json() : "", "\n", fingerprint});
+    }
+
     CUDNN_FRONTEND_OUTLINED error_t suggest(Dims const& modes, std::vector<Candidate>& out, size_t most) const {
         if (key_.empty()) return OperationGraph::suggest(modes, out, most);
         PlanCache& cache = PlanCache::instance();

@@ -28,6 +28,14 @@ CUDNN_FRONTEND_COLD inline Descriptor load_plan(std::string const& plan, cudnnHa
     return d.set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, plan).finalize();
 }
 
+/// The number in place of an engine's, for a plan that runs the graph in parts.
+constexpr int64_t SPLIT_ENGINE = -2;
+
+/// Once so many of its candidates have failed to compile, a graph is cut: the others seldom compile either.
+constexpr int FAILURES_BEFORE_A_CUT = 2;
+
+struct Split;
+
 struct Candidate {
     Descriptor config;  ///< Null in a plan that was deserialized, and until it is needed in one from the cache.
     int64_t mode = -1;  ///< The HeurMode_t that offered it, or -1.
@@ -36,11 +44,21 @@ struct Candidate {
     Dims behavior_notes;
     int64_t workspace = -1;                ///< The library's and cuDNN's together; -1 while unknown.
     std::shared_ptr<const Launch> launch;  ///< Null until it is built.
+    std::shared_ptr<const Split> split;    ///< For a split plan that is built.
 
     Candidate() = default;
     CUDNN_FRONTEND_OUTLINED Candidate(Candidate const&) = default;
     CUDNN_FRONTEND_OUTLINED Candidate& operator=(Candidate const&) = default;
     CUDNN_FRONTEND_OUTLINED ~Candidate() = default;
+
+    static Candidate of_split(Dims const& parts = {}, Dims const& picks = {}) {
+        Candidate made;
+        made.choice = {SPLIT_ENGINE, parts, picks};
+        made.behavior_notes = {static_cast<int64_t>(BehaviorNote_t::SPLIT)};
+        return made;
+    }
+
+    bool is_split() const { return choice.engine == SPLIT_ENGINE; }
 
     /// -1 for the many engines that do not tell.
     int64_t shared_memory() const {
@@ -49,26 +67,46 @@ struct Candidate {
         return config && config.get(attribute, CUDNN_TYPE_INT32, 1, &bytes).is_good() ? bytes : -1;
     }
 
-    /// "eng5_k2=1": the engine, then each knob by the backend's number.
+    /// "eng5_k2=1": the engine, then each knob by the backend's number. "split_p2=1" has a pick for each part.
     CUDNN_FRONTEND_OUTLINED std::string name() const {
-        std::string text = concat({"eng", choice.engine});
+        std::string text = is_split() ? "split" : concat({"eng", choice.engine});
         for (size_t i = 0; i < choice.knobs.size(); ++i) {
+            if (is_split()) {
+                append(text, {choice.knobs[i] < 0 ? "_all" : concat({"_p", choice.knobs[i]}), "=", choice.values[i]});
+                continue;
+            }
             append(text, {"_k", to_backend(static_cast<KnobType_t>(choice.knobs[i])), "=", choice.values[i]});
         }
         return text;
     }
 };
 
+/// One step of a split plan. A loaded one has only `plan`.
+struct Part {
+    Candidate plan;      ///< With no launch, the step is a kernel of ours.
+    Nodes graph;         ///< What cuDNN was given.
+    Dims nodes;          ///< The positions of the operations that it does all or some of.
+    std::string why;     ///< It ends where it does.
+    int64_t number = 0;  ///< Among cuDNN's parts, for picks.
+    int64_t term = -1;   ///< While it is planned: its term in the recipe, and that of each argument.
+    Dims arguments;
+};
+
+struct Split {
+    std::vector<Part> parts;
+    std::string digest;  ///< Equal for two plans of one graph that do the same.
+};
+
 struct NoteFilter {
     Dims required;
     Dims barred;
 
-    CUDNN_FRONTEND_OUTLINED std::string objection(Dims const& notes, EnumInfo const& info) const {
+    CUDNN_FRONTEND_OUTLINED std::string objection(Dims const& notes, EnumInfo const& info, bool are_known) const {
         for (int64_t note : barred) {
             if (contains(notes, note)) return concat({"it has the deselected note ", info.name_of(note)});
         }
         for (int64_t note : required) {
-            if (!contains(notes, note)) return concat({"it lacks the selected note ", info.name_of(note)});
+            if (are_known && !contains(notes, note)) return concat({"it lacks the selected note ", info.name_of(note)});
         }
         return {};
     }
@@ -91,8 +129,9 @@ struct Filters {
 
     /// Why the candidate is barred; empty if it is not.
     CUDNN_FRONTEND_OUTLINED std::string objection(Candidate const& candidate) const {
-        std::string text = numerical.objection(candidate.numerical_notes, _enum_info(NumericalNote_t{}));
-        if (text.empty()) text = behavior.objection(candidate.behavior_notes, _enum_info(BehaviorNote_t{}));
+        bool const known = candidate.launch || !candidate.is_split();
+        std::string text = numerical.objection(candidate.numerical_notes, _enum_info(NumericalNote_t{}), known);
+        if (text.empty()) text = behavior.objection(candidate.behavior_notes, _enum_info(BehaviorNote_t{}), known);
         if (!text.empty()) return text;
         if (candidate.workspace > max_workspace) {
             return concat({"its workspace of ", candidate.workspace, " bytes is above the limit of ", max_workspace});

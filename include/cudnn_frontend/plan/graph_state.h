@@ -38,7 +38,7 @@ struct GraphState {
             plans.no_op.reset(new Launch);
             return {};
         }
-        CHECK_CUDNN_FRONTEND_ERROR(check_faults(structure.nodes, settings));
+        CHECK_CUDNN_FRONTEND_ERROR(check_faults(verdict.only_cudnns, settings));
         CUDNN_FRONTEND_REQUIRE(!settings.kernel_cache || settings.dynamic_shapes, GRAPH_NOT_SUPPORTED,
                                "a kernel cache needs set_dynamic_shape_enabled(true)");
         if (settings.dynamic_shapes) CHECK_CUDNN_FRONTEND_ERROR(versions().require(90400, {"a dynamic shape"}));
@@ -112,8 +112,12 @@ struct GraphState {
                                "a zero-element graph has no plan to serialize; save its JSON, or build it again");
         if (!plans.launch({})) return plans.not_built({});
         SavedPlan saved;
-        CHECK_CUDNN_FRONTEND_ERROR(saved.capture(plans.at(plans.selected)));
-        saved.sm = settings.sm();
+        Candidate const& plan = plans.at(plans.selected);
+        // A split plan's kernels are for the GPU, whichever architecture support was checked for.
+        saved.sm = !plan.is_split()  ? settings.sm()
+                   : settings.device ? settings.device->_sm_version()
+                                     : current_sm_version();
+        CHECK_CUDNN_FRONTEND_ERROR(saved.capture(plan));
         saved.waived = settings.waived;
         saved.key = static_cast<int64_t>(graph_key);
         saved.override_shapes = takes_overrides(settings);

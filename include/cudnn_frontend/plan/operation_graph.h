@@ -64,6 +64,7 @@ public:
         change_plan_uids(*layout, [&](int64_t uid) { return lowering.number_of(uid); });
         numbered_ = lowering.numbered();
         add_written_uids(nodes, layout->written);
+        Touches(*layout).note_plan(nodes);
         device_ = settings.device ? settings.device->_descriptor() : Descriptor();
         sm_count_ = static_cast<int32_t>(settings.sm_count);
         kernel_cache_ = expansion.reuses_kernels ? settings.kernel_cache : nullptr;
@@ -211,7 +212,7 @@ public:
 
     /// Empty for a candidate that can be trusted.
     char const* fault_of(Candidate const& candidate) const {
-        return bars_.objection(candidate.choice.engine, candidate.behavior_notes);
+        return candidate.is_split() ? "" : bars_.objection(candidate.choice.engine, candidate.behavior_notes);
     }
 
 protected:

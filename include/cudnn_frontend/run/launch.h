@@ -3,13 +3,17 @@
 
 #include "../backend/cuda_graph.h"
 #include "../backend/stream_memory.h"
+#include "../backend/timing.h"
 #include "../backend/variant_pack.h"
 #include "../kernel/source.h"
+#include "overlap.h"
 #include "overrides.h"
 #include "pointers.h"
 
 namespace cudnn_frontend::detail {
 
+class Launch;
+using Launches = std::vector<std::shared_ptr<const Launch>>;
 using Modules = std::vector<Module const*>;
 
 /// Appends the kernel of each step that `modules` lacks, and null for each run of the plan.
@@ -17,7 +21,9 @@ CUDNN_FRONTEND_OUTLINED inline error_t find_kernels(Layout const& layout, int64_
     while (modules.size() < layout.steps.size()) {
         Step const& step = layout.steps[modules.size()];
         modules.push_back(nullptr);
-        if (!step.is_plan()) CHECK_CUDNN_FRONTEND_ERROR(find_kernel(step.kernel, sm, modules.back()));
+        if (!step.is_plan())
+            CHECK_CUDNN_FRONTEND_ERROR(
+                find_kernel(step.kernel, step.first_word(), step.words.size(), sm, modules.back()));
     }
     return {};
 }
@@ -32,9 +38,16 @@ public:
           plan_workspace_(plan_workspace),
           layout_(std::move(layout)),
           modules_(std::move(modules)),
-          is_one_plan_(modules_.size() == 1 && layout_->positive.empty()) {}
+          is_one_plan_(modules_.size() == 1 && layout_->positive.empty() && layout_->nonzero.empty()) {}
+
+    /// That of a split graph. `parts` has a launch for each step that is no kernel. They share the workspace's end.
+    CUDNN_FRONTEND_COLD Launch(std::shared_ptr<const Layout> layout, Modules modules, Launches parts)
+        : layout_(std::move(layout)), modules_(std::move(modules)), parts_(std::move(parts)) {
+        for (auto const& part : parts_) plan_workspace_ = std::max(plan_workspace_, part ? part->workspace_bytes() : 0);
+    }
 
     bool is_empty() const { return modules_.empty(); }
+    bool is_split() const { return !parts_.empty(); }
     Descriptor const& plan() const { return plan_; }
     Layout const& layout() const { return *layout_; }
     Modules const& modules() const { return modules_; }
@@ -51,6 +64,9 @@ public:
     CUDNN_FRONTEND_OUTLINED error_t run(cudnnHandle_t handle, void* const* arguments, void* workspace,
                                         TranslatedOverrides const* overrides = nullptr) const {
         if (!accepts(arguments, workspace)) return objection(arguments, workspace);
+        if (CUDNN_FRONTEND_RARELY(next_overwritten(*layout_, arguments) < layout_->reads.size()) && !overrides &&
+            handle)
+            return run_apart(handle, arguments, workspace);
         if (CUDNN_FRONTEND_RARELY(!is_one_plan_)) return run_steps(handle, {arguments, workspace}, overrides);
         return run_plan(handle, {arguments, workspace}, nullptr, overrides);
     }
@@ -68,7 +84,7 @@ public:
         alignas(16) float scalar[4] = {1};
         Pointers arguments(layout_->arguments.size());
         for (size_t i = 0; i < layout_->arguments.size(); ++i) {
-            arguments[i] = layout_->arguments[i].by_value ? scalar : placeholder();
+            arguments[i] = layout_->arguments[i].by_value ? scalar : placeholder(i + 1);
         }
         DiscardedCapture capture(handle);
         CHECK_CUDNN_FRONTEND_ERROR(capture.begin());
@@ -82,29 +98,11 @@ public:
                              bool update) const {
         CHECK_CUDNN_FRONTEND_ERROR(check(arguments, workspace));
         if (!handle) return null_handle();
-        Bases bases{arguments, workspace};
-        CHECK_CUDNN_FRONTEND_ERROR(check_scales(bases));
-        CUDNN_FRONTEND_REQUIRE(
-            !layout_->paging.page_bytes || bases.place_pool(*layout_), INVALID_VARIANT_PACK,
-            "the workspace lies too far from the pages of V for cuDNN to count across; take both from "
-            "one allocator, or capture execute on a stream [paged-tail]");
         Dims kinds;
-        for (Module const* module : modules_)
-            kinds.push_back(module ? cudaGraphNodeTypeKernel : cudaGraphNodeTypeGraph);
+        add_kinds(kinds);
         Chain<CudaGraph> chain(graph, update);
         CHECK_CUDNN_FRONTEND_ERROR(chain.begin(kinds));
-        for (size_t i = 0; i < modules_.size(); ++i) {
-            Step const& step = layout_->steps[i];
-            if (modules_[i]) {
-                Parameters parameters = parameters_of(step, bases, nullptr);
-                CHECK_CUDNN_FRONTEND_ERROR(chain.kernel(*modules_[i], step.blocks, parameters));
-                continue;
-            }
-            CHECK_CUDNN_FRONTEND_ERROR(chain.child([&](CudaGraph child) {
-                return with_pack(bases, &step, nullptr,
-                                 [&](VariantPack const& pack) { return pack.write(handle, plan_, child, update); });
-            }));
-        }
+        CHECK_CUDNN_FRONTEND_ERROR(write_steps(handle, {arguments, workspace}, chain, update));
         chain.end();
         return {};
     }
@@ -131,7 +129,7 @@ public:
 private:
     /// An aligned address that is never read.
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    static void* placeholder() { return reinterpret_cast<void*>(uintptr_t{1} << 40); }
+    static void* placeholder(size_t which = 0) { return reinterpret_cast<void*>(uintptr_t{which % 120 + 1} << 40); }
 
     static int64_t misalignment(void* pointer, int64_t alignment) {
         return reinterpret_cast<intptr_t>(pointer) & (alignment - 1);
@@ -176,7 +174,38 @@ private:
                                    ", and cuDNN's kernel gives NaN unless a scale that is passed by value is above 0; ",
                                    "give it as a number when you build the graph, or on the device [scale-by-value]");
         }
+        for (int64_t uid : layout_->nonzero) {
+            auto const position = static_cast<size_t>(layout_->find(uid));
+            float value = 0;
+            std::memcpy(&value, bases.arguments[position], sizeof value);
+            CUDNN_FRONTEND_REQUIRE(value != 0, INVALID_VARIANT_PACK, "the scale ", layout_->arguments[position].tensor,
+                                   " is 0, by which cuDNN's kernel divides; give it as a number when you build the "
+                                   "graph [zero-scale-by-value]");
+        }
         return {};
+    }
+
+    /// Reads each input that an output would overwrite from a copy, in memory that the stream lends for this launch.
+    CUDNN_FRONTEND_COLD error_t run_apart(cudnnHandle_t handle, void* const* arguments, void* workspace) const {
+        size_t const at = next_overwritten(*layout_, arguments);
+        std::vector<void*> moved(arguments, arguments + layout_->arguments.size());
+        void*& input = moved[static_cast<size_t>(layout_->reads[at])];
+        cudaStream_t stream = nullptr;
+        StreamMemory copy;
+        CHECK_CUDNN_FRONTEND_ERROR(stream_of(handle, stream));
+        CHECK_CUDNN_FRONTEND_ERROR(
+            copy.allocate(layout_->reads[at + 3], stream, "cudaMallocAsync for an input that an output overwrites"));
+        CHECK_CUDNN_FRONTEND_ERROR(copy_memory(copy.data(), input, layout_->reads[at + 3], stream));
+        input = copy.data();
+        return run(handle, moved.data(), workspace);
+    }
+
+    template <class Use>
+    error_t with_part(size_t index, Bases const& bases, Use use) const {
+        std::vector<Slot> const& slots = layout_->steps[index].slots;
+        Pointers arguments(slots.size());
+        for (size_t i = 0; i < slots.size(); ++i) arguments[i] = bases.at(slots[i]);
+        return use(arguments.data(), static_cast<char*>(bases.workspace) + layout_->scratch_bytes);
     }
 
     CUDNN_FRONTEND_OUTLINED error_t run_steps(cudnnHandle_t handle, Bases bases,
@@ -194,23 +223,72 @@ private:
         for (size_t i = 0; i < modules_.size(); ++i) {
             Step const& step = layout_->steps[i];
             if (!modules_[i]) {
-                CHECK_CUDNN_FRONTEND_ERROR(run_plan(handle, bases, &step, overrides));
+                CHECK_CUDNN_FRONTEND_ERROR(!is_split() ? run_plan(handle, bases, &step, overrides)
+                                                       : with_part(i, bases, [&](void* const* arguments, void* rest) {
+                                                             return parts_[i]->run(handle, arguments, rest);
+                                                         }));
                 continue;
             }
-            Parameters parameters = parameters_of(step, bases, overrides);
+            Parameters parameters;
+            fill(parameters, step, bases, overrides);
             CHECK_CUDNN_FRONTEND_ERROR(modules_[i]->launch(step.blocks, parameters, stream));
         }
         return {};
     }
 
-    CUDNN_FRONTEND_OUTLINED static Parameters parameters_of(Step const& step, Bases const& bases,
-                                                            TranslatedOverrides const* overrides) {
-        Parameters parameters = {};
-        for (size_t i = 0; i < step.slots.size(); ++i) parameters.pointers[i] = bases.at(step.slots[i]);
-        for (size_t i = 0; i < step.words.size(); ++i) parameters.words[i] = step.words[i];
+    CUDNN_FRONTEND_OUTLINED static void fill(Parameters& parameters, Step const& step, Bases const& bases,
+                                             TranslatedOverrides const* overrides) {
+        int64_t* const words = parameters.values + step.first_word();
+        std::fill_n(parameters.values, Parameters::POINTERS + Parameters::WORDS, 0);
+        for (size_t i = 0; i < step.slots.size(); ++i)
+            parameters.values[i] = reinterpret_cast<intptr_t>(bases.at(step.slots[i]));
+        std::copy(step.words.begin(), step.words.end(), words);
         for (size_t i = 0; overrides && i < step.follows.size(); i += 3)
-            overrides->apply(step.follows[i + 1], step.follows[i + 2], parameters.words[step.follows[i]]);
-        return parameters;
+            overrides->apply(step.follows[i + 1], step.follows[i + 2], words[step.follows[i]]);
+    }
+
+    void add_kinds(Dims& kinds) const {
+        for (size_t i = 0; i < modules_.size(); ++i) {
+            if (is_split() && parts_[i]) {
+                parts_[i]->add_kinds(kinds);
+            } else {
+                kinds.push_back(modules_[i] ? cudaGraphNodeTypeKernel : cudaGraphNodeTypeGraph);
+            }
+        }
+    }
+
+    template <class CudaGraph>
+    error_t write_steps(cudnnHandle_t handle, Bases bases, Chain<CudaGraph>& chain, bool update) const {
+        CHECK_CUDNN_FRONTEND_ERROR(check_scales(bases));
+        CUDNN_FRONTEND_REQUIRE(
+            !layout_->paging.page_bytes || bases.place_pool(*layout_), INVALID_VARIANT_PACK,
+            "the workspace lies too far from the pages of V for cuDNN to count across; take both from "
+            "one allocator, or capture execute on a stream [paged-tail]");
+        // A graph may be filled with one placeholder for all tensors, and get its pointers from an update.
+        size_t const at = next_overwritten(*layout_, bases.arguments);
+        CUDNN_FRONTEND_REQUIRE(
+            at == layout_->reads.size() || (!update && bases.arguments[layout_->reads[at]] == bases.workspace),
+            INVALID_VARIANT_PACK, "an output would overwrite ",
+            layout_->arguments[static_cast<size_t>(layout_->reads[at])].tensor,
+            " before it is read; give it memory of its own, or capture execute on a stream");
+        for (size_t i = 0; i < modules_.size(); ++i) {
+            Step const& step = layout_->steps[i];
+            if (modules_[i]) {
+                Parameters parameters;
+                fill(parameters, step, bases, nullptr);
+                CHECK_CUDNN_FRONTEND_ERROR(chain.kernel(*modules_[i], step.blocks, parameters));
+            } else if (is_split()) {
+                CHECK_CUDNN_FRONTEND_ERROR(with_part(i, bases, [&](void* const* arguments, void* rest) {
+                    return parts_[i]->write_steps(handle, {arguments, rest}, chain, update);
+                }));
+            } else {
+                CHECK_CUDNN_FRONTEND_ERROR(chain.child([&](CudaGraph child) {
+                    return with_pack(bases, &step, nullptr,
+                                     [&](VariantPack const& pack) { return pack.write(handle, plan_, child, update); });
+                }));
+            }
+        }
+        return {};
     }
 
     /// The pack for these pointers, handed to `use` under the plan's lock.
@@ -241,6 +319,7 @@ private:
     int64_t plan_workspace_ = 0;
     std::shared_ptr<const Layout> layout_;
     Modules modules_;  // One for each step.
+    Launches parts_;
     bool is_one_plan_ = false;
 };
 

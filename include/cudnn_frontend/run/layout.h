@@ -70,6 +70,7 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
     }
     layout.aligned = expansion.aligned;
     layout.positive = expansion.positive;
+    layout.nonzero = expansion.nonzero;
     layout.limits = expansion.limits;
     layout.set_arguments(arguments);
     layout.scratch_bytes = expansion.scratch_bytes;

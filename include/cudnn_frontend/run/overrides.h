@@ -14,6 +14,8 @@ public:
         CUDNN_FRONTEND_REQUIRE(
             !layout.steps.empty(), GRAPH_NOT_SUPPORTED,
             "a zero-element graph has no plan, so it takes no shape overrides; build it with dims above 0");
+        CUDNN_FRONTEND_REQUIRE(!layout.uids.empty(), GRAPH_NOT_SUPPORTED,
+                               "cuDNN does not run this graph whole, and a split plan takes no shape overrides");
         CUDNN_FRONTEND_REQUIRE(given.uids.size() == given.shapes.size() && given.uids.size() == given.strides.size(),
                                INVALID_VALUE, "there are ", given.uids.size(), " override uids, ", given.shapes.size(),
                                " shapes and ", given.strides.size(), " strides; each uid needs one of each");

@@ -63,6 +63,13 @@ private:
     void* at_other(Slot const& slot) const {
         if (slot.source == Slot::SCALAR) return const_cast<int64_t*>(&slot.value);
         if (slot.source == Slot::WORKSPACE) return static_cast<char*>(workspace) + slot.value;
+        void* scalar = nullptr;
+        if (slot.source >= Slot::NUMBER) {
+            bool const is_held = slot.source == Slot::NUMBER;
+            std::memcpy(static_cast<void*>(&scalar), is_held ? &slot.value : arguments[slot.argument],
+                        is_held ? 8 : static_cast<size_t>(slot.value));
+            return scalar;
+        }
         return slot.source == Slot::PAGING && paging[slot.argument] ? paging[slot.argument] + slot.value : nullptr;
     }
 };

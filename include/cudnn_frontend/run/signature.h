@@ -23,8 +23,12 @@ struct Signature {
     std::vector<Argument> arguments;  ///< By ascending uid.
     Dims aligned;                     ///< The uids that kernels access in wide words, whatever alignment is declared.
     Dims written;                     ///< The uids of the outputs.
-    Dims positive;                    ///< The uids of by-value FLOATs that must be above 0.
+    Dims positive;                    ///< The uids of by-value FLOATs that must be above 0,
+    Dims nonzero;                     ///< and of those that must not be 0.
     ShapeLimits limits;
+    /// For overlap.h. Four numbers for each input and output: its position, when it is last read or first written, the
+    /// pattern of that access or 0, and its bytes.
+    Dims reads, writes;
 
     /// The position of the argument with this uid, or -1.
     CUDNN_FRONTEND_OUTLINED int64_t find(int64_t uid) const {

@@ -1,4 +1,4 @@
-// One step of a launch: a run of cuDNN's plan, or a kernel of our own.
+// One step of a launch: a run of cuDNN's plan, a part of a split graph, or a kernel of our own.
 #pragma once
 
 #include "../backend/module.h"
@@ -7,8 +7,9 @@ namespace cudnn_frontend::detail {
 
 /// Where one pointer comes from.
 struct Slot {
-    /// The second occurs only in saved blobs, and means the same as the first.
-    enum Source : int64_t { ARGUMENT, TRANSPOSED_ARGUMENT, SCALAR, WORKSPACE, PAGING, NOTHING };
+    /// The second occurs only in saved blobs, and means the same as the first. The last two put a scalar in place of
+    /// the pointer: `value` itself, or so many bytes of an argument that is passed by value.
+    enum Source : int64_t { ARGUMENT, TRANSPOSED_ARGUMENT, SCALAR, WORKSPACE, PAGING, NOTHING, NUMBER, HOST };
 
     int64_t source;
     int64_t argument;  ///< Its position, for the first two sources. For PAGING, which of its addresses.
@@ -18,13 +19,14 @@ struct Slot {
 };
 
 struct Step {
-    std::string kernel;       ///< Its name in kernel/device.inc; empty for the plan.
-    std::vector<Slot> slots;  ///< A kernel's pointers.
+    std::string kernel;       ///< Its name in kernel/device.inc, or its generated body; empty for a plan.
+    std::vector<Slot> slots;  ///< A kernel's pointers, or the arguments of a part.
     Dims words;    ///< A kernel's numbers. For a plan that runs several times, the bytes that each slot moves on by.
     Dims follows;  ///< For each word that an override changes: its position, the argument's, and the axis or 8 + axis.
     int64_t blocks = 0;
 
     bool is_plan() const { return kernel.empty(); }
+    size_t first_word() const { return slots.size() > Parameters::POINTERS ? slots.size() : Parameters::POINTERS; }
 };
 
 }  // namespace cudnn_frontend::detail

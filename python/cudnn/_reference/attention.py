@@ -177,7 +177,9 @@ def backward(step: Step) -> Results:
     results = a.dump()
     if "dBias" in step.node.outputs:
         dbias = step.tensor("dBias")
-        results["dBias"] = (ds if dbias.dims == ds.shape else ds.through(a.format)).sum_to(dbias.dims)
+        # Kernels round the gradient with the scale in it, which in HALF can underflow, and divide by the scale then.
+        size = np.where(a.scale.value == 0, 1, np.abs(a.scale.value))
+        results["dBias"] = ((ds * size).through(a.format) / size).sum_to(dbias.dims)
     if "DSINK_TOKEN" in step.node.outputs:
         results["DSINK_TOKEN"] = -((step["SINK_TOKEN"] - stats).exp() * mean).sum([0, 2])
     ds = step.callback("score_mod_bprop", ds).where(seen) * a.scale

@@ -80,6 +80,8 @@ for name, options in {
     "": {"page": 16},
     "causal": {"page": 256, "right": 0, "layout": "bshd"},
     "fp8": FP8 | {"page": 32},
+    "whole tiles": {"page": 16, "skv": 256},
+    "bias": {"page": 16, "bias": "11ss"},
     "heads outermost": {"page": 16, "change": restrided(v=[1024, 39 * 1024, 64, 1])},
 }.items():
     faulty("paged-tail", name=name, since=91900)(attention(**options))
@@ -110,7 +112,7 @@ for name, stride in {"zero": [0, 0, 0, 0], "broadcast rows": [128, 64, 0, 1], "o
     faulty("attention-strides", FATAL, f"dO {name}")(attention(backward=True, change=restrided(do=stride)))
 faulty("attention-strides", FATAL, "ragged")(attention(ragged="i32", change=restrided(k=[40000, 67, 134, 1])))
 faulty("length-strides")(attention(**PADDED, change=restrided(seq_len_kv=[2, 1, 1, 1])))
-_transposed_bias = attention(bias="11ss", change=restrided(bias=[30000, 30000, 1, 150]))
+_transposed_bias = attention(bias="11ss", sq=152, change=restrided(bias=[30400, 30400, 1, 152]))
 faulty("bias-strides", before=92100)(_transposed_bias)
 faulty("bias-strides", REFUSED, "unified", since=92100)(_transposed_bias)
 for bias in ("111s", "b11s", "11s1", "1h11"):
@@ -132,9 +134,7 @@ faulty("bias-column")(attention(backward=True, bias="bhs1", dtype="half", change
 faulty("fp8-odd-queries")(attention(backward=True, sq=100, skv=100, **FP8))
 faulty("fp8-odd-queries", name="padded")(attention(backward=True, right=0, **PADDED, **FP8))
 faulty("decode-ragged-stats", before=92000)(attention(sq=1, hk=1, ragged="i32", ragged_stats=True, stats=True))
-faulty("single-query", before=92601, shown_from=91900)(
-    attention(backward=True, sq=1, skv=1024, level=-120, dtype="half")
-)
+faulty("single-query", before=92601)(attention(backward=True, b=1, hq=1, hk=1, sq=1, skv=128, level=-120))
 for name, options in {"": {"stats": True}, "paged": {"page": 16, "right": 0, "bottom_right": True}}.items():
     faulty("sink-decode", None, name)(attention(sq=1, sink=True, **options))
 faulty("single-score", None)(attention(backward=True, sq=1, skv=1))
@@ -150,7 +150,14 @@ for sign in (0, -1):
     faulty("scale-sign", name=f"{sign}")(attention(sign=sign, right=0))
     faulty("scale-sign-backward", name=f"{sign}", shown_from=91900)(attention(backward=True, sign=sign, scale="host"))
 faulty("scale-sign", name="on the device")(attention(sign=-1, scale="device"))
-faulty("scale-sign", name="fp8")(attention(sign=-1, **FP8))
+for name, options in {"-1": {}, "0": {"sign": 0}, "on the device": {"scale": "device", "ragged": "i32"}}.items():
+    faulty("fp8-scale-sign", name=name)(attention(**{"sign": -1} | options, **FP8))
+faulty("zero-scale")(attention(backward=True, sign=0, bias="11ss", dbias=True))
+faulty("zero-scale", name="ragged")(attention(backward=True, sign=0, bias="1hss", dbias=True, ragged="i32"))
+faulty("fp8-wide-values", FATAL)(attention(dv=192, **FP8))
+faulty("strided-stats-forward", since=91900)(
+    attention(sq=129, skv=129, keys=(129, 2, 65), ragged="i32", stats=True, change=restrided(stats=[516, 258, 1, 258]))
+)
 faulty("decode-stride", FATAL)(
     attention(sq=1, skv=200, ragged="i32", change=restrided(**{x: [2**31 - 1, 64, 128, 1] for x in "qo"}))
 )
@@ -202,6 +209,9 @@ def _product(graph, a=None, b=None, sizes=(2, 64, 32, 48), **types):
 
 faulty("expanded-matrix")(lambda g: _product(g, a=[32, 0, 1]).set_output(True) and None)
 faulty("expanded-batch", None)(lambda g: _product(g, b=[0, 48, 1]).set_output(True) and None)
+faulty("cublaslt-batch", before=91500)(
+    lambda g: g.matmul(g.tensor([2, 64, 32]), g.tensor([1, 32, 48])).set_output(True) and None
+)
 faulty("cublaslt-narrowing")(lambda g: _product(g, b=[1536, 1, 32], data_type=T.FLOAT).set_output(True) and None)
 
 

@@ -34,8 +34,8 @@ def plan(cudnn, graph, compile_kernels=True):
     graph.validate()
     graph.build_operation_graph()
     graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
-    graph.check_support()
     if compile_kernels:
+        graph.check_support()
         graph.build_plans()
     return graph
 

@@ -41,15 +41,14 @@ public:
                                    (port(In::EPSILON) && !port(In::MEAN) && !port(In::INV_VARIANCE)),
                                ATTRIBUTE_NOT_SET,
                                "it needs the statistics of the forward pass; call set_saved_mean_and_inv_variance");
-        Dims statistics;
-        CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X), statistics));
-        // Programs count on these layouts, which do not follow that of X.
-        auto const layout = mode_ == NormMode_t::ADA_LAYER_NORM ? row_major : channels_last;
-        Dims const& dims = data(port(In::X)).dim;
-        CHECK_CUDNN_FRONTEND_ERROR(expect_shape("DX", port(Out::DX), dims, layout(dims)));
+        CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X)));
+        TensorData const& x = data(port(In::X));
+        CHECK_CUDNN_FRONTEND_ERROR(expect_shape("DX", port(Out::DX), x.dim, gradient_strides(x)));
         Tensor const& scale = port(In::SCALE);
-        return scale ? expect_small_results(data(scale).dim, layout(data(scale).dim)) : error_t{};
+        return scale ? expect_small_results(data(scale).dim, gradient_strides(data(scale))) : error_t{};
     }
+
+    bool compose(Recipe& r) const override { return compose_by(&NormRecipe::backward, r); }
 
     Descriptor lower(Lowering& lowering) const override {
         Descriptor op = lowering.operation(CUDNN_BACKEND_OPERATION_NORM_BACKWARD_DESCRIPTOR, *this);
@@ -58,6 +57,13 @@ public:
     }
 
 private:
+    /// The order of the tensor's own axes. Programs count on the strides that axes of one element get.
+    Dims gradient_strides(TensorData const& t) const {
+        Dims const usual = mode_ == NormMode_t::ADA_LAYER_NORM ? row_major(t.dim) : channels_last(t.dim);
+        Dims const own = overlaps(t.dim, t.stride) ? usual : packed_like(t.dim, t.stride);
+        return same_layout(t.dim, own, usual) ? usual : own;
+    }
+
     static char const* name_of(NormMode_t mode) {
         switch (mode) {
             case NormMode_t::LAYER_NORM: return "layernorm_backward";

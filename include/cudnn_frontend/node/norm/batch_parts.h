@@ -19,10 +19,12 @@ public:
     }
 
     error_t infer(Inference&) override {
-        Dims channels;
-        CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X), channels));
+        Dims const& channels = statistics_;
+        CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X)));
         return expect_small_results(channels, channels_last(channels));
     }
+
+    bool compose(Recipe& r) const override { return compose_by(&NormRecipe::sums, r); }
 
     Descriptor lower(Lowering& lowering) const override {
         cudnnGenStatsMode_t const mode = CUDNN_GENSTATS_SUM_SQSUM;
@@ -64,8 +66,8 @@ public:
     }
 
     error_t infer(Inference&) override {
-        Dims channels;
-        CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::SUM), channels));
+        Dims const& channels = statistics_;
+        CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::SUM)));
         CHECK_CUDNN_FRONTEND_ERROR(check_dims("SUM", port(In::SUM), channels, port(In::SCALE)));
         CHECK_CUDNN_FRONTEND_ERROR(check_dims("SQ_SUM", port(In::SQ_SUM), channels, port(In::SUM)));
         CHECK_CUDNN_FRONTEND_ERROR(check_type("ACCUM_COUNT", port(In::ACCUM_COUNT), DataType_t::INT64));
@@ -73,6 +75,8 @@ public:
                                "cuDNN needs the running statistics; call set_previous_running_stats");
         return expect_small_results(channels, channels_last(channels));
     }
+
+    bool compose(Recipe& r) const override { return compose_by(&NormRecipe::from_sums, r); }
 
     Descriptor lower(Lowering& lowering) const override {
         cudnnBnFinalizeStatsMode_t const mode = CUDNN_BN_FINALIZE_STATISTICS_TRAINING;
@@ -105,10 +109,12 @@ public:
     }
 
     error_t infer(Inference&) override {
-        Dims channels;
-        CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X), channels));
+        Dims const& channels = statistics_;
+        CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X)));
         return expect_small_results(channels, channels_last(channels));
     }
+
+    bool compose(Recipe& r) const override { return compose_by(&NormRecipe::weight_gradients, r); }
 
     Descriptor lower(Lowering& lowering) const override {
         return lowering.operation(CUDNN_BACKEND_OPERATION_BN_BWD_WEIGHTS_DESCRIPTOR, *this)

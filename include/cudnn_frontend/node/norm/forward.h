@@ -49,12 +49,14 @@ public:
         CUDNN_FRONTEND_REQUIRE(a._phase != NormFwdPhase_t::NOT_SET, ATTRIBUTE_NOT_SET,
                                "it has no phase; call set_forward_phase");
         TensorData const& x = data(port(In::X));
-        Dims statistics;
-        CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X), statistics));
+        CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X)));
+        Dims const& statistics = statistics_;
         CHECK_CUDNN_FRONTEND_ERROR(expect_shape("Y", port(Out::Y), x.dim, x.stride));
         return expect_small_results(statistics,
                                     is_per_channel() ? channels_last(statistics) : packed_like(statistics, x.stride));
     }
+
+    bool compose(Recipe& r) const override { return compose_by(&NormRecipe::forward, r); }
 
     Descriptor lower(Lowering& lowering) const override {
         Descriptor op = lowering.operation(CUDNN_BACKEND_OPERATION_NORM_FORWARD_DESCRIPTOR, *this);

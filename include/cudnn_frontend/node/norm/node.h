@@ -1,7 +1,7 @@
 // What the nodes of the norms share: their checks, and which axes each kind reduces.
 #pragma once
 
-#include "attributes.h"
+#include "recipes.h"
 
 namespace cudnn_frontend::detail {
 
@@ -25,6 +25,10 @@ public:
     }
 
     error_t check_support(Settings const&) const override {
+        for (In key : {In::SCALE, In::BIAS}) {
+            CUDNN_FRONTEND_REQUIRE(!port(key) || data(port(key)).rank() == statistics_.size(), GRAPH_NOT_SUPPORTED,
+                                   "cuDNN needs ", port(key), " to have the rank of X");
+        }
         return mode_ == NormMode_t::ADA_LAYER_NORM ? versions().require(90900, {"the operation"}) : error_t{};
     }
 
@@ -41,19 +45,29 @@ protected:
         return port(In::PREV_RUNNING_MEAN) || port(In::PREV_RUNNING_VAR) || port(In::MOMENTUM);
     }
 
-    /// Checks the scale, the bias and the scalars against `x`, and gives the dims of the statistics.
-    CUDNN_FRONTEND_OUTLINED error_t check_parameters(Tensor const& x, Dims& statistics) const {
+    /// Statistics that other GPUs share are for cuDNN alone.
+    bool compose_by(void (NormRecipe::*write)(), Recipe& recipe) const {
+        if (!a._peer_stats.empty()) return false;
+        NormRecipe norm(recipe, a, statistics_, mode_ != NormMode_t::RMS_NORM);
+        return (norm.*write)(), true;
+    }
+
+    /// Checks the scale, the bias and the scalars against `x`, and finds the dims of the statistics.
+    CUDNN_FRONTEND_OUTLINED error_t check_parameters(Tensor const& x) {
+        Dims& statistics = statistics_;
         Dims const& dims = data(x).dim;
-        CUDNN_FRONTEND_REQUIRE(dims.size() >= 2, INVALID_VALUE, "the data ", x, " must have rank 2 or more");
         Tensor const& scale = port(In::SCALE);
         Tensor const& model = scale ? scale : port(In::BIAS);
+        CUDNN_FRONTEND_REQUIRE(dims.size() >= 2 || (model && !is_per_channel() && mode_ != NormMode_t::ADA_LAYER_NORM),
+                               INVALID_VALUE, "the data ", x, " must have rank 2 or more");
         statistics = channel_dims(dims);
         if (is_per_channel()) {
             CHECK_CUDNN_FRONTEND_ERROR(check_dims("SCALE", scale, statistics, x));
         } else if (model) {
-            CUDNN_FRONTEND_REQUIRE(broadcasts_to(data(model).dim, dims), INVALID_VALUE, model,
-                                   " must have the dims of X ", x, " on the normalized axes, and 1 on the others");
-            for (size_t i = 0; i < dims.size(); ++i) statistics[i] = data(model).dim[i] == 1 ? dims[i] : 1;
+            Dims const sizes = widened(data(model).dim, dims.size());
+            CUDNN_FRONTEND_REQUIRE(broadcasts_to(sizes, dims), INVALID_VALUE, model, " must have the dims of X ", x,
+                                   " on the normalized axes, and 1 on the others");
+            for (size_t i = 0; i < dims.size(); ++i) statistics[i] = sizes[i] == 1 ? dims[i] : 1;
         } else {
             statistics[1] = 1;
         }
@@ -92,6 +106,7 @@ protected:
     }
 
     NormMode_t mode_;
+    Dims statistics_;  // What inference found.
 };
 
 }  // namespace cudnn_frontend::detail

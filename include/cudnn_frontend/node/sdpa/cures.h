@@ -12,10 +12,13 @@ public:
         : AttentionReshaping(attention, attributes, pass, precision, tools) {}
 
     CUDNN_FRONTEND_COLD void run() {
-        if (due(Cure::PAD_HEAD_DIM)) pad_head_dim(f_.fp8 ? 16 : 8);
+        if (due(Cure::PAD_HEAD_DIM)) pad_head_dim(padded(f_));
         if (due(Cure::PAD_QUERIES)) pad_queries(f_, padded(f_));
         if (due(Cure::SEPARATE_SCALE)) separate_scale();
-        if (due(Cure::REFUSE_AT_LAUNCH)) expansion.positive.push_back(in(In::Attn_scale)->get_uid());
+        if (due(Cure::SIGN_QUERIES)) sign_queries();
+        if (due(Cure::ZERO_SCORES)) zero_scores();
+        if (due(Cure::REFUSE_AT_LAUNCH))
+            (f_.backward ? expansion.nonzero : expansion.positive).push_back(in(In::Attn_scale)->get_uid());
         if (due(Cure::FLOAT_MASK)) float_masks();
         if (due(Cure::FULL_COLUMNS)) full_columns(f_);
         if (due(Cure::FULL_DBIAS)) full_dbias(f_);
@@ -64,6 +67,29 @@ private:
             strides[0] = AttentionProblem::sequence_stride(t);
             if (t.ragged_offset && !matrix.of_keys && t.stride[0] > strides[0]) view(matrix, t.dim, strides);
         });
+    }
+
+    CUDNN_FRONTEND_COLD void sign_queries() {
+        Matrix const q{&in(In::Q), false, false, false};
+        int64_t const rows = is_ragged(*q.tensor) ? tokens(q) : f_.b * f_.sq;
+        restage(q, data(*q.tensor).dim);
+        Tensor const given = f_.device_scale ? in(In::Attn_scale) : nullptr;
+        in(In::Attn_scale) = staging.scratch(make_tensor(), Dims(4, 1), Dims(4, 1), DataType_t::FLOAT);
+        int64_t const words = rows * f_.hq * f_.d / 4, bits = Scalar(static_cast<float>(f_.scale)).bytes();
+        expansion.before.push_back(
+            errands::begin("sign", {in(In::Q), given, in(In::Attn_scale)}, {words, bits}, errands::blocks_for(words)));
+        options.scale.reset();
+    }
+
+    /// The scores, dQ and dK are 0 either way.
+    CUDNN_FRONTEND_COLD void zero_scores() {
+        for (Matrix const matrix : {Matrix{&in(In::Q), false, false, false}, Matrix{&in(In::K), false, true, false}}) {
+            restage(matrix, data(*matrix.tensor).dim);
+            Counts const counts = is_ragged(*matrix.tensor) ? lengths(matrix.of_keys) : Counts{};
+            expansion.before.push_back(errands::rows(*matrix.tensor, nullptr, counts));
+        }
+        in(In::Attn_scale) = nullptr;
+        options.scale = 1;
     }
 
     /// With no keys, the only logit is the sink, if there is one.
@@ -134,6 +160,9 @@ private:
             bool const is_read = !matrix.written && (f_.backward || &tensor == &in(In::V));
             if (is_ragged(tensor) || matrix.is_paged || is_statistic(matrix)) return;
             if (copies) return is_read && &tensor != &in(In::O) ? restage(matrix, data(tensor).dim) : void();
+            // With dense tensors cuDNN leaves zeros in the padding of its results, and programs count on them.
+            if (matrix.written && (is_long || matrix.of_keys))
+                expansion.after.push_back(errands::clear_padding(tensor, lengths(matrix.of_keys)));
             // INT64 offsets are for all or for none.
             if (is_read || is_long) show_ragged(matrix, is_long ? DataType_t::INT64 : DataType_t::INT32, shown);
         });
@@ -161,12 +190,24 @@ private:
         Tensor const container = in(In::V), table = in(In::Page_table_V);
         if (!staging.admit(container, false, true) || !staging.admit(table, false, true)) return;
         TensorData const& v = data(container);
-        Dims const entries = is_ragged(table) ? Dims{f_.b, 1, divide_up(f_.skv, v.dim[2]), 1} : data(table).dim;
+        // Where a tile reaches past the table, kernels read page 0. So the tables are widened to whole tiles or, where
+        // other tensors fix the length, page 0 becomes one of the copies.
+        int64_t keys = round_up(f_.skv, Staging::LARGEST_TILE);
+        bool const is_fixed = f_.bias || f_.dropout || f_.score_mod || f_.packed_table || !in(In::Page_table_K);
+        bool const copies_all = expansion.settings.override_shapes || (keys > f_.skv && is_fixed);
+        keys = copies_all ? f_.skv : keys;
+        Dims entries = is_ragged(table) ? Dims{f_.b, 1, 0, 1} : data(table).dim;
+        entries[2] = std::max(entries[2], divide_up(keys, v.dim[2]));
+        if (Tensor& other = in(In::Page_table_K); keys > f_.skv) {
+            Dims wide = data(other).dim;
+            wide[2] = divide_up(keys, data(in(In::K)).dim[2]);
+            if (wide[2] > data(other).dim[2]) other = staging.rows(other, false, wide, {});
+        }
         int64_t const all = entries[0] * entries[2], page_bytes = v.bytes_of(v.stride[0]);
         Placement const home = expansion.placement_of(container);
         Tensor pool = make_tensor(), origin;
         pool->set_name(v.name).set_data_type(v.type).set_dim({all, v.dim[1], v.dim[2], v.dim[3]});
-        if (home.source && home.offset == 0 && v.dim[0] > 1 && !expansion.paging.page_bytes &&
+        if (!copies_all && home.source && home.offset == 0 && v.dim[0] > 1 && !expansion.paging.page_bytes &&
             span({1, v.dim[1], v.dim[2], v.dim[3]}, v.stride) <= v.stride[0]) {
             int64_t const far_bytes = saturating_product(all, page_bytes);
             bool const is_roomy = far_bytes <= ROOMY_BYTES;
@@ -182,7 +223,7 @@ private:
         }
         if (Tensor const user = expansion.origin(container)) expansion.limits.batch_only.push_back(user->get_uid());
         in(In::Page_table_V) = staging.scratch(table, entries, row_major(entries), DataType_t::INT32);
-        options.max_seq_len_kv = f_.skv;
+        options.max_seq_len_kv = keys;
         expansion.before.push_back(errands::pages(in(In::Page_table_V), table, lengths(true), container, pool, origin));
     }
 

@@ -52,7 +52,7 @@ struct AttentionFacts : Facts {
     bool activation_gradient = false;  ///< score_mod_bprop has the gradient of an activation.
     bool row_operand = false;          ///< score_mod reads a tensor with one row for all queries, and several columns.
     bool composite = false;            ///< That implementation is asked for.
-    bool nonpositive_scale = false;    ///< The scale is a number, and 0 or less.
+    double scale = 1;                  ///< Its value, if the graph holds it.
     bool host_scale = false, device_scale = false;  ///< It is a tensor whose value is not known yet.
     bool lone_factor = false;                       ///< There is none, and score_mod is one multiplication.
     bool ragged_q = false;                          ///< Q or O is ragged.
@@ -64,6 +64,8 @@ struct AttentionFacts : Facts {
     /// 9 for SM 9.x.
     int64_t arch() const { return sm / 10; }
     bool below(int64_t first_sm) const { return sm > 0 && sm < first_sm; }
+    /// Whether this is a machine on which the tests ran the pairs of options that others refuse.
+    bool is_tried() const { return arch() == 9 && version >= 91400; }
     bool bounded() const { return left || right; }
     bool grouped() const { return hk != hq || hv != hq; }
     bool dims(int64_t qk, int64_t v) const { return d == qk && dv == v; }

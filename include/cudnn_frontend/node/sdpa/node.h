@@ -95,7 +95,7 @@ private:
         EVERY = FORWARD | BACKWARD,
     };
 
-    bool is(unsigned kinds) const {
+    bool is_among(unsigned kinds) const {
         return (kinds >> (static_cast<unsigned>(pass_) + 2 * static_cast<unsigned>(precision_)) & 1) != 0;
     }
 
@@ -158,13 +158,17 @@ private:
     // A port that this kind lacks is listed only if it has a tensor, which is then refused.
     void list(Fields& f, In key) {
         Port entry = port_of(key);
-        entry.role = is(required_by(key)) ? Port::INPUT : is(optional_in(key)) ? Port::OPTIONAL_INPUT : Port::FOREIGN;
+        entry.role = is_among(required_by(key))   ? Port::INPUT
+                     : is_among(optional_in(key)) ? Port::OPTIONAL_INPUT
+                                                  : Port::FOREIGN;
         if (entry.role != Port::FOREIGN || port(key)) f.port(entry, port(key));
     }
 
     void list(Fields& f, Out key) {
         Port entry = port_of(key);
-        entry.role = !is(produced_by(key)) ? Port::FOREIGN : key >= Out::Max ? Port::OPTIONAL_OUTPUT : Port::RESULT;
+        entry.role = !is_among(produced_by(key)) ? Port::FOREIGN
+                     : key >= Out::Max           ? Port::OPTIONAL_OUTPUT
+                                                 : Port::RESULT;
         if (entry.role == Port::RESULT && key == Out::Stats && !a._options.stats) entry.role = Port::UNWANTED_RESULT;
         if (entry.role != Port::FOREIGN || port(key)) f.port(entry, port(key));
     }

@@ -184,9 +184,8 @@ private:
     void note_scale(AttentionFacts& f) const {
         Tensor const& scale = in(In::Attn_scale);
         bool const is_held = scale && data(scale).is_held();
-        double const value =
+        f.scale =
             is_held ? (data(scale).value ? data(scale).value : data(scale).constant).real : options.scale.value_or(1);
-        f.nonpositive_scale = value <= 0;
         f.host_scale = scale && !is_held && data(scale).by_value;
         f.device_scale = scale && !data(scale).by_value;
         Nodes const& parts = options.score_mod.nodes;

@@ -80,11 +80,14 @@ protected:
     }
 
     /// Zeros change neither a score nor the columns of O that are kept.
-    CUDNN_FRONTEND_COLD void pad_head_dim(int64_t multiple) {
+    CUDNN_FRONTEND_COLD void pad_head_dim(AttentionFacts const& after) {
         each_matrix([&](Matrix const& matrix) {
             Dims dims = data(*matrix.tensor).dim;
-            if (is_statistic(matrix) || dims[3] % multiple == 0) return;
-            dims[3] = round_up(dims[3], multiple);
+            bool of_values = false;
+            for (Tensor const* port : {&in(In::V), &in(In::O), &in(In::dO), &out(Out::O), &out(Out::dV)})
+                of_values = of_values || matrix.tensor == port;
+            if (is_statistic(matrix) || dims[3] == (of_values ? after.dv : after.d)) return;
+            dims[3] = of_values ? after.dv : after.d;
             restage(matrix, dims);
         });
     }

@@ -26,16 +26,25 @@ CUDNN_FRONTEND_RULE("token-totals", DENSE_WORKSPACE, BACKWARD_16,
 CUDNN_FRONTEND_RULE("gapped-totals", DENSE_WORKSPACE, BACKWARD_16,
     f.arch() == 9 && f.gradient_unlike_input,
     "with max_total_seq_len, dQ is zero after the first sequences if its strides are not those of Q", "measured")
-CUDNN_FRONTEND_RULE("scale-sign", SEPARATE_SCALE, FORWARD,
-    f.nonpositive_scale || ((f.lone_factor || (f.device_scale && f.folds_scale())) && f.sq != 1 && f.arch() == 9),
+CUDNN_FRONTEND_RULE("scale-sign", SEPARATE_SCALE, FORWARD_16,
+    f.scale <= 0 || ((f.lone_factor || (f.device_scale && f.folds_scale())) && f.sq != 1 && f.arch() == 9),
     "the scale is folded into the softmax, which gives NaN unless it is above 0", "measured")
+CUDNN_FRONTEND_RULE("fp8-scale-sign", SIGN_QUERIES, FORWARD_8,
+    !f.mx && (f.scale <= 0 || (f.device_scale && f.arch() == 9)),
+    "the same in FP8, whose kernels ignore a further factor", "measured")
+CUDNN_FRONTEND_RULE("zero-scale", ZERO_SCORES, BACKWARD_16,
+    f.arch() == 9 && f.scale == 0 && (f.dbias || f.score_mod),
+    "on SM90, a scale of 0 gives NaN in dBias, and with score_mod in dQ and dK", "measured")
+CUDNN_FRONTEND_RULE("zero-scale-by-value", REFUSE_AT_LAUNCH, BACKWARD_16,
+    f.arch() == 9 && f.host_scale && (f.dbias || f.score_mod),
+    "the same for a scale that is passed by value; only a value of 0 is refused", "measured")
 CUDNN_FRONTEND_RULE("scale-by-value", REFUSE_AT_LAUNCH, FORWARD,
     f.arch() == 9 && f.host_scale && f.folds_scale() && f.sq != 1,
     "a scale that is passed by value is folded in so too; only a value of 0 or less is refused", "measured")
 CUDNN_FRONTEND_RULE("scale-sign-backward", FULL_LENGTHS, BACKWARD_16,
-    f.arch() == 9 && (f.sq % 128 != 0 || f.skv % 128 != 0) && (f.nonpositive_scale || ((f.host_scale || f.device_scale || f.score_mod) && !(f.causal && f.sq == f.skv && !f.score_mod))),
+    f.arch() == 9 && (f.sq % 128 != 0 || f.skv % 128 != 0) && (f.scale <= 0 || ((f.host_scale || f.device_scale || f.score_mod) && !(f.causal && f.sq == f.skv && !f.score_mod))),
     "a partly filled tile gives NaN unless the scale, and what score_mod does, keep the order of the scores", "measured")
-CUDNN_FRONTEND_RULE("unfuse-fma", SEPARATE_SCALE, FORWARD,
+CUDNN_FRONTEND_RULE("unfuse-fma", SEPARATE_SCALE, FORWARD_16,
     f.unfuse_fma && f.sm > 0 && (f.arch() != 10 || f.usable < 92200 || f.composite),
     "only the unified form on SM10x heeds unfuse_fma, from cuDNN 9.22.0", "cuDNN's headers")
 CUDNN_FRONTEND_RULE("empty-keys", FILL_EMPTY, FORWARD,
@@ -69,8 +78,8 @@ CUDNN_FRONTEND_RULE("strided-stats", COPY_STATS, BACKWARD,
     f.strided_stats && f.version < 92600,
     "backward kernels read dense Stats as packed in B,H,S order", "FE#304, FE#1023")
 CUDNN_FRONTEND_RULE("strided-stats-forward", COPY_STATS, FORWARD,
-    f.strided_stats && f.version < 91200,
-    "dense Stats is written packed in B,H,S order", "FE#304")
+    f.strided_stats && (f.version < 91200 || (f.arch() == 9 && f.padding)),
+    "dense Stats is written packed in B,H,S order before cuDNN 9.12.0, and with padding on SM90 its gaps are written too", "FE#304, measured")
 CUDNN_FRONTEND_RULE("do-strides", COPY_DO, BACKWARD,
     f.do_unlike_o && f.version < 90501,
     "dO is read with O's strides", "PT")
@@ -89,6 +98,9 @@ CUDNN_FRONTEND_RULE("score-mod-boolean", FLOAT_MASK, ALL,
 CUDNN_FRONTEND_RULE("fp8-odd-queries", PAD_QUERIES, BACKWARD_8,
     f.arch() == 9 && f.sq % 16 != 0,
     "on SM90, dQ is wrong unless the query length is a multiple of 16", "measured")
+CUDNN_FRONTEND_RULE("fp8-wide-values", PAD_HEAD_DIM, FORWARD_8,
+    f.arch() == 9 && f.dv > 128 && f.widest() <= 256 && !f.dims(256, 256),
+    "on SM90, a V head dim above 128 gives an illegal access unless both head dims are 256", "measured")
 CUDNN_FRONTEND_RULE("decode-causal", PAD_QUERIES, FORWARD_16,
     f.version == 91801 && f.sq == 1 && f.right && f.grouped() && !(f.philox && f.dropout),
     "causal decoding with grouped heads has a known fault", "cuDNN's release notes")
@@ -163,6 +175,12 @@ CUDNN_FRONTEND_RULE("dropout-dsink", REFUSE, BACKWARD,
 CUDNN_FRONTEND_RULE("fp8-dropout", REFUSE, ALL_8,
     f.arch() == 9 && f.dropout,
     "on SM90, FP8 with dropout gives wrong values or an illegal access, and no release is known to fix it", "measured")
+CUDNN_FRONTEND_RULE("fp8-sink", REFUSE, ALL_8,
+    f.arch() == 9 && f.sink,
+    "on SM90, FP8 kernels ignore a sink, do not compile with one or make an illegal access, and no release is known to fix it", "measured")
+CUDNN_FRONTEND_RULE("fp8-score-mod", REFUSE, FORWARD_8,
+    f.arch() == 9 && (f.score_mod || f.unfuse_fma),
+    "on SM90, FP8 kernels ignore score_mod and unfuse_fma, and no release is known to fix it", "measured")
 CUDNN_FRONTEND_RULE("ragged-dsink", REFUSE, BACKWARD,
     f.ragged && f.dsink && f.version < 92600 && (f.fp8 || (f.dv != 0 && f.dv != 64 && f.dv != 128 && f.dv != 256)),
     "dSink of ragged tensors is wrong, except in 16 bits with a V head dim of 64, 128 or 256; use cuDNN 9.26.0", "TE#3249, FE#630")

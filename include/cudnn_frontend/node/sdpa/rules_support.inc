@@ -32,22 +32,22 @@ CUDNN_FRONTEND_RULE("head-dim-backward", REFUSE, BACKWARD_16,
 
 // Masks and scores.
 CUDNN_FRONTEND_RULE("score-mod-alibi", REFUSE, ALL_16,
-    f.score_mod && f.alibi,
+    f.score_mod && f.alibi && !f.is_tried(),
     "score_mod cannot be combined with ALiBi; add the slopes inside it", "FE")
 CUDNN_FRONTEND_RULE("score-mod-fp8", REFUSE, BACKWARD_8,
     f.score_mod || f.alibi,
     "the FP8 backward pass takes no score_mod and no ALiBi", "FE")
 CUDNN_FRONTEND_RULE("bottom-right-scores", REFUSE, ALL,
-    f.bottom_right && f.right && (f.bias || f.alibi || f.dropout),
+    f.bottom_right && f.right && (f.bias || f.alibi || f.dropout) && !f.is_tried(),
     "a bottom-right causal mask takes no bias, ALiBi or dropout", "FE")
 CUDNN_FRONTEND_RULE("bottom-right-lengths", REFUSE, ALL,
-    f.bottom_right && f.right && !f.padding && f.skv > 0 && f.sq > f.skv,
+    f.bottom_right && f.right && !f.padding && f.skv > 0 && f.sq > f.skv && !(f.is_tried() && !f.fp8),
     "a bottom-right causal mask needs no more queries than keys, or the padding mask", "FE")
 CUDNN_FRONTEND_RULE("bottom-right-version", REFUSE, ALL,
     f.bottom_right && f.right && f.version < 90600 && (f.sq % 64 != 0 || f.skv % 64 != 0 || (f.left && f.sq != f.skv)),
     "a bottom-right mask with a window, or with lengths that are no multiples of 64, needs cuDNN 9.6.0", "FE")
 CUDNN_FRONTEND_RULE("window-lengths", REFUSE, ALL,
-    f.left && !f.padding && f.skv > 0 && f.sq > f.skv,
+    f.left && !f.padding && f.skv > 0 && f.sq > f.skv && !(f.is_tried() && !f.fp8),
     "a left bound needs no more queries than keys, or the padding mask", "FE")
 CUDNN_FRONTEND_RULE("window-version", REFUSE, ALL,
     f.left && (!f.right || f.dropout || f.bias) && f.version < 91002,
@@ -156,10 +156,10 @@ CUDNN_FRONTEND_RULE("fp8-head-dim-blackwell", REFUSE, ALL_8,
     f.sm >= 100 && f.widest() > 128 && !(f.dims(192, 128) && f.version >= 91900),
     "on SM100 and later FP8 takes head dims up to 128, and 192 with 128 from cuDNN 9.19.0", "FE")
 CUDNN_FRONTEND_RULE("fp8-bottom-right", REFUSE, ALL_8,
-    f.bottom_right && f.right && f.below(100),
-    "an FP8 bottom-right mask needs SM100", "FE")
+    f.bottom_right && f.right && f.below(100) && !f.is_tried(),
+    "an FP8 bottom-right mask needs SM100, or SM90 and cuDNN 9.14.0", "FE")
 CUDNN_FRONTEND_RULE("fp8-bottom-right-backward", REFUSE, BACKWARD_8,
-    f.bottom_right && f.right && (f.sq % 64 != 0 || f.skv % 64 != 0),
+    f.bottom_right && f.right && (f.sq % 64 != 0 || f.skv % 64 != 0) && !f.is_tried(),
     "the FP8 backward pass of a bottom-right mask needs lengths in multiples of 64", "FE")
 CUDNN_FRONTEND_RULE("fp8-wide-output", REFUSE, ALL_8,
     f.wide_out && (f.below(100) || f.version < 91300),

@@ -31,6 +31,7 @@ CUDNN_FRONTEND_OUTLINED inline AttentionFacts padded(AttentionFacts f) {
     if (applies(Cure::PAD_HEAD_DIM, f)) {
         f.d = round_up(f.d, multiple);
         f.dv = round_up(f.dv, multiple);
+        if (applies(Cure::PAD_HEAD_DIM, f)) f.d = f.dv = 256;
     }
     if (applies(Cure::PAD_QUERIES, f)) {
         f.sq = f.fp8 ? round_up(f.sq, multiple) : 2;

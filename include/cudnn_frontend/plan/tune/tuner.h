@@ -2,6 +2,7 @@
 #pragma once
 
 #include "knob_search.h"
+#include "split_search.h"
 #include "tune_options.h"
 #include "tuning.h"
 
@@ -31,9 +32,10 @@ public:
         track.entrants.swap(built);
         CHECK_CUDNN_FRONTEND_ERROR(track.begin());
         CHECK_CUDNN_FRONTEND_ERROR(race(track, 1));
-        while (options_.search_knobs && plans_.lowered && may_build()) {
+        while (plans_.is_lowered() && may_build()) {
             size_t const timed = track.entrants.size();
-            CHECK_CUDNN_FRONTEND_ERROR(search(track.entrants));
+            CHECK_CUDNN_FRONTEND_ERROR(search_splits(track.entrants));
+            if (options_.search_knobs && plans_.lowered) CHECK_CUDNN_FRONTEND_ERROR(search(track.entrants));
             if (track.entrants.size() == timed) break;
             CHECK_CUDNN_FRONTEND_ERROR(race(track, timed));
         }
@@ -58,7 +60,9 @@ public:
             if (!ParallelBuild::is_default()) threads_ = 1;
         }
         if (plans_.count() == 0) CHECK_CUDNN_FRONTEND_ERROR(plans_.suggest(options_.modes));
-        CHECK_CUDNN_FRONTEND_ERROR(plans_.check_support());
+        CHECK_CUDNN_FRONTEND_ERROR(plans_.check_filters());
+        // Where none of cuDNN's candidates compiles, this adds a split one.
+        if (plans_.offers_split()) CHECK_CUDNN_FRONTEND_ERROR(plans_.check_support());
         std::vector<Candidate> distinct;
         for (int64_t index = 0; index < plans_.count(); ++index) {
             if (add_row(plans_.at(index), index)) distinct.push_back(plans_.at(index));
@@ -71,6 +75,25 @@ public:
         Refusals failures;
         for (auto const& row : rows_) failures.add(row.name, row.note);
         return fail(error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED, {"no plan could be built:", failures.text()});
+    }
+
+    /// Appends other decompositions: first each style for all parts, and then, if a split plan leads, what differs from
+    /// it in one part. It needs no GPU.
+    error_t search_splits(std::vector<Candidate>& ranked) {
+        if (!plans_.offers_split()) return {};
+        std::vector<Candidate> found;
+        bool const is_first = !std::exchange(has_styles_, true);
+        is_first ? add_styles(found) : add_split_neighbours(ranked[0], found);
+        size_t const known = ranked.size();
+        int64_t done = 0;
+        for (Candidate& plan : found) {
+            CHECK_CUDNN_FRONTEND_ERROR(report("searching", done++, static_cast<int64_t>(found.size())));
+            if (!may_build() || position_of(plan) < rows_.size() || plans_.compile(plan).is_bad()) continue;
+            if (!plans_.filters.objection(plan).empty() || !is_new_split(plan, ranked, digests_)) continue;
+            add_row(plan, -1);
+            ranked.push_back(plan);
+        }
+        return is_first && ranked.size() == known ? search_splits(ranked) : error_t{};
     }
 
     bool out_of_time() const { return host_seconds<Clock>() - start_ > options_.seconds; }
@@ -115,7 +138,7 @@ private:
             row.note = plans_.filters.objection(plan);
             if (row.note.empty() && !plan.launch) {
                 CHECK_CUDNN_FRONTEND_ERROR(report("building", done++, total));
-                row.note = built.empty() || may_build() ? plans_.lowered.compile(plan).err_msg : "the time ran out";
+                row.note = built.empty() || may_build() ? plans_.compile(plan).err_msg : "the time ran out";
                 if (row.note.empty()) row.note = plans_.filters.objection(plan);
             }
             row.workspace = plan.workspace;
@@ -159,7 +182,7 @@ private:
         std::vector<Candidate> found, fresh;
         for (int64_t index = 0; index < total; ++index) {
             Candidate const& base = ranked[static_cast<size_t>(index)];
-            if (contains(engines, base.choice.engine) || row_of(base).microseconds > limit) continue;
+            if (base.is_split() || contains(engines, base.choice.engine) || row_of(base).microseconds > limit) continue;
             engines.push_back(base.choice.engine);
             if (contains(searched_, static_cast<int64_t>(position_of(base)))) continue;
             searched_.push_back(static_cast<int64_t>(position_of(base)));
@@ -176,9 +199,10 @@ private:
     Options const& options_;
     int64_t threads_;
     double start_ = host_seconds<Clock>();
-    bool cancelled_ = false;
-    Table rows_;     ///< One for each distinct plan, in the order in which they were found.
-    Dims searched_;  ///< The rows whose knobs were varied.
+    bool cancelled_ = false, has_styles_ = false;
+    std::string digests_;  ///< Of the split plans that were found.
+    Table rows_;           ///< One for each distinct plan, in the order in which they were found.
+    Dims searched_;        ///< The rows whose knobs were varied.
 };
 
 }  // namespace cudnn_frontend::detail
