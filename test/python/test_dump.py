@@ -9,7 +9,7 @@ import pytest
 
 import cudnn
 from support.graphs import matmul_bias_gelu, qkv
-from support.planning import new_graph, plan
+from support.planning import new_graph, plan, whole
 
 Unsupported = cudnn.cudnnGraphNotSupportedError
 
@@ -59,11 +59,11 @@ def test_an_invalid_graph_replays_with_the_same_error(folder):
 
 def test_a_graph_with_no_engine_is_saved_once_for_all_its_steps(folder, graph):
     graph.matmul(graph.tensor([1, 8, 8], data_type=cudnn.data_type.INT64), graph.tensor([1, 8, 8])).set_output(True)
-    graph.build_operation_graph()
+    whole(graph).build_operation_graph()
     message, path = failure(graph.create_execution_plans, Unsupported)
     later, same = failure(graph.check_support, Unsupported)
     assert same == path and message in later
-    assert failure(lambda: plan(cudnn, reread(path)), Unsupported) == (message, path)
+    assert failure(lambda: plan(cudnn, whole(reread(path))), Unsupported) == (message, path)
 
 
 def test_attention_that_is_refused_as_it_is_added_is_in_the_file_and_not_in_the_graph(folder):

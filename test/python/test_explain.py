@@ -7,11 +7,12 @@ import pytest
 
 import cudnn
 from support.graphs import matmul_bias_gelu
-from support.planning import new_graph, plan
+from support.planning import new_graph, plan, whole
 from support.unplannable import GRAPHS, attention
 
-# A GPU would let cuBLASLt take the first, and refuse the kernels of the second.
-WITH_NO_GPU = ("HALF arithmetic", "wide backward on SM80")
+# A GPU would let cuBLASLt take the first, and refuse the kernels of the others.
+ON_SM80 = ("wide backward on SM80", "bottom right with dropout", "window over few keys", "score_mod with ALiBi")
+WITH_NO_GPU = ("HALF arithmetic", *ON_SM80)
 
 
 @pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.hides_gpu] * (x in WITH_NO_GPU)) for x in GRAPHS])
@@ -19,7 +20,7 @@ def test_the_cause_is_named_and_each_suggestion_builds(name):
     describe, step, reason, cure, has_plan = GRAPHS[name]
     graph = describe()
     text = repr(describe())
-    found = graph.explain(2)
+    found = graph.explain(3)
     if has_plan:
         assert found and found.plan == plan(cudnn, graph).get_plan_name()
         return
@@ -32,7 +33,8 @@ def test_the_cause_is_named_and_each_suggestion_builds(name):
     for suggestion in found.suggestions:
         plans = []
         for part in filter(None, (suggestion.json, suggestion.second_json)):
-            changed = new_graph(cudnn, "sm80" if "SM80" in name else "h100")
+            changed = new_graph(cudnn, "sm80" if "SM80" in name or name in ON_SM80 else "h100")
+            changed = changed if "behavior notes" in suggestion.change else whole(changed)
             changed.deserialize(part)
             plans.append(plan(cudnn, changed).get_plan_name())
         assert " and ".join(plans) == suggestion.plan and suggestion.change in str(found)
@@ -110,6 +112,5 @@ def test_it_explains_for_the_gpu_of_this_machine(gpu_graph):
 def test_trials_that_fail_stay_out_of_the_plan_cache(empty_cache):
     assert GRAPHS["activation after attention"][0]().explain().suggestions
     counts = cudnn.plan_cache.statistics()
-    assert (
-        counts.memory_entries <= 3 + 2 * counts.misses
-    )  # The graph's own forms; candidates and a plan for each build.
+    # The graph's own forms; candidates and a plan for each build.
+    assert counts.memory_entries <= 3 + 2 * counts.misses

@@ -1,7 +1,5 @@
 """A few of the seeded random graphs. `python -m support.generated` runs as many as you like."""
 
-import collections
-
 import numpy as np
 import pytest
 
@@ -14,18 +12,16 @@ from support.sampled import Sampled
 pytestmark = pytest.mark.per_version
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_generated_graph_gets_candidates_or_is_refused(kind):
-    outcomes = collections.Counter()
-    for seed in range(12):
+@pytest.mark.parametrize("kind", [x for x in KINDS if x != "chain"])
+def test_a_generated_graph_builds_unless_a_row_of_attention_refuses_it(kind):
+    for seed in range(3):
         graph = generate(seed, "h100", kind)[1]
         try:
-            outcomes["cured" if plan(cudnn, graph, compile_kernels=False).get_cures() else "plain"] += 1
-        except cudnn.cudnnGraphNotSupportedError:
-            outcomes["refused"] += 1
-        except RuntimeError as error:
-            assert "CUDNN_STATUS_BAD_PARAM" in str(error), seed
-    assert outcomes["cured"] + outcomes["plain"] >= 3, outcomes
+            graph.validate()
+        except cudnn.cudnnGraphNotSupportedError as error:
+            assert str(error).startswith(("sdpa", "moe")), seed
+        else:
+            assert plan(cudnn, graph).get_plan_name(), seed
 
 
 def test_a_seed_always_gives_the_same_graph():

@@ -8,6 +8,7 @@ import pytest
 import cudnn
 from support.graphs import run_python
 from support.installations import first_on_path, linked_cudnn, stub, without
+from support.planning import whole
 
 PACKAGE = str(Path(cudnn.__file__).parents[1])
 WHERE = """
@@ -136,7 +137,7 @@ except cudnn.cudnnGraphNotSupportedError as error:
 def test_an_unsupported_graph_does_not_blame_the_installation(graph):
     graph.matmul(graph.tensor([1, 8, 8], data_type=cudnn.data_type.INT64), graph.tensor([1, 8, 8])).set_output(True)
     with pytest.raises(cudnn.cudnnGraphNotSupportedError, match="no engine") as caught:
-        graph.build([cudnn.heur_mode.A])
+        whole(graph).build([cudnn.heur_mode.A])
     assert "installation" not in str(caught.value)
 
 

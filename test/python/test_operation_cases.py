@@ -13,7 +13,7 @@ from support import gpu
 from support.graphs import run_python
 from support.operations import CASES, Case
 from support.operations.first_plans import summary
-from support.planning import new_graph, plan
+from support.planning import new_graph, plan, whole
 
 HERE = Path(__file__).parent
 # Its one engine needs a GPU and a cuBLASLt that is newer than CUDA 13.0's.
@@ -27,7 +27,7 @@ def is_too_old(name):
 
 def check_refusal(case):
     with pytest.raises(cudnn.cudnnGraphNotSupportedError, match=r"needs cuDNN 9\.\d+|no engine"):
-        plan(cudnn, case.graph)
+        plan(cudnn, whole(case.graph))
 
 
 @pytest.mark.per_version

@@ -8,7 +8,7 @@ import pytest
 import cudnn
 from support import gpu
 from support.graphs import matmul_bias_gelu
-from support.planning import plan, usable_version
+from support.planning import plan, usable_version, whole
 
 TYPES = cudnn.data_type
 NotSupported = cudnn.cudnnGraphNotSupportedError
@@ -173,20 +173,18 @@ def test_reduction_values(gpu_graph, mode):
 
 @pytest.mark.per_version
 @pytest.mark.parametrize("operation", ["transpose", "reshape"])
-def test_what_came_in_9_22_is_refused_before(graph, operation):
+def test_what_came_to_cudnn_in_9_22_needs_a_split_plan_before(graph, operation):
     x = graph.tensor([2, 8, 16], name="x")
     if operation == "transpose":
         y = graph.transpose(x, (0, 2, 1), name="swap")
     else:
         y = graph.reshape(x, "swap", cudnn.reshape_mode.LOGICAL).set_dim([2, 16, 8])
     y.set_output(True)
-    if usable_version(cudnn) >= 92200:
-        graph.validate()
-        assert y.get_dim() == [2, 16, 8]
-    else:
+    assert plan(cudnn, graph).get_plan_name() and y.get_dim() == [2, 16, 8]
+    if usable_version(cudnn) < 92200:
         running = cudnn.backend_version_string()
         with pytest.raises(NotSupported, match=rf"{operation} 'swap': .* needs cuDNN 9\.22\.0; .* running {running}"):
-            graph.validate()
+            whole(graph).build_operation_graph()
 
 
 @pytest.mark.parametrize(

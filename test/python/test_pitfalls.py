@@ -9,9 +9,10 @@ import pytest
 
 import cudnn
 from cudnn._verify import launch
+from support import simulated
 from support.fusion_grid import GRID
 from support.mutants import mutants
-from support.planning import new_graph, plan
+from support.planning import new_graph, plan, whole
 
 NotSupported = cudnn.cudnnGraphNotSupportedError
 MUTANTS = functools.cache(mutants)
@@ -90,14 +91,20 @@ if cudnn.backend_version() >= 91900:  # cuDNN 9.14 lacks this operation and this
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_validate_names_the_tensor_and_what_it_must_be(name):
+def test_what_cudnn_must_not_get_whole_is_named_with_what_it_must_be(name):
     with pytest.raises(NotSupported, match=REFUSED[name]):
-        described(name).validate()
+        whole(described(name)).build_operation_graph()
+
+
+@pytest.mark.parametrize("name", [x for x in REFUSED if not x.startswith("attention")])
+def test_outside_attention_a_split_plan_gets_it_right(name):
+    result = simulated.verify(described(name), {"one": 1} if "zero_centered" in name else None)
+    assert result, result
 
 
 @pytest.mark.parametrize("name", CURED)
 def test_a_layout_that_cudnn_misreads_is_cured(name):
-    graph = plan(cudnn, described(name), compile_kernels=False)
+    graph = plan(cudnn, whole(described(name)), compile_kernels=False)
     is_spared = CURED[name].startswith("elementwise") and graph.get_plan_name_at_index(0).startswith("eng3")
     assert CURED[name] in graph.get_cures() or is_spared
 
@@ -105,8 +112,9 @@ def test_a_layout_that_cudnn_misreads_is_cured(name):
 @pytest.mark.gpu
 @pytest.mark.per_version
 @pytest.mark.parametrize("name", CURED)
-def test_a_cured_layout_gives_the_right_values(name):
-    result = cudnn.verify(described(name, None))
+@pytest.mark.parametrize("may_split", [False, True])
+def test_a_cured_layout_gives_the_right_values(name, may_split):
+    result = cudnn.verify(described(name, None) if may_split else whole(described(name, None)))
     assert result, result
 
 
@@ -118,7 +126,7 @@ def has_engine_3(graph):
 
 @pytest.mark.parametrize("name", BARRED)
 def test_an_engine_that_gives_wrong_values_is_barred_and_says_why(name):
-    graph = described(name)
+    graph = whole(described(name))
     if name in BARRED_ELEMENTWISE and has_engine_3(described(name)):
         plan(cudnn, graph, compile_kernels=False)
         names = [graph.get_plan_name_at_index(i) for i in range(graph.get_execution_plan_count())]
@@ -147,14 +155,14 @@ def test_the_other_engines_remain():
 
 def test_indices_beside_a_batched_product_are_refused_but_for_the_last_axis():
     def indexed(axis):
-        graph = new_graph(cudnn)
+        graph = whole(new_graph(cudnn))
         product = graph.matmul(graph.tensor([2, 32, 64]), graph.tensor([2, 64, 64]))
         graph.add(product, graph.gen_index(product, axis)).set_output(True)
         return graph
 
-    indexed(2).validate()
+    indexed(2).build_operation_graph()
     with pytest.raises(NotSupported, match="counts wrongly along any axis but the last"):
-        indexed(1).validate()
+        indexed(1).build_operation_graph()
 
 
 @pytest.mark.parametrize(
@@ -173,8 +181,8 @@ def test_a_declared_alignment_does_not_excuse_a_pointer_that_kernels_fault_on(na
 def test_ragged_offsets_outside_attention_are_refused(graph, products):
     x = graph.tensor([2, 32, 64], name="x", ragged_offset=graph.tensor([3, 1, 1], data_type=cudnn.data_type.INT32))
     graph.neg(graph.matmul(x, graph.tensor([2, 64, 64])) if products else x).set_output(True)
-    with pytest.raises(NotSupported, match=r"'x'.* is ragged, but outside attention"):
-        graph.validate()
+    with pytest.raises(NotSupported, match=r"'x'.* is ragged, and only attention follows offsets"):
+        plan(cudnn, graph)
 
 
 def test_epsilon_with_no_type_is_float(graph):
@@ -209,13 +217,18 @@ def least_alignment(monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.per_version
 @pytest.mark.parametrize("part", range(PARTS))
-def test_each_variant_is_refused_or_right(part, least_alignment):
+def test_each_variant_is_right_unless_it_is_invalid_or_attention_that_a_row_refuses(part, least_alignment):
     ran, wrong = 0, {}
     for name in [*GRID, *MUTANTS()][::STEP][part::PARTS]:
         graph = described(name, None)
         try:
-            plan(cudnn, graph)
+            graph.validate()
         except (NotSupported, RuntimeError, ValueError):
+            continue
+        try:
+            plan(cudnn, graph)
+        except NotSupported as error:
+            assert re.search("SDPA|MOE|ragged|reordered|vectors|PEER", repr(graph) + str(error)), (name, error)
             continue
         try:
             result = cudnn.verify(graph, {"one": 1} if "zero_centered" in name else None)

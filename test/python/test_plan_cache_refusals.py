@@ -8,7 +8,7 @@ import cudnn
 from cudnn import plan_cache
 from support.graphs import run_python
 from support.installations import linked_cudnn, without
-from support.planning import new_graph, plan
+from support.planning import new_graph, plan, whole
 
 pytestmark = [pytest.mark.usefixtures("empty_cache"), pytest.mark.hides_gpu]
 PROGRAM = """
@@ -46,7 +46,7 @@ def convolution(g, name):
 
 def answer(make, name="x"):
     """The number of candidates, or the refusal."""
-    graph = new_graph(cudnn)
+    graph = whole(new_graph(cudnn))
     make(graph, name).set_output(True)
     try:
         return plan(cudnn, graph).get_execution_plan_count()

@@ -228,8 +228,8 @@ ORDINARY = {
 _HUGE = [1, 2**19 + 8, 4096]
 # Each has over 2^31 elements, which is too many for the reference.
 HUGE = {
-    "rmsnorm": _of(norm, kind="rmsnorm", dims=_HUGE),
-    "layernorm": _of(norm, kind="layernorm", dims=_HUGE),
-    "sum": _of(reduction, mode="ADD", dims=_HUGE, kept=[1, 1, 1]),
-    "row-sums": _of(reduction, mode="ADD", dims=_HUGE, kept=[*_HUGE[:2], 1]),
+    "huge-rmsnorm": _of(norm, kind="rmsnorm", dims=_HUGE),
+    "huge-layernorm": _of(norm, kind="layernorm", dims=_HUGE),
+    "huge-sum": _of(reduction, mode="ADD", dims=_HUGE, kept=[1, 1, 1]),
+    "huge-row-sums": _of(reduction, mode="ADD", dims=_HUGE, kept=[*_HUGE[:2], 1]),
 }

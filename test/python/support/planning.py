@@ -30,6 +30,14 @@ def new_graph(cudnn, profile="h100", io="HALF", **options):
     )
 
 
+def whole(graph):
+    """Bars split plans, so that the graph is cuDNN's to take or refuse."""
+    import cudnn
+
+    graph.deselect_behavior_notes([cudnn.behavior_note.SPLIT])
+    return graph
+
+
 def plan(cudnn, graph, compile_kernels=True):
     graph.validate()
     graph.build_operation_graph()

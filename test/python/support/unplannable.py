@@ -1,8 +1,8 @@
-"""Graphs with no plan, each for another reason."""
+"""Graphs with no plan, each for another reason. Split plans are barred, since most of them would have one."""
 
 import cudnn
 
-from .planning import new_graph
+from .planning import new_graph, whole
 
 TYPE = cudnn.data_type
 VERSION = cudnn.backend_version()
@@ -13,7 +13,7 @@ def unplannable(name, make, step, reason, cure, profile="h100", io="HALF", since
     """`reason` and `cure` are patterns for a reason and for a suggestion. Versions outside [since, before) plan it."""
 
     def describe():
-        graph = new_graph(cudnn, profile, io, **options)
+        graph = whole(new_graph(cudnn, profile, io, **options))
         results = make(graph)
         for result in results if isinstance(results, (list, tuple)) else [results]:
             if isinstance(result, cudnn.tensor):
@@ -111,6 +111,7 @@ unplannable(
     V,
     r"\[bottom-right-scores\]",
     "leave out dropout",
+    profile="sm80",
 )
 unplannable(
     "window over few keys",
@@ -118,6 +119,7 @@ unplannable(
     V,
     r"\[window-lengths\]",
     "length of 'k', 'v' from 128 to 256",
+    profile="sm80",
 )
 unplannable(
     "wide backward on SM80",
@@ -128,11 +130,11 @@ unplannable(
     profile="sm80",
 )
 unplannable(
-    "FP8 bottom right",
-    lambda g: fp8(g, **BOTTOM_RIGHT),
+    "FP8 with a score_mod",
+    lambda g: fp8(g, fn=capped),
     V,
-    r"\[fp8-bottom-right\]",
-    "leave out (diagonal_alignment|right_bound)",
+    r"\[fp8-score-mod\]",
+    "leave out score_mod",
     io="FP8_E4M3",
 )
 unplannable(
@@ -173,12 +175,13 @@ unplannable(
     V,
     r"\[score-mod-alibi\]",
     "leave out (alibi_mask|score_mod)",
+    profile="sm80",
 )
 unplannable(
     "two faults",
-    lambda g: backward(g, d=512, dropout=philox(g), **BOTTOM_RIGHT),
+    lambda g: backward(g, d=512, dropout=philox(g), **sink(g)),
     V,
-    r"\[head-dim-backward-hopper\].*\[bottom-right-scores\]",
+    r"\[head-dim-backward-hopper\].*\[dropout-dsink\]",
     "from 512 to 256, and leave out",
 )
 unplannable(
@@ -191,7 +194,7 @@ unplannable(
 unplannable(
     "ragged operand",
     lambda g: g.gelu(product(g, a={"ragged_offset": g.tensor([2, 1, 1], data_type=TYPE.INT32)})),
-    V,
+    "build_operation_graph",
     r"\[ragged-fusion\]",
     "pad 'a'",
 )
@@ -263,7 +266,7 @@ unplannable(
     lambda g: g.reshape(product(g), name="flat").set_dim([1, 4096, 1]),
     H,
     "Unsupported node",
-    "leave out reshape 'flat'",
+    "filters on behavior notes",
 )
 unplannable(
     "INT8 with FLOAT arithmetic",

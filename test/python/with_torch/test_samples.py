@@ -17,7 +17,7 @@ def test_sample(sample, monkeypatch, capsys):
     except SystemExit as stop:
         assert stop.code == 0
     output = capsys.readouterr().out
-    assert "plan eng" in output
+    assert "plan eng" in output or "plan split" in output
     assert ("max error" in output) == torch.cuda.is_available() != ("nothing was run" in output)
 
 

@@ -129,7 +129,7 @@ class Simulator(Launcher):
 def split(graph):
     """Builds the graph's split plan, even if cuDNN could run it whole."""
     graph.select_behavior_notes([cudnn.behavior_note.SPLIT])
-    return plan(cudnn, graph)
+    return graph if graph._has_plan() else plan(cudnn, graph)
 
 
 def verify(graph, given=None, seed=0, in_place=None):
