@@ -95,7 +95,9 @@ class Described:
         for output in self.outputs.values():
             output.fill_(torch.nan)
         run()
-        return {"plan": self.graph.get_plan_name(), "error": compare(list(self.outputs.values()), self.expected)}
+        engines = " ".join(part.plan or "ours" for part in self.graph.explain(0).parts)
+        plan = f"{self.graph.get_plan_name()} ({engines})" if engines else self.graph.get_plan_name()
+        return {"plan": plan, "error": compare(list(self.outputs.values()), self.expected)}
 
 
 class Row:

@@ -48,7 +48,8 @@ FORMS = {
 CURES = {
     "REFUSE_AT_LAUNCH": "`execute` checks the value",
     "ALIGN": "`execute` demands that alignment, and a slice is copied",
-    "BAR": "No copy helps",
+    "SPLIT": "Splits the graph",
+    "BAR": "Splits the graph",
     "FIXED_ENGINE": "Chooses that kernel",
     "COPY": "Copies the tensor",
     "COPY_OFFSETS": "Copies the offsets",
@@ -58,7 +59,7 @@ CURES = {
     "COPY_LAST_PAGES": "Copies the last page of each sequence, with zeros beyond the length",
     "UNPACK_QUERIES": "Copies Q and the results, so that they are not ragged",
     "SIGN_QUERIES": "Moves the scale's sign into a copy of Q",
-    "ZERO_SCORES": "Gives cuDNN zeros for Q and K, and a scale of 1",
+    "ZERO_SCORES": "Copies Q and K; for a scale of 0, clears them and makes it 1",
     "PAD_HEAD_DIM": "Pads copies with zeros",
     "PAD_QUERIES": "Adds queries in a copy",
     "FULL_COLUMNS": "Repeats it in a copy",
@@ -81,7 +82,7 @@ CURES = {
 }
 PASSES = {1: "16-bit forward", 2: "16-bit backward", 3: "16-bit", 4: "FP8 forward", 8: "FP8 backward", 12: "FP8"}
 PASSES |= {5: "forward", 10: "backward", 15: "all"}
-ENGINES = ["Every one", "cuBLASLt", "Compiled", "Precompiled", "1, of pointwise graphs"]
+ENGINES = ["Every one", "cuBLASLt", "Compiled", "Precompiled", "1, of pointwise graphs", "Compiled, with `SPLIT_K_SLC`"]
 
 
 class Row(NamedTuple):

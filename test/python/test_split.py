@@ -252,8 +252,9 @@ def test_a_cuda_graph_is_populated_and_updated_through_the_parts():
 
     def execute(addresses, workspace):
         cuda_graph, handle, count = gpu.create("cudaGraphCreate", 0), cudnn.create_handle(), ctypes.c_size_t()
-        elsewhere = gpu.Buffer(4096).address
-        graph.populate_cuda_graph(handle, addresses | dict.fromkeys([1, 2, 3, 5], elsewhere), elsewhere, cuda_graph)
+        *others, room = (gpu.Buffer(2**20) for _ in range(5))
+        elsewhere = {uid: other.address for uid, other in zip([1, 2, 3, 5], others)}
+        graph.populate_cuda_graph(handle, addresses | elsewhere, room.address, cuda_graph)
         graph.update_cuda_graph(handle, addresses, workspace, cuda_graph)
         gpu.call("cudaGraphGetNodes", cuda_graph, 0, ctypes.byref(count))
         assert count.value == 4

@@ -183,8 +183,9 @@ def test_a_cuda_graph_is_populated_and_updated_along_the_chain(case):
     def around(described):
         def execute(addresses, workspace):
             cuda_graph, handle, count = gpu.create("cudaGraphCreate", 0), cudnn.create_handle(), ctypes.c_size_t()
-            elsewhere = gpu.Buffer(4096).address
-            described.graph.populate_cuda_graph(handle, dict.fromkeys(addresses, elsewhere), elsewhere, cuda_graph)
+            *others, room = (gpu.Buffer(2**22) for _ in range(len(addresses) + 1))
+            elsewhere = {uid: other.address for uid, other in zip(addresses, others)}
+            described.graph.populate_cuda_graph(handle, elsewhere, room.address, cuda_graph)
             described.graph.update_cuda_graph(handle, addresses, workspace, cuda_graph)
             gpu.call("cudaGraphGetNodes", cuda_graph, 0, ctypes.byref(count))
             assert count.value > 1

@@ -111,4 +111,23 @@ private:
     Thread threads_[MAX_THREADS] = {};
 };
 
+/// Calls `job(data, i)` for each i below `count`, on as many threads as builds may use. A job that throws on a helper
+/// is left undone.
+CUDNN_FRONTEND_COLD inline void side_by_side(size_t count, void (*job)(void*, size_t), void* data) {
+    struct Queue {
+        size_t count;
+        void (*job)(void*, size_t);
+        void* data;
+        std::atomic<size_t> next{0};
+    } queue{count, job, data};
+    auto const work = [](void* shared) {
+        auto& jobs = *static_cast<Queue*>(shared);
+        for (size_t i = 0; (i = jobs.next++) < jobs.count;) jobs.job(jobs.data, i);
+    };
+    int64_t threads = 1;
+    (void)default_thread_count(threads);
+    Helpers const helpers(std::min(threads, static_cast<int64_t>(count)) - 1, work, &queue);
+    work(&queue);
+}
+
 }  // namespace cudnn_frontend::detail

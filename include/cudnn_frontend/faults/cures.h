@@ -36,7 +36,9 @@ public:
             if (staging_.error.is_bad()) return nodes_[i]->blame(staging_.error);
         }
         if (attends) CHECK_CUDNN_FRONTEND_ERROR(cure_tensors());
-        for (Fault const* row : bars.rows) expansion.note(*row);
+        for (Fault const* row : bars.rows) {
+            if (row->scope != Survey::SLICED_SUM) expansion.note(*row);  // Most products would list it, and few meet it.
+        }
         expansion.once = expansion.before.size();
         expansion.flatten(nodes_, primitives);
         return {};
@@ -84,7 +86,7 @@ private:
         if (positions_.has(site.tensor)) return;
         for (Fault const& row : tensor_faults()) {
             bool const of_indices = row.cure == Cure::COPY_OFFSETS || is_index_type(survey.t->type);
-            if (of_indices != indices || row.cure == Cure::REFUSE || !survey.shows(row)) continue;
+            if (of_indices != indices || row.cure <= Cure::SPLIT || !survey.shows(row)) continue;
             if (row.cure == Cure::ALIGN && (survey.t->by_value || staging_.expansion.require_words(site.tensor)))
                 continue;
             Form const form = row.scope == Survey::EVERY ? form_

@@ -36,7 +36,7 @@ CUDNN_FRONTEND_RULE("convolution-alignment", COPY, COMPILED,
     "it needs an alignment of 16", "measured")
 CUDNN_FRONTEND_RULE("convolution-broadcast", COPY, COMPILED,
     f.beside_convolution() && f.operand && broadcasts_to(f.t->dim, data(f.convolved).dim) && f.t->dim != data(f.convolved).dim && (f.filter_gradient ? f.convolved->get_volume() > data(f.convolved).dim[0] * data(f.convolved).dim[1] || !(f.for_channels() || f.for_pixels()) : !f.for_channels() && !f.for_pixels()) && f.wants_dims_of(f.port("OUT_0")),
-    "it broadcasts only a scalar, [1,C,1,1] and [N,1,H,W], and beside the gradient of a filter only a scalar", "measured")
+    "it broadcasts only a scalar, [1,C,1,1] and, beside a forward pass, [N,1,H,W]; beside the gradient of a filter only a scalar", "measured")
 CUDNN_FRONTEND_RULE("convolution-results", COPY, COMPILED,
     f.beside_convolution() && (f.operand || !f.input) && !f.exactly(channels_last) && !(f.operand && f.for_channels() && f.t->is_packed()) && (f.fused() || !f.exactly(row_major)),
     "it needs results and pointwise operands packed and channels-last, on the axes of one element too", "measured")
@@ -60,6 +60,15 @@ CUDNN_FRONTEND_RULE("cublaslt-amax", BAR, CUBLASLT,
 CUDNN_FRONTEND_RULE("cublaslt-narrowing", BAR, CUBLASLT,
     f.site->is_stored && f.generic && f.products == 1 && !f.input && data(f.factor).type == DataType_t::FLOAT && f.t->type != DataType_t::FLOAT,
     "it writes the product of FLOAT operands as FLOAT", "measured")
+CUDNN_FRONTEND_RULE("same-operands", BAR, COMPILED,
+    f.generic && f.input && (f.is(" matmul ") || f.is(" conv_")) && f.site->tensor == f.port(f.is(" matmul ") ? "A" : f.is("fprop") ? "X" : "DY") && !listed(f.site->port, f.is("wgrad") ? "DY" : "A X DY"),
+    "it reads one tensor wrongly as both operands", "measured")
+CUDNN_FRONTEND_RULE("sliced-sum", BAR, SLICED_SUM,
+    f.beside_product() && !f.input && f.t->bits() < 32,
+    "it rounds each slice of a sum to the type of the result", "measured")
+CUDNN_FRONTEND_RULE("prologue-batch", BAR, COMPILED,
+    f.beside_product() && f.operand && !f.follows_core() && f.rank() == 3 && data(f.product).dim[0] > 1 && (f.t->rank() < 3 || f.t->dim[0] == 1),
+    "before a batched product, it steps through the batch of an operand that has none", "measured")
 CUDNN_FRONTEND_RULE("product-reduction", COPY, COMPILED,
     f.beside_product() && f.reduces && !f.at(" matmul ", "A B") && (f.input ? f.by_columns() && f.t->dim == data(f.product).dim && f.t->dim.back() > 1 : f.is(" reduction ") ? !same_layout(f.t->dim, f.t->stride, row_major(f.t->dim)) : f.by_columns()),
     "with a reduction it needs row-major operands and results, and that of the reduction packed", "measured")
@@ -81,6 +90,9 @@ CUDNN_FRONTEND_RULE("elementwise-order", COPY, ELEMENTWISE,
 CUDNN_FRONTEND_RULE("elementwise-unit-stride", COPY, ELEMENTWISE,
     f.elementwise() && f.rank() == 3 && (!f.has_unit_stride(f.t->dim != data(f.largest).dim) || f.expanded(*f.t) || (f.at(" reduction ", "X") && f.t->stride.back() != 1)),
     "it needs a stride of 1 along the rows or the columns, and along the columns of what it reduces", "measured")
+CUDNN_FRONTEND_RULE("elementwise-vectors", COPY, ELEMENTWISE,
+    f.elementwise() && f.rank() == 3 && f.t->rank() == 3 && f.t->dim[0] > 1 && f.odd_vector(),
+    "with a batch above 1, it needs the axis of 1 of a vector to have the stride of a packed row or column", "measured")
 CUDNN_FRONTEND_RULE("elementwise-broadcast", COPY, ELEMENTWISE,
     f.elementwise() && f.rank() == 3 && data(f.largest).dim[0] > 1 && !f.is_matrix() && !(f.t->dim[0] > 1 && volume(f.t->dim) > f.t->dim[0]) && (!f.operand || f.wants_dims_of(f.largest)),
     "with a batch above 1 it broadcasts along one axis or all, so merge the batch into the rows", "measured")

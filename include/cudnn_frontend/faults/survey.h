@@ -1,79 +1,9 @@
 // What the rows of tensors.inc and engines.inc may ask: about one tensor at one port, and about its whole graph.
 #pragma once
 
-#include "../node/pointwise.h"
-#include "../node/reduction.h"
+#include "topology.h"
 
 namespace cudnn_frontend::detail {
-
-/// One tensor at one port. Nodes, the v0 builders and saved plans can all be described so.
-struct Site {
-    std::string operation;  ///< Its name and then its mode, with a space on each side of each: " pointwise TANH_FWD ".
-    char const* port;
-    Tensor tensor;
-    bool is_input;
-    size_t owner;  ///< Equal for the sites of one operation, which follow each other.
-    bool is_stored;
-    int64_t alignment;
-    bool is_nested = false;  ///< In a score_mod.
-    Node* node = nullptr;    ///< For a cure: the operation, and the port itself.
-    Tensor* place = nullptr;
-};
-
-class Sites {
-public:
-    std::vector<Site> all;
-
-    /// The words for a pointwise operation. A ReLU `clips` if it has a clip or a slope.
-    static std::string pointwise(PointwiseMode_t mode, bool clips, DataType_t compute, int64_t axis) {
-        return concat({"pointwise ", mode, clips ? " clipped" : "", " in_", compute, " axis_", axis});
-    }
-
-    /// The next operation's ports follow.
-    void begin(Pieces operation) {
-        operation_ = concat({" ", concat(operation), " "});
-        ++owner_;
-    }
-
-    /// A null tensor is left out.
-    CUDNN_FRONTEND_COLD void add(char const* port, Tensor const& tensor, bool is_input) {
-        if (tensor)
-            all.push_back({operation_, port, tensor, is_input, owner_, is_real(tensor), data(tensor).alignment});
-    }
-
-    /// The expansion tells which views have memory.
-    CUDNN_FRONTEND_COLD void add(Nodes const& nodes, Expansion const* expansion, bool nested = false) {
-        for (auto const& node : nodes) {
-            if (std::strcmp(node->operation, "pointwise") == 0) {
-                auto const& p = static_cast<PointwiseNode const&>(*node);
-                begin({pointwise(p.a.get_mode(), p.clips(), p.compute(), p.a.get_axis().value_or(-1))});
-            } else if (std::strcmp(node->operation, "reduction") == 0) {
-                begin(
-                    {"reduction ", static_cast<ReductionNode const&>(*node).a.get_mode().value_or(ReductionMode_t{})});
-            } else {
-                begin({node->operation});
-            }
-            PortList const ports(*node);
-            for (auto const& use : ports.uses) {
-                if (!*use.tensor) continue;
-                add(use.port.name, *use.tensor, use.port.is_input());
-                Site& site = all.back();
-                site.is_nested = nested;
-                site.node = node.get();
-                site.place = use.tensor;
-                site.is_stored = expansion ? expansion->has_memory(site.tensor) : site.is_stored;
-                site.alignment = expansion ? expansion->alignment(site.tensor) : site.alignment;
-            }
-            for (Subgraph const* body : ports.subgraphs) {
-                if (body) add(body->nodes, expansion, true);
-            }
-        }
-    }
-
-private:
-    std::string operation_;
-    size_t owner_ = 0;
-};
 
 /// The generated docs/faults.md shows these names.
 class Survey : public Facts {
@@ -85,13 +15,14 @@ public:
         COMPILED,
         PRECOMPILED,
         ELEMENTWISE,
+        SLICED_SUM,  ///< The configurations in which several blocks share each sum of a product.
         ENGINE,
         ENGINE_3 = ENGINE + 3,
         ENGINE_25 = ENGINE + 25
     };
 
     CUDNN_FRONTEND_COLD Survey(std::vector<Site> const& sites, Settings const& settings)
-        : sites_(sites), settings_(settings) {
+        : topology(sites), sites_(sites), settings_(settings) {
         version = static_cast<int64_t>(versions().running);
         waived = settings.waived.c_str();
         for (Site const& each : sites) {
@@ -118,9 +49,11 @@ public:
 
     // ---- The graph ----
 
+    Topology topology;
     bool generic = true;  ///< It has only what cuDNN's general fusion engines take.
     int operations = 0, products = 0;
-    bool reduces = false, takes_amax = false, filter_gradient = false;
+    bool reduces = false, takes_amax = false, filter_gradient = false, data_gradient = false;
+    bool attends = false, norm_gradient = false;  ///< The latter is that of any norm but batch norm.
     Tensor product;       ///< The result of its matmul,
     Tensor convolved;     ///< that of its convolution,
     Tensor normed;        ///< the data of its batch norm,
@@ -146,7 +79,19 @@ public:
     bool array = false;    ///< It is in memory, and has more than one element.
     bool operand = false;  ///< Such an input of a pointwise operation.
 
-    bool is(char const* part) const { return std::strstr(site->operation.c_str(), part) != nullptr; }
+    bool is(char const* part) const { return site->is(part); }
+
+    /// Whether it is the result of a pointwise operation or a reduction, outside a score_mod.
+    bool is_glue() const { return !input && !site->is_nested && (is(" pointwise ") || is(" reduction ")); }
+    bool follows_core() const { return topology.follows_core(*site); }
+
+    /// Whether the tensor is at one of these ports of such an operation, which may be another one.
+    CUDNN_FRONTEND_COLD bool serves(char const* operation, char const* ports) const {
+        for (Site const& each : sites_) {
+            if (each.tensor == site->tensor && each.is(operation) && listed(each.port, ports)) return true;
+        }
+        return false;
+    }
 
     /// Whether the tensor is in memory at one of these ports of such an operation.
     CUDNN_FRONTEND_COLD bool at(char const* operation, char const* ports) const {
@@ -224,11 +169,11 @@ public:
     bool by_columns() const { return t->rank() > 1 && t->stride.back() != 1 && t->stride[t->rank() - 2] <= 1; }
     bool for_channels() const { return t->dim == channel_dims(t->dim); }
 
-    /// A convolution's result with this tensor's channels.
+    /// A convolution's result with this tensor's channels. The gradient of an image has its pixels in another order.
     CUDNN_FRONTEND_COLD bool for_pixels() const {
         Dims pixels = data(convolved).dim;
         pixels[1] = t->rank() == pixels.size() ? t->dim[1] : 0;
-        return t->dim == pixels;
+        return t->dim == pixels && !data_gradient;
     }
 
     /// At rank 3, whether it has the rows and columns of the largest tensor.
@@ -309,6 +254,9 @@ private:
         reduces = reduces || is(" reduction ");
         takes_amax = takes_amax || is(" reduction AMAX ");
         filter_gradient = filter_gradient || is("wgrad");
+        data_gradient = data_gradient || is("dgrad");
+        attends = attends || is(" sdpa");
+        norm_gradient = norm_gradient || (is("norm_backward ") && !is(" batchnorm"));
         generic = generic && (is(" conv_") || is(" matmul") || is(" pointwise ") || is(" reduction ") || is(" slice "));
     }
 

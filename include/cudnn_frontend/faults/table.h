@@ -10,6 +10,7 @@ namespace cudnn_frontend::detail {
 CUDNN_FRONTEND_OUTLINED inline Faults tensor_faults() {
     using Known = Survey;
     static constexpr Fault rows[] = {
+#include "arrangements.inc"
 #include "tensors.inc"
 #include "engines.inc"
     };
@@ -45,13 +46,16 @@ public:
 
     bool empty() const { return scopes_.empty(); }
 
-    /// Why the engine with these behavior notes is barred; empty if it is not.
-    CUDNN_FRONTEND_OUTLINED char const* objection(int64_t engine, Dims const& notes) const {
+    /// Why the engine with these knobs and behavior notes is barred; empty if it is not.
+    CUDNN_FRONTEND_OUTLINED char const* objection(EngineChoice const& choice, Dims const& notes) const {
+        int64_t const engine = choice.engine;
         bool const compiled = contains(notes, static_cast<int64_t>(BehaviorNote_t::RUNTIME_COMPILATION));
         for (size_t i = 0; i < scopes_.size(); ++i) {
             bool barred = scopes_[i] == Survey::EVERY || (scopes_[i] == Survey::ELEMENTWISE && engine == 1);
             barred = barred || scopes_[i] == (compiled ? Survey::COMPILED : Survey::PRECOMPILED);
             barred = barred || scopes_[i] == Survey::ENGINE + engine;
+            for (size_t k = 0; scopes_[i] == Survey::SLICED_SUM && compiled && k < choice.knobs.size(); ++k)
+                barred = barred || (choice.knobs[k] == int64_t(KnobType_t::SPLIT_K_SLC) && choice.values[k] > 1);
             // Before 9.15 no note marks cuBLASLt's engines, so only kernels that are compiled for the graph are
             // trusted.
             if (scopes_[i] == Survey::CUBLASLT) {
@@ -68,7 +72,8 @@ public:
     CUDNN_FRONTEND_COLD std::string describe() const {
         std::string text = concat({contains(scopes_, Survey::CUBLASLT), contains(scopes_, Survey::COMPILED) ? "c" : "",
                                    contains(scopes_, Survey::PRECOMPILED) ? "p" : "",
-                                   contains(scopes_, Survey::ELEMENTWISE) ? "e" : ""});
+                                   contains(scopes_, Survey::ELEMENTWISE) ? "e" : "",
+                                   contains(scopes_, Survey::SLICED_SUM) ? "k" : ""});
         for (int64_t scope : scopes_) {
             if (scope >= Survey::ENGINE) append(text, {"-", scope - Survey::ENGINE});
         }
@@ -91,9 +96,10 @@ CUDNN_FRONTEND_COLD inline error_t check_waiver(std::string const& id) {
                 {"there is no cure '", id, "' to waive; docs/faults.md and docs/attention-support.md list them"});
 }
 
-/// Refuses valid nodes that show a fault with no cure. With the expansion, it looks at views too.
+/// Refuses valid nodes that cuDNN must not get as they are. With the expansion, they are all that it would get, so views
+/// and arrangements count too, and the row is noted for the split plan that may follow.
 CUDNN_FRONTEND_OUTLINED inline error_t check_faults(Nodes const& nodes, Settings const& settings,
-                                                    Expansion const* expansion = nullptr) {
+                                                    Expansion* expansion = nullptr) {
     std::istringstream waived(settings.waived);
     for (std::string id; waived >> id;) CHECK_CUDNN_FRONTEND_ERROR(check_waiver(id));
     Sites sites;
@@ -102,8 +108,9 @@ CUDNN_FRONTEND_OUTLINED inline error_t check_faults(Nodes const& nodes, Settings
     for (Site const& site : sites.all) {
         survey.visit(site);
         for (Fault const& row : tensor_faults()) {
-            if (row.cure == Cure::REFUSE && survey.shows(row))
-                return site.node->blame(fail(error_code_t::GRAPH_NOT_SUPPORTED, {survey.describe(row)}));
+            if ((row.cure != Cure::REFUSE && (row.cure != Cure::SPLIT || !expansion)) || !survey.shows(row)) continue;
+            if (expansion) expansion->note(row);
+            return site.node->blame(fail(error_code_t::GRAPH_NOT_SUPPORTED, {survey.describe(row)}));
         }
     }
     return {};

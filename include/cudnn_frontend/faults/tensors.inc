@@ -37,9 +37,6 @@ CUDNN_FRONTEND_RULE("fp8-host-scales", REFUSE, EVERY,
     "on SM90, the FP8 backward pass reads this scale through a pointer, so it must be on the device", "measured")
 
 // Fusions.
-CUDNN_FRONTEND_RULE("convolution-with-matmul", REFUSE, EVERY,
-    f.convolved && f.is(" matmul "),
-    "cuDNN's heuristics crash on a convolution and a matmul in one graph", "measured")
 CUDNN_FRONTEND_RULE("ragged-fusion", REFUSE, EVERY,
     f.site->is_stored && f.t->ragged_offset && f.generic && f.products < 2,
     "it is ragged, but outside attention cuDNN ignores the offsets; pad it", "measured")

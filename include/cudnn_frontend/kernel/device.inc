@@ -153,12 +153,13 @@ inline void offsets(char* const* p, const i64* w) {
     }
 }
 
-// Gives w[0] words of FP8 the sign of the scale, which is at p[1] or has the bits w[1]. What is left of it goes to p[2].
+// Moves a scale, which is at p[1] or has the bits w[1], into w[0] words: 0 clears them, and one below 0 flips their bits
+// w[2], if there are any. What is left of the scale goes to p[2].
 inline void sign(char* const* p, const i64* w) {
     float scale = p[1] ? *(const float*)p[1] : __uint_as_float((unsigned)w[1]);
-    if (own_thread() == 0) *(float*)p[2] = scale == 0 ? 1 : fabsf(scale);
+    if (own_thread() == 0) *(float*)p[2] = scale == 0 ? 1 : w[2] ? fabsf(scale) : scale;
     for (i64 i = own_thread(); scale <= 0 && i < w[0]; i += all_threads())
-        ((unsigned*)p[0])[i] = scale == 0 ? 0 : ((unsigned*)p[0])[i] ^ 0x80808080;
+        ((unsigned*)p[0])[i] = scale == 0 ? 0 : ((unsigned*)p[0])[i] ^ (unsigned)w[2];
 }
 
 // w[0] lengths of w[1].

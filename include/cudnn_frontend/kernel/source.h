@@ -3,6 +3,7 @@
 
 #include "../backend/module.h"
 #include "../backend/nvrtc.h"
+#include "../backend/threads.h"
 #include "../store/cache.h"
 
 namespace cudnn_frontend::detail {
@@ -48,9 +49,11 @@ inline unsigned to_fp8(float x, int exponent) {
 
 #undef CUDNN_FRONTEND_DEVICE_CODE
 
+inline std::string kernel_label(std::string const& kernel, int64_t sm) { return concat({"kernel ", kernel, " for SM", sm}); }
+
 CUDNN_FRONTEND_COLD inline error_t find_kernel(std::string const& kernel, size_t pointers, size_t words, int64_t sm,
                                                Module const*& found) {
-    std::string const label = concat({"kernel ", kernel, " for SM", sm});
+    std::string const label = kernel_label(kernel, sm);
     found = Module::find(label);
     if (found) return {};
     std::string const source = kernel_source(kernel, pointers, words);

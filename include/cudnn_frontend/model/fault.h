@@ -15,7 +15,7 @@ namespace cudnn_frontend::detail {
 #define CUDNN_FRONTEND_LIST(X) \
     /* Which form of attention can express a graph. These are no faults, and cannot be waived. */ \
     X(NO_IMPLEMENTATION, -1, 0) X(NOT_UNIFIED, -1, 0) X(NOT_COMPOSITE, -1, 0) \
-    X(REFUSE, -1, 0) X(REFUSE_AT_LAUNCH, -1, 0) X(ALIGN, -1, 0) \
+    X(REFUSE, -1, 0) X(SPLIT, -1, 0) X(REFUSE_AT_LAUNCH, -1, 0) X(ALIGN, -1, 0) \
     X(BAR, -1, 0) X(FIXED_ENGINE, -1, 0) \
     /* Copies. */ \
     X(COPY, -1, 0) X(COPY_OFFSETS, -1, 0) X(COPY_STATS, -1, 0) X(COPY_DO, -1, 0) X(COPY_KEYS, -1, 0) \

@@ -57,8 +57,7 @@ public:
         bool compiles = false;
         for (size_t i = first; i < out.size(); ++i) {
             encode(out[i], entry->text);
-            compiles =
-                compiles || contains(out[i].behavior_notes, static_cast<int64_t>(BehaviorNote_t::RUNTIME_COMPILATION));
+            compiles = compiles || out[i].is_compiled();
         }
         // Without NVRTC or the driver, cuDNN leaves out engines in silence. That list must not outlive a repair.
         if (cache.writes() && (compiles || (open_library(DRIVER_NAME) && open_library(Nvrtc::name().c_str()))))

@@ -51,6 +51,10 @@ struct Candidate {
     CUDNN_FRONTEND_OUTLINED Candidate& operator=(Candidate const&) = default;
     CUDNN_FRONTEND_OUTLINED ~Candidate() = default;
 
+    bool is_compiled() const {
+        return contains(behavior_notes, static_cast<int64_t>(BehaviorNote_t::RUNTIME_COMPILATION));
+    }
+
     static Candidate of_split(Dims const& parts = {}, Dims const& picks = {}) {
         Candidate made;
         made.choice = {SPLIT_ENGINE, parts, picks};

@@ -36,7 +36,9 @@ public:
         Expansion expansion(settings, nodes);
         Nodes primitives;
         Treatment treatment(expansion, form);
-        CHECK_CUDNN_FRONTEND_ERROR(treatment.run(nodes, primitives));
+        error_t const treated = treatment.run(nodes, primitives);
+        cured_ = expansion.cured;
+        CHECK_CUDNN_FRONTEND_ERROR(treated);
 
         forget_last_error();
         Lowering lowering(uids, expansion);
@@ -202,6 +204,9 @@ public:
     }
 
     Layout const& layout() const { return *layout_; }
+
+    /// The rows that the graph shows, even if one of them made `build` fail.
+    std::string const& cured() const { return cured_; }
     bool uses_kernel_cache() const { return kernel_cache_ != nullptr; }
 
     /// Whether only one engine, with fixed knobs, is right for this graph.
@@ -212,7 +217,7 @@ public:
 
     /// Empty for a candidate that can be trusted.
     char const* fault_of(Candidate const& candidate) const {
-        return candidate.is_split() ? "" : bars_.objection(candidate.choice.engine, candidate.behavior_notes);
+        return candidate.is_split() ? "" : bars_.objection(candidate.choice, candidate.behavior_notes);
     }
 
 protected:
@@ -241,6 +246,7 @@ protected:
     bool helps_[Treatment::FORMS] = {};
     EngineChoice required_;
     Bars bars_;
+    std::string cured_;
     std::shared_ptr<const Layout> layout_;
     Dims numbered_;  // The uid behind each number that cuDNN knows, from 1 up.
 

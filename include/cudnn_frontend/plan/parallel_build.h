@@ -16,7 +16,7 @@ public:
         for (size_t i = 0; i < candidates.size(); ++i) {
             Candidate const& candidate = candidates[i];
             if (!candidate.launch && !candidate.is_split() && filters.objection(candidate).empty() &&
-                contains(candidate.behavior_notes, static_cast<int64_t>(BehaviorNote_t::RUNTIME_COMPILATION))) {
+                candidate.is_compiled()) {
                 queue_.push_back(static_cast<int64_t>(i));
             }
         }

@@ -41,7 +41,7 @@ struct Plans {
         bool const is_fault = refusal_.is_bad() && refusal_ != error_code_t::GRAPH_NOT_SUPPORTED &&
                               (refusal_ != error_code_t::CUDNN_BACKEND_API_FAILED || settings.kernel_cache);
         if (!is_fault && !settings.override_shapes && (nodes.size() > 1 || !others.empty()))
-            source_.reset(new SplitSource(nodes, settings, handle, lowered ? &lowered.layout() : nullptr));
+            source_.reset(new SplitSource(nodes, settings, handle, lowered));
         prefers_copies_ = settings.dynamic_shapes;
         if (refusal_.is_bad()) {
             if (!may_split()) return source_ = nullptr, refusal_;

@@ -18,12 +18,29 @@ using Modules = std::vector<Module const*>;
 
 /// Appends the kernel of each step that `modules` lacks, and null for each run of the plan.
 CUDNN_FRONTEND_OUTLINED inline error_t find_kernels(Layout const& layout, int64_t sm, Modules& modules) {
+    struct Wanted {
+        Layout const& layout;
+        int64_t sm;
+        Dims steps;  // The first with each kernel that this process lacks.
+        error_t find(size_t at, Module const*& found) const {
+            Step const& step = layout.steps[at];
+            return step.is_plan() ? error_t{} : find_kernel(step.kernel, step.first_word(), step.words.size(), sm, found);
+        }
+    } wanted{layout, sm, {}};
+    for (size_t at = modules.size(); at < layout.steps.size(); ++at) {
+        std::string const& kernel = layout.steps[at].kernel;
+        bool is_new = !layout.steps[at].is_plan() && !Module::find(kernel_label(kernel, sm));
+        for (int64_t other : wanted.steps) is_new = is_new && layout.steps[static_cast<size_t>(other)].kernel != kernel;
+        if (is_new) wanted.steps.push_back(static_cast<int64_t>(at));
+    }
+    auto const job = [](void* shared, size_t i) {
+        Module const* found = nullptr;
+        (void)static_cast<Wanted*>(shared)->find(static_cast<size_t>(static_cast<Wanted*>(shared)->steps[i]), found);
+    };
+    if (wanted.steps.size() > 1) side_by_side(wanted.steps.size(), job, &wanted);
     while (modules.size() < layout.steps.size()) {
-        Step const& step = layout.steps[modules.size()];
         modules.push_back(nullptr);
-        if (!step.is_plan())
-            CHECK_CUDNN_FRONTEND_ERROR(
-                find_kernel(step.kernel, step.first_word(), step.words.size(), sm, modules.back()));
+        CHECK_CUDNN_FRONTEND_ERROR(wanted.find(modules.size() - 1, modules.back()));
     }
     return {};
 }

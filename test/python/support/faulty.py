@@ -113,7 +113,7 @@ for name, stride in {"zero": [0, 0, 0, 0], "broadcast rows": [128, 64, 0, 1], "o
 faulty("attention-strides", FATAL, "ragged")(attention(ragged="i32", change=restrided(k=[40000, 67, 134, 1])))
 faulty("length-strides")(attention(**PADDED, change=restrided(seq_len_kv=[2, 1, 1, 1])))
 _transposed_bias = attention(bias="11ss", sq=152, change=restrided(bias=[30400, 30400, 1, 152]))
-faulty("bias-strides", before=92100)(_transposed_bias)
+faulty("bias-strides", FATAL, before=92100)(_transposed_bias)
 faulty("bias-strides", REFUSED, "unified", since=92100)(_transposed_bias)
 for bias in ("111s", "b11s", "11s1", "1h11"):
     faulty("broadcast-dbias", FATAL, bias)(attention(backward=True, bias=bias, dbias=True))
@@ -153,6 +153,7 @@ faulty("scale-sign", name="on the device")(attention(sign=-1, scale="device"))
 for name, options in {"-1": {}, "0": {"sign": 0}, "on the device": {"scale": "device", "ragged": "i32"}}.items():
     faulty("fp8-scale-sign", name=name)(attention(**{"sign": -1} | options, **FP8))
 faulty("zero-scale")(attention(backward=True, sign=0, bias="11ss", dbias=True))
+faulty("zero-scale", name="on the device")(attention(backward=True, sign=0, scale="device", softcap=True))
 faulty("zero-scale", name="ragged")(attention(backward=True, sign=0, bias="1hss", dbias=True, ragged="i32"))
 faulty("fp8-wide-values", FATAL)(attention(dv=192, **FP8))
 faulty("strided-stats-forward", since=91900)(

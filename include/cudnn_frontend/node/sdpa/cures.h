@@ -15,8 +15,8 @@ public:
         if (due(Cure::PAD_HEAD_DIM)) pad_head_dim(padded(f_));
         if (due(Cure::PAD_QUERIES)) pad_queries(f_, padded(f_));
         if (due(Cure::SEPARATE_SCALE)) separate_scale();
-        if (due(Cure::SIGN_QUERIES)) sign_queries();
-        if (due(Cure::ZERO_SCORES)) zero_scores();
+        if (due(Cure::SIGN_QUERIES)) move_scale({In::Q}, 0x80808080);
+        if (due(Cure::ZERO_SCORES)) move_scale({In::Q, In::K}, 0);
         if (due(Cure::REFUSE_AT_LAUNCH))
             (f_.backward ? expansion.nonzero : expansion.positive).push_back(in(In::Attn_scale)->get_uid());
         if (due(Cure::FLOAT_MASK)) float_masks();
@@ -69,27 +69,24 @@ private:
         });
     }
 
-    CUDNN_FRONTEND_COLD void sign_queries() {
-        Matrix const q{&in(In::Q), false, false, false};
-        int64_t const rows = is_ragged(*q.tensor) ? tokens(q) : f_.b * f_.sq;
-        restage(q, data(*q.tensor).dim);
+    /// Copies of Q or K take what cuDNN cannot have in its scale: a 0 and, with `signs`, the sign. With a scale of 0 the
+    /// scores, dQ and dK are 0 either way.
+    CUDNN_FRONTEND_COLD void move_scale(std::initializer_list<In> keys, int64_t signs) {
         Tensor const given = f_.device_scale ? in(In::Attn_scale) : nullptr;
-        in(In::Attn_scale) = staging.scratch(make_tensor(), Dims(4, 1), Dims(4, 1), DataType_t::FLOAT);
-        int64_t const words = rows * f_.hq * f_.d / 4, bits = Scalar(static_cast<float>(f_.scale)).bytes();
-        expansion.before.push_back(
-            errands::begin("sign", {in(In::Q), given, in(In::Attn_scale)}, {words, bits}, errands::blocks_for(words)));
-        options.scale.reset();
-    }
-
-    /// The scores, dQ and dK are 0 either way.
-    CUDNN_FRONTEND_COLD void zero_scores() {
-        for (Matrix const matrix : {Matrix{&in(In::Q), false, false, false}, Matrix{&in(In::K), false, true, false}}) {
-            restage(matrix, data(*matrix.tensor).dim);
-            Counts const counts = is_ragged(*matrix.tensor) ? lengths(matrix.of_keys) : Counts{};
-            expansion.before.push_back(errands::rows(*matrix.tensor, nullptr, counts));
+        Tensor const rest = staging.scratch(make_tensor(), Dims(4, 1), Dims(4, 1), DataType_t::FLOAT);
+        for (In key : keys) {
+            Matrix const matrix{&in(key), false, key == In::K, false};
+            Dims const dims = data(in(key)).dim;
+            int64_t const rows = is_ragged(in(key)) ? tokens(matrix) : dims[0] * dims[2];
+            restage(matrix, dims);
+            int64_t const words = data(in(key)).bytes_of(rows * dims[1] * dims[3]) / 4;
+            expansion.before.push_back(errands::begin("sign", {in(key), given, rest},
+                                                      {words, Scalar(static_cast<float>(f_.scale)).bytes(), signs},
+                                                      errands::blocks_for(words)));
         }
-        in(In::Attn_scale) = nullptr;
-        options.scale = 1;
+        // cuDNN has no engine for dBias with a scale on the device.
+        in(In::Attn_scale) = given || signs ? rest : nullptr;
+        given || signs ? options.scale.reset() : void(options.scale = 1);
     }
 
     /// With no keys, the only logit is the sink, if there is one.

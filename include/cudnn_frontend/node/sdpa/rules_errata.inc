@@ -33,7 +33,7 @@ CUDNN_FRONTEND_RULE("fp8-scale-sign", SIGN_QUERIES, FORWARD_8,
     !f.mx && (f.scale <= 0 || (f.device_scale && f.arch() == 9)),
     "the same in FP8, whose kernels ignore a further factor", "measured")
 CUDNN_FRONTEND_RULE("zero-scale", ZERO_SCORES, BACKWARD_16,
-    f.arch() == 9 && f.scale == 0 && (f.dbias || f.score_mod),
+    f.arch() == 9 && (f.scale == 0 || f.device_scale) && (f.dbias || f.score_mod),
     "on SM90, a scale of 0 gives NaN in dBias, and with score_mod in dQ and dK", "measured")
 CUDNN_FRONTEND_RULE("zero-scale-by-value", REFUSE_AT_LAUNCH, BACKWARD_16,
     f.arch() == 9 && f.host_scale && (f.dbias || f.score_mod),

@@ -210,9 +210,15 @@ CUDNN_FRONTEND_COLD inline error_t build_split(SplitSource const& source, Filter
     }
     if (!contains(modes, static_cast<int64_t>(HeurMode_t::FALLBACK)))
         options.modes.push_back(static_cast<int64_t>(HeurMode_t::FALLBACK));
-    Partition partition(options, candidate.choice);
-    CHECK_CUDNN_FRONTEND_ERROR(partition.run());
-    CHECK_CUDNN_FRONTEND_ERROR(Assembly(source, partition).run(candidate));
+    std::vector<Postponed> postponed;
+    options.postponed = ParallelBuild::is_default() ? &postponed : nullptr;
+    for (;; options.postponed = nullptr, postponed.clear()) {
+        Partition partition(options, candidate.choice);
+        CHECK_CUDNN_FRONTEND_ERROR(partition.run());
+        if (!partition.compile(postponed)) continue;
+        CHECK_CUDNN_FRONTEND_ERROR(Assembly(source, partition).run(candidate));
+        break;
+    }
     log_line({"built plan ", candidate.name(), " of ", candidate.split->parts.size(), " parts with a workspace of ",
               candidate.workspace, " bytes"});
     return {};

@@ -1,16 +1,24 @@
 // One part of a split graph that cuDNN runs: a graph of its own, whose tensors stand for terms of the recipe.
 #pragma once
 
-#include "../cached_graph.h"
+#include "../parallel_build.h"
 #include "source.h"
 
 namespace cudnn_frontend::detail {
+
+/// A part whose kernel is compiled once all parts are known, side by side with the others.
+struct Postponed {
+    CachedGraph graph;
+    Candidate plan;
+    int64_t term;
+};
 
 /// What every part of one split plan is built with.
 struct PartOptions {
     SplitSource const& source;
     Filters filters;
     Dims modes;
+    std::vector<Postponed>* postponed = nullptr;  ///< If null, each part is compiled at once.
 };
 
 class PartDraft {
@@ -46,7 +54,11 @@ public:
             if (result.is_good() && !may_cure && graph.layout().steps.size() > 1)
                 return fail(error_code_t::GRAPH_NOT_SUPPORTED, {"cuDNN would need the cures ", graph.layout().cured});
             if (result.is_good()) result = choose(graph, options, rank);
-            if (result.is_good()) return add_to_recipe(), result;
+            if (result.is_good()) {
+                add_to_recipe(graph.layout());
+                if (!part.plan.launch) options.postponed->push_back({graph, part.plan, part.term});
+                return result;
+            }
             if (first.is_good()) first = result;
             if (!may_cure || !graph.is_helped_by(Treatment::COPIES)) break;
         }
@@ -57,24 +69,34 @@ private:
     CUDNN_FRONTEND_COLD error_t choose(CachedGraph const& graph, PartOptions const& options, int64_t rank) {
         std::vector<Candidate> candidates;
         CHECK_CUDNN_FRONTEND_ERROR(graph.suggest(options.modes, candidates, Refusals::SHORT));
+        // cuBLASLt's products are as fast as those that cuDNN compiles, and need no compiler.
+        bool is_product = false;
+        for (auto const& node : part.graph) is_product = is_product || node->is("matmul");
+        size_t front = 0;
+        for (size_t i = 0; i < candidates.size() && is_product; ++i) {
+            if (candidates[i].is_compiled()) continue;
+            for (size_t at = i; at > front; --at) std::swap(candidates[at], candidates[at - 1]);
+            ++front;
+        }
         Refusals failures;
         int failed = 0;
         for (size_t i = 0; i < candidates.size() && failed < FAILURES_BEFORE_A_CUT; ++i) {
             if (options.filters.max_shared_memory < INT64_MAX) (void)graph.complete(candidates[i]);
             std::string objection = options.filters.objection(candidates[i]);
             if (objection.empty() && rank-- > 0 && i + 1 < candidates.size()) continue;
-            if (objection.empty()) objection = graph.compile(candidates[i]).err_msg, ++failed;
+            bool const waits = options.postponed && candidates[i].is_compiled();
+            if (objection.empty() && !waits) objection = graph.compile(candidates[i]).err_msg, ++failed;
             if (objection.empty()) return part.plan = candidates[i], error_t{};
             failures.add(candidates[i].name(), objection);
         }
         return fail(error_code_t::GRAPH_NOT_SUPPORTED, {"no plan could be built:", failures.text()});
     }
 
-    CUDNN_FRONTEND_COLD void add_to_recipe() {
+    CUDNN_FRONTEND_COLD void add_to_recipe(Layout const& layout) {
         Dims operands = reads_;
         operands.insert(operands.end(), writes_.begin(), writes_.end());
         part.term = r_.part(operands, static_cast<int64_t>(reads_.size()));
-        for (Argument const& argument : part.plan.launch->layout().arguments) {
+        for (Argument const& argument : layout.arguments) {
             auto const position = std::find(shown_.begin(), shown_.end(), argument.tensor) - shown_.begin();
             part.arguments.push_back(terms_[static_cast<size_t>(position)]);
         }

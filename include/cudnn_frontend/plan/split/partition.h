@@ -51,6 +51,22 @@ public:
         return {};
     }
 
+    /// False if one of them fails, which only another partition can mend.
+    CUDNN_FRONTEND_COLD bool compile(std::vector<Postponed>& postponed) {
+        auto const job = [](void* list, size_t i) {
+            Postponed& each = static_cast<Postponed*>(list)[i];
+            (void)each.graph.compile(each.plan);
+        };
+        side_by_side(postponed.size(), job, postponed.data());
+        auto part = parts.begin();
+        for (Postponed const& each : postponed) {
+            if (!each.plan.launch) return false;
+            while (part->term != each.term) ++part;
+            part->plan = each.plan;
+        }
+        return true;
+    }
+
 private:
     int64_t pick() const { return Picks::of(picks_, static_cast<int64_t>(parts.size())); }
 
@@ -118,6 +134,7 @@ private:
         for (int level = pick() & Picks::REPACKED ? Fitting::PADDED : 0; level < Fitting::LEVELS; ++level) {
             bool const may_fuse = fuses && level <= Fitting::PADDED;
             for (size_t count = may_fuse ? epilogue.size() + 1 : 1; count-- > 0;) {
+                if (count < epilogue.size() && !is_worth_cutting(core, epilogue, count, level)) continue;
                 for (bool const with_prologue : {true, false}) {
                     if (with_prologue && (!may_fuse || before[0].size() + before[1].size() == 0)) continue;
                     recipe.node = core;
@@ -139,6 +156,15 @@ private:
         }
         CHECK_CUDNN_FRONTEND_ERROR(refusal(core, compose(core) ? recipe.error : last));
         return add_rest(epilogue, 0);
+    }
+
+    /// Whether to leave all but `count` operations of the epilogue to a kernel of ours, at this level. Our kernel does a
+    /// few more for nothing, so the cut must not widen what passes through memory. cuDNN transposes an NCHW image
+    /// itself, both ways, and so it is better given channels-last, in which it fuses.
+    CUDNN_FRONTEND_COLD bool is_worth_cutting(int64_t core, Dims const& epilogue, size_t count, int level) const {
+        if (count == 0) return level > Fitting::AS_GIVEN || flow.at(core).is("matmul") || pick() & Picks::UNFUSED;
+        Tensor const last = Flow::result(flow.at(epilogue[count - 1]));
+        return is_real(last) || data(last).bits() <= data(Flow::result(flow.at(core))).bits();
     }
 
     error_t add_rest(Dims const& epilogue, size_t fused) {

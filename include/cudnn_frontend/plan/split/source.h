@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../../model/copy.h"
-#include "../../run/layout.h"
+#include "../operation_graph.h"
 
 namespace cudnn_frontend::detail {
 
@@ -11,21 +11,21 @@ struct SplitSource {
     Settings settings;
     cudnnHandle_t handle;
     Tensors users, copies;  ///< The arguments.
-    std::string cured;      ///< The rows that barred engines from the whole graph.
+    std::string cured;      ///< The rows that the whole graph shows.
 
-    /// `whole` is the layout of the graph as one plan, if cuDNN took its description.
+    /// `whole` is the graph as one plan. It is empty unless cuDNN took its description.
     CUDNN_FRONTEND_OUTLINED SplitSource(Nodes const& graph, Settings graph_settings, cudnnHandle_t graph_handle,
-                                        Layout const* whole)
+                                        OperationGraph const& whole)
         : nodes(copy_of(graph)),
           settings(std::move(graph_settings)),
           handle(graph_handle),
-          cured(whole ? whole->cured : "") {
+          cured(whole.cured()) {
         TensorIndex const index(nodes);
         Tensors const fresh = detach(nodes, index);
         for (size_t i = 0; i < fresh.size(); ++i) {
             TensorData& t = data(fresh[i]);
             if (t.constant) t.value = std::exchange(t.constant, {});
-            if (t.is_virtual || t.is_held() || (whole && whole->find(t.uid) < 0)) continue;
+            if (t.is_virtual || t.is_held() || (whole && whole.layout().find(t.uid) < 0)) continue;
             users.push_back(index.all()[i]);
             copies.push_back(fresh[i]);
         }
