@@ -77,12 +77,14 @@ CURES = {
     "FULL_BIAS": "Describes it with every row, at stride 0",
     "SEPARATE_SCALE": "Applies the scale as an operation of its own",
     "SHORT_STRIDE": "Declares a short stride, which a ragged tensor does not use",
+    "RESTRIDE": "Describes that axis with the usual stride",
+    "NATURAL_MAX": "Multiplies Max by ln 2",
     "BROADCAST": "Describes those axes with size 1",
     "NO_REDUCTION": "Makes it a pointwise operation",
 }
 PASSES = {1: "16-bit forward", 2: "16-bit backward", 3: "16-bit", 4: "FP8 forward", 8: "FP8 backward", 12: "FP8"}
 PASSES |= {5: "forward", 10: "backward", 15: "all"}
-ENGINES = ["Every one", "cuBLASLt", "Compiled", "Precompiled", "1, of pointwise graphs", "Compiled, with `SPLIT_K_SLC`"]
+ENGINES = ["Every one", "cuBLASLt", "Compiled", "Precompiled", "1, of pointwise graphs"]
 
 
 class Row(NamedTuple):

@@ -138,7 +138,7 @@ TEST_CASE("the convert kernel casts, sums and takes tanh", "[kernels]") {
 
     from.values[0] = 1e30F;
     from.values[1] = -0.5F;
-    run(errands::convert(brains.tensor, from.tensor, true), {brains.address(), from.address()});
+    run(errands::convert(brains.tensor, from.tensor, errands::TANH), {brains.address(), from.address()});
     CHECK((brains.values[0] == 0x3F80 && brains.values[1] == 0xBEED));
 
     Array<unsigned char> bits(Type::BOOLEAN, {2, 2, 3});
@@ -169,6 +169,23 @@ TEST_CASE("the rows kernel fills only the sequences that are empty on the other 
         {stats.address(), nullptr, nullptr, nullptr, queries.address(), sums_of_keys.address()});
     for_each_index({3, 2, 4, 1},
                    [&](Dims const& i) { REQUIRE(stats.at(i) == (i[0] == 1 && i[2] < 3 ? -INFINITY : -1)); });
+}
+
+TEST_CASE("the rows kernel clears the padding and nothing else", "[kernels]") {
+    Array<int> lengths = column({2, 0, 4});
+    Array<short> gradient(Type::HALF, {3, 2, 4, 8});
+    run(errands::clear_padding(gradient.tensor, {lengths.tensor}),
+        {gradient.address(), nullptr, nullptr, nullptr, lengths.address()});
+    for_each_index({3, 2, 4, 8}, [&](Dims const& i) { REQUIRE(gradient.at(i) == (i[2] < lengths.at({i[0]}) ? -1 : 0)); });
+}
+
+TEST_CASE("the sign kernel takes a 0 out of the scale, and keeps the rest", "[kernels]") {
+    float scale = GENERATE(0.0F, -2.0F, 3.0F), rest = 9;
+    Array<int> words = column({5, 6, 7});
+    run(errands::begin("sign", {}, {2, 0, 0}, 1),
+        {words.address(), reinterpret_cast<char*>(&scale), reinterpret_cast<char*>(&rest)});
+    CHECK(rest == (scale == 0 ? 1 : scale));
+    CHECK(words.values == (scale == 0 ? std::vector<int>{0, 0, 7} : std::vector<int>{5, 6, 7}));
 }
 
 TEST_CASE("the kernels for columns give offsets and lengths", "[kernels]") {

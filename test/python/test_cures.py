@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cudnn
+from cudnn._compiled_module import _faults
 from support.faulty import FATAL, FAULTY, REFUSED, WRONG
 from support.planning import new_graph, plan
 
@@ -13,8 +14,9 @@ NAMES = [name for name, fault in FAULTY.items() if cudnn.backend_version() in fa
 
 def described(name, profile, waived=()):
     graph = new_graph(cudnn, profile, FAULTY[name].io)
+    given = FAULTY[name].describe(graph)
     graph.waive_cures(waived)
-    return graph, FAULTY[name].describe(graph)
+    return graph, given
 
 
 def one_of_each_engine(graph):
@@ -29,13 +31,24 @@ def one_of_each_engine(graph):
     return list(built.values())
 
 
+def test_each_cured_row_has_a_graph_unless_an_h100_with_these_releases_cannot_show_it():
+    elsewhere = "fixed-engine stale-accumulator padded-stats do-strides decode-causal decode-blackwell single-row-9.26"
+    rows = {
+        row
+        for row, cure, *_ in (*_faults(True), *_faults(False))
+        # What is wrong with a pointer, or with a value on the host, is no property of a graph.
+        if not cure.startswith(("REFUSE", "NO_IMPLEMENTATION", "NOT_")) and not row.endswith("-alignment")
+    }
+    assert rows - {fault.row for fault in FAULTY.values()} == set(elsewhere.split())
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_the_cure_is_planned_unless_it_is_waived(name):
     row = FAULTY[name].row
     assert row in plan(cudnn, described(name, "h100")[0], compile_kernels=False).get_cures()
     if FAULTY[name].waived == FATAL:
         return
-    graph, _ = described(name, "h100", [row])
+    graph, _ = described(name, "h100", [row, *FAULTY[name].hidden_by])
     try:
         plan(cudnn, graph, compile_kernels=False)
     except cudnn.cudnnGraphNotSupportedError:
@@ -57,7 +70,7 @@ def test_the_result_is_right_by_default(name):
     "name", [x for x in NAMES if FAULTY[x].waived == WRONG and cudnn.backend_version() >= FAULTY[x].shown_from]
 )
 def test_the_result_is_wrong_with_the_cure_waived(name):
-    graph, given = described(name, None, [FAULTY[name].row])
+    graph, given = described(name, None, [FAULTY[name].row, *FAULTY[name].hidden_by])
     assert not cudnn.verify(graph, given, plans=one_of_each_engine(plan(cudnn, graph)))
 
 

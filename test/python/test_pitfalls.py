@@ -1,6 +1,5 @@
 """What cuDNN accepts and then gets wrong is cured, kept from the engines that get it wrong, or refused."""
 
-import functools
 import os
 import re
 
@@ -11,22 +10,17 @@ import cudnn
 from cudnn._verify import launch
 from support import simulated
 from support.fusion_grid import GRID
-from support.mutants import mutants
 from support.planning import new_graph, plan, whole
+from support.variants import MUTANTS, describe
 
 NotSupported = cudnn.cudnnGraphNotSupportedError
-MUTANTS = functools.cache(mutants)
 PARTS = 48
 STEP = 1 if os.environ.get("CUDNN_FRONTEND_TEST_THOROUGH") else 7
 
 
 def described(name, profile="h100"):
     graph = new_graph(cudnn, profile)
-    if name in GRID:
-        GRID[name](graph)
-    else:
-        found = MUTANTS(99)
-        graph.deserialize(found.get(name) or next(found[key] for key in found if re.sub(r"#\d+", "", key) == name))
+    describe(graph, name)
     return graph
 
 
@@ -67,7 +61,7 @@ CURED = {
     "dbn_weight: DBN_WEIGHT EQ_BIAS: every second": "channel-sums",
     "elementwise [2,32,48] 012 [1,1,48]": "elementwise-broadcast",
     "elementwise [2,32,48] 012 [2,1,1]": "elementwise-broadcast",
-    "fusion-elementwise-batch: POINTWISE IN_1: even gap": "elementwise-gaps",
+    "fusion-elementwise-batch#3: POINTWISE IN_1: even gap": "elementwise-gaps",
     "fusion-elementwise-image: POINTWISE IN_0: first two swapped": "elementwise-order",
     "reduction: REDUCTION Y: every second": "elementwise-order",
     "product_epilogue [2,32,48] 012 [2,32,1] 102": "product-unit-stride",

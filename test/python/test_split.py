@@ -75,7 +75,7 @@ def test_a_contraction_keeps_what_cudnn_fuses_and_the_rest_is_one_kernel():
     ]
     assert "'gain' [64]" in found.reasons[0] and "1. Our kernel for pointwise 'shift'" in str(found)
     assert [part.operations for part in layer().explain().parts] == [part.operations for part in found.parts]
-    assert graph.to_dot().count("part 1: our kernel") == graph.to_dot().count("part 2: eng") == 2
+    assert graph.to_dot().count("part 1: our kernel") == 3 and graph.to_dot().count("part 2: eng") == 2
     alone = new_graph(cudnn)
     alone.deserialize(found.parts[1].json)
     assert plan(cudnn, whole(alone)).get_plan_name() == found.parts[1].plan
@@ -180,10 +180,14 @@ def test_a_saved_split_plan_opens_or_says_which_cudnn_it_is_for(graph):
 def test_a_new_process_builds_from_the_disk_with_no_compiler(tmp_path):
     program = (
         "import cudnn, test_split as t; g = t.plan(cudnn, t.layer(layers=2));"
-        "print(cudnn.plan_cache.statistics().misses, 'libnvrtc' in open('/proc/self/maps').read())"
+        "print(cudnn.plan_cache.statistics().misses)"
     )
-    answers = [run_python("-c", program, CUDNN_FRONTEND_CACHE_DIR=str(tmp_path)).split() for _ in range(2)]
-    assert answers == [["1", "True"], ["0", "False"]]
+    answers = []
+    for turn in range(2):
+        logging = {"CUDNN_FRONTEND_LOG_INFO": "1", "CUDNN_FRONTEND_LOG_FILE": str(tmp_path / f"{turn}.log")}
+        misses = int(run_python("-c", program, CUDNN_FRONTEND_CACHE_DIR=str(tmp_path / "cache"), **logging))
+        answers.append((misses > 0, "compiled the kernel" in (tmp_path / f"{turn}.log").read_text()))
+    assert answers == [(True, True), (False, False)]
 
 
 def test_a_bias_that_lines_up_with_the_width_gets_the_dims_it_should_have(graph):

@@ -22,3 +22,9 @@ CUDNN_FRONTEND_RULE("uneven-results", SPLIT, EVERY,
 CUDNN_FRONTEND_RULE("beside-norm-gradient", SPLIT, EVERY,
     f.norm_gradient && !f.input && !f.is("norm_backward ") && !f.is(" slice ") && !f.serves("norm_backward ", "SCALE") && !(f.version >= 92100 && f.operations <= 3 && f.is(" pointwise ADD ") && f.follows_core() && f.t->dim == data(f.largest).dim),
     "the backward engines of layer, RMS and instance norm skip other operations, but for a shift of the scale and, from cuDNN 9.21, a sum with DX", "measured, TE")
+CUDNN_FRONTEND_RULE("shared-identity", SPLIT, EVERY,
+    f.topology.cores == 1 && f.generic && f.input && f.topology.follows_core(f.site->tensor) && f.is_shared() && (f.is(" IDENTITY ") || (f.is(" reduction ") && f.t->dim == data(f.port("Y")).dim)),
+    "an engine leaves out a copy of a result that has another use too", "measured")
+CUDNN_FRONTEND_RULE("leaky-clips", SPLIT, EVERY,
+    f.is_glue() && f.is(" clipped ") && f.is(" leaky "),
+    "a ReLU with a slope gets its clips wrong", "measured")

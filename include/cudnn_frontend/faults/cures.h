@@ -36,9 +36,7 @@ public:
             if (staging_.error.is_bad()) return nodes_[i]->blame(staging_.error);
         }
         if (attends) CHECK_CUDNN_FRONTEND_ERROR(cure_tensors());
-        for (Fault const* row : bars.rows) {
-            if (row->scope != Survey::SLICED_SUM) expansion.note(*row);  // Most products would list it, and few meet it.
-        }
+        for (Fault const* row : bars.rows) expansion.note(*row);
         expansion.once = expansion.before.size();
         expansion.flatten(nodes_, primitives);
         return {};
@@ -127,6 +125,9 @@ private:
             for (size_t i = 0; i < dims.size(); ++i) kept[i] = dims[i] > 1 ? t.stride[i] : kept[i];
             staging_.fix(expansion.origin(site.tensor));
             *site.place = expansion.alias(site.tensor, dims, kept);
+        } else if (row.cure == Cure::RESTRIDE) {
+            staging_.fix(expansion.origin(site.tensor));
+            stand_in(site.tensor, expansion.alias(site.tensor, dims, strides));
         } else if (row.cure == Cure::COPY_OFFSETS) {
             Dims const& count = data(t.ragged_offset).dim;
             Tensor const view = expansion.redescribe(site.tensor, t.dim, t.stride);
@@ -158,7 +159,7 @@ private:
         Dims const& dims = data(y).dim;
         Tensor const sum = staging_.scratch(y, dims, packed_like(dims, data(y).stride), data(y).type);
         staging_.expansion.note_written(sum);
-        staging_.expansion.after.push_back(errands::convert(y, sum, true));
+        staging_.expansion.after.push_back(errands::convert(y, sum, errands::TANH));
         stand_in(x, sum);
         rewrites_.emplace_back(survey.site->node, nullptr);
         return true;

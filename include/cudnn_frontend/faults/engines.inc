@@ -29,8 +29,8 @@ CUDNN_FRONTEND_RULE("wgrad-channels", BAR, COMPILED,
     f.array && f.at(" conv_wgrad ", "X DY") && f.follows(channels_last) && f.t->is_packed() && !f.t->has_aligned_rows(),
     "it needs channels in multiples of 16 bytes", "measured")
 CUDNN_FRONTEND_RULE("convolution-inputs", COPY, COMPILED,
-    f.array && f.input && f.is(" conv_") && (f.expanded(*f.t, true) || !(f.follows(channels_last) ? f.t->is_packed() || f.t->has_aligned_rows() : !f.fused() && is_16_bit_float(f.t->type) && f.follows(row_major))),
-    "it needs channels-last, no stride of 0, and gaps only in multiples of 16 bytes", "measured")
+    f.array && f.input && f.is(" conv_") && (f.expanded(*f.t, true) || !(f.follows(channels_last) ? f.t->is_packed() || (f.t->has_aligned_rows() && !f.filter_gradient) : !f.fused() && !f.filter_gradient && is_16_bit_float(f.t->type) && f.follows(row_major))),
+    "it needs channels-last, no stride of 0, and gaps only in multiples of 16 bytes; for the gradient of a filter, no gaps", "measured")
 CUDNN_FRONTEND_RULE("convolution-alignment", COPY, COMPILED,
     f.beside_convolution() && !f.fused() && f.site->alignment < 16,
     "it needs an alignment of 16", "measured")
@@ -49,7 +49,7 @@ CUDNN_FRONTEND_RULE("cublaslt-batch", BAR, CUBLASLT,
     f.version < 91900 && f.generic && f.at(" matmul ", "A B") && f.t->rank() > 2 && f.t->dim[0] < data(f.port("C")).dim[0] && (f.t->dim[0] > 1 || f.at(" matmul ", "B")),
     "it steps through the batch of an operand that has a smaller one", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-clips", BAR, CUBLASLT,
-    f.products > 0 && !f.input && f.is(" clipped "),
+    f.products > 0 && !f.input && (f.is(" clipped ") || f.is(" leaky ")),
     "it ignores the clips and the slope of a ReLU", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-gelu", BAR, CUBLASLT,
     f.generic && f.products == 1 && !f.input && (f.is(" GELU_FWD ") || f.is(" GELU_BWD ")),
@@ -57,18 +57,21 @@ CUDNN_FRONTEND_RULE("cublaslt-gelu", BAR, CUBLASLT,
 CUDNN_FRONTEND_RULE("cublaslt-amax", BAR, CUBLASLT,
     f.beside_product() && !f.input && f.takes_amax && f.t->type == DataType_t::HALF && is_8_bit_float(data(f.factor).type),
     "it fails on a HALF result with its amax", "measured")
+CUDNN_FRONTEND_RULE("cublaslt-long-sums", BAR, CUBLASLT,
+    f.beside_product() && f.narrows && data(f.factor).dim.back() > 264 && !f.operand && !f.t->has_aligned_rows(),
+    "unless rows are multiples of 16 bytes, it rounds the parts of a long sum to the type of the result", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-narrowing", BAR, CUBLASLT,
     f.site->is_stored && f.generic && f.products == 1 && !f.input && data(f.factor).type == DataType_t::FLOAT && f.t->type != DataType_t::FLOAT,
     "it writes the product of FLOAT operands as FLOAT", "measured")
 CUDNN_FRONTEND_RULE("same-operands", BAR, COMPILED,
     f.generic && f.input && (f.is(" matmul ") || f.is(" conv_")) && f.site->tensor == f.port(f.is(" matmul ") ? "A" : f.is("fprop") ? "X" : "DY") && !listed(f.site->port, f.is("wgrad") ? "DY" : "A X DY"),
     "it reads one tensor wrongly as both operands", "measured")
-CUDNN_FRONTEND_RULE("sliced-sum", BAR, SLICED_SUM,
-    f.beside_product() && !f.input && f.t->bits() < 32,
-    "it rounds each slice of a sum to the type of the result", "measured")
-CUDNN_FRONTEND_RULE("prologue-batch", BAR, COMPILED,
-    f.beside_product() && f.operand && !f.follows_core() && f.rank() == 3 && data(f.product).dim[0] > 1 && (f.t->rank() < 3 || f.t->dim[0] == 1),
-    "before a batched product, it steps through the batch of an operand that has none", "measured")
+CUDNN_FRONTEND_RULE("float-prologue", BAR, COMPILED,
+    f.beside_product() && f.operand && !f.follows_core() && f.multiplies_floats && f.t->type != DataType_t::FLOAT,
+    "before a product of FLOAT operands, it misreads a tensor of another type", "measured")
+CUDNN_FRONTEND_RULE("prologue-poles", BAR, COMPILED,
+    f.generic && f.topology.cores == 1 && f.is_glue() && f.topology.feeds_core(*f.site) && (f.is(" RECIPROCAL ") || f.is(" LOG ") || f.is("SQRT ") || f.is(" POW ") || f.is(" MOD ") || (f.is(" DIV ") && f.port("IN_1")->get_volume() > 1)),
+    "it applies what comes before a matmul or a convolution to the zeros that fill a tile, and sums the NaN", "measured")
 CUDNN_FRONTEND_RULE("product-reduction", COPY, COMPILED,
     f.beside_product() && f.reduces && !f.at(" matmul ", "A B") && (f.input ? f.by_columns() && f.t->dim == data(f.product).dim && f.t->dim.back() > 1 : f.is(" reduction ") ? !same_layout(f.t->dim, f.t->stride, row_major(f.t->dim)) : f.by_columns()),
     "with a reduction it needs row-major operands and results, and that of the reduction packed", "measured")
@@ -76,8 +79,8 @@ CUDNN_FRONTEND_RULE("product-unit-stride", COPY, COMPILED,
     f.beside_product() && (f.operand || !f.input) && !f.has_unit_stride(f.input),
     "it needs a stride of 1 along the rows or the columns", "measured")
 CUDNN_FRONTEND_RULE("product-vectors", COPY, COMPILED,
-    f.beside_product() && !f.operand && f.odd_vector() && f.wants(f.input && f.by_columns() ? column_major : row_major),
-    "it needs the axis of 1 of a vector to have the stride of a packed row or column", "measured")
+    f.beside_product() && !f.operand && (f.odd_vector() || (!f.input && f.t->dim.back() == 1 && f.t->stride.back() != 1)) && f.wants(f.input && f.by_columns() ? column_major : row_major),
+    "it needs the axis of 1 of a vector to have the stride of a packed row or column, and a result of one column to be row-major", "measured")
 
 // Only pointwise operations and reductions. The engine takes rank 3 as the result of a batched product, and higher
 // ranks as that of a convolution.

@@ -26,9 +26,10 @@ class Sites {
 public:
     std::vector<Site> all;
 
-    /// The words for a pointwise operation. A ReLU `clips` if it has a clip or a slope.
-    static std::string pointwise(PointwiseMode_t mode, bool clips, DataType_t compute, int64_t axis) {
-        return concat({"pointwise ", mode, clips ? " clipped" : "", " in_", compute, " axis_", axis});
+    /// The words for a pointwise operation. A ReLU may have clips, and a slope by which it `leaks`.
+    static std::string pointwise(Pieces mode, bool clips, bool leaks, Pieces compute, int64_t axis) {
+        return concat({"pointwise ", concat(mode), clips ? " clipped" : "", leaks ? " leaky" : "", " in_", concat(compute),
+                       " axis_", axis});
     }
 
     /// The next operation's ports follow.
@@ -48,7 +49,7 @@ public:
         for (auto const& node : nodes) {
             if (std::strcmp(node->operation, "pointwise") == 0) {
                 auto const& p = static_cast<PointwiseNode const&>(*node);
-                begin({pointwise(p.a.get_mode(), p.clips(), p.compute(), p.a.get_axis().value_or(-1))});
+                begin({pointwise({p.a.get_mode()}, p.clips(), p.leaks(), {p.compute()}, p.a.get_axis().value_or(-1))});
             } else if (std::strcmp(node->operation, "reduction") == 0) {
                 begin(
                     {"reduction ", static_cast<ReductionNode const&>(*node).a.get_mode().value_or(ReductionMode_t{})});

@@ -15,7 +15,6 @@ public:
         COMPILED,
         PRECOMPILED,
         ELEMENTWISE,
-        SLICED_SUM,  ///< The configurations in which several blocks share each sum of a product.
         ENGINE,
         ENGINE_3 = ENGINE + 3,
         ENGINE_25 = ENGINE + 25
@@ -29,6 +28,7 @@ public:
             visit(each);
             if (each.is_nested) continue;
             if (&each == sites.data() || each.owner != (&each - 1)->owner) note_operation();
+            narrows = narrows || (!each.is_input && array && t->bits() < 32);
             if (!largest || size_of(each.tensor) > size_of(largest)) largest = each.tensor;
         }
         for (Site const& each : sites) {
@@ -53,6 +53,8 @@ public:
     bool generic = true;  ///< It has only what cuDNN's general fusion engines take.
     int operations = 0, products = 0;
     bool reduces = false, takes_amax = false, filter_gradient = false, data_gradient = false;
+    bool narrows = false;            ///< It writes an array of less than 32 bits.
+    bool multiplies_floats = false;  ///< Both operands of its matmul are FLOAT.
     bool attends = false, norm_gradient = false;  ///< The latter is that of any norm but batch norm.
     Tensor product;       ///< The result of its matmul,
     Tensor convolved;     ///< that of its convolution,
@@ -84,6 +86,14 @@ public:
     /// Whether it is the result of a pointwise operation or a reduction, outside a score_mod.
     bool is_glue() const { return !input && !site->is_nested && (is(" pointwise ") || is(" reduction ")); }
     bool follows_core() const { return topology.follows_core(*site); }
+
+    /// Whether the tensor is in memory, or another operation reads it too.
+    CUDNN_FRONTEND_COLD bool is_shared() const {
+        bool shared = site->is_stored;
+        for (Site const& each : sites_)
+            shared = shared || (each.tensor == site->tensor && each.is_input && each.owner != site->owner);
+        return shared;
+    }
 
     /// Whether the tensor is at one of these ports of such an operation, which may be another one.
     CUDNN_FRONTEND_COLD bool serves(char const* operation, char const* ports) const {
@@ -209,6 +219,24 @@ public:
         return !same_layout(t->dim, t->stride, wanted_strides);
     }
 
+    /// Whether an image or a filter is channels-last or row-major, but for the stride of a spatial axis of 1. Where the
+    /// two layouts are the same, it does not matter.
+    CUDNN_FRONTEND_COLD bool wants_pixels_in_order() const {
+        bool const is_last = follows(channels_last);
+        if (is_last == follows(row_major) || t->vector_count > 1) return false;
+        wanted_strides = t->stride;
+        int64_t least = is_last ? t->dim[1] : 1;
+        bool misleads = false;
+        for (size_t i = t->rank(); i-- > 2; least = wanted_strides[i] * t->dim[i]) {
+            int64_t most = TOO_LARGE;
+            for (size_t j = 0; j < i; ++j) most = t->dim[j] > 1 && !(is_last && j == 1) ? t->stride[j] : most;
+            if (t->dim[i] > 1 || (t->stride[i] >= least && t->stride[i] <= (least == 1 ? 1 : most))) continue;
+            wanted_strides[i] = least;
+            misleads = misleads || least != t->stride[i];
+        }
+        return misleads;
+    }
+
     /// Whether the tensors at these ports differ in layout, and this one is not the first one's, packed.
     CUDNN_FRONTEND_COLD bool wants_layout_of(std::initializer_list<char const*> names) const {
         Tensor const first = port(*names.begin());
@@ -249,6 +277,7 @@ private:
         ++operations;
         if (is(" conv_") && !convolved) convolved = port(is("fprop") ? "Y" : is("dgrad") ? "DX" : "DW");
         if (is(" matmul")) ++products, product = port("C"), factor = port("A");
+        if (is(" matmul")) multiplies_floats = type_at("A") == DataType_t::FLOAT && type_at("B") == DataType_t::FLOAT;
         if (is(" batchnorm") || is(" dbn_weight ")) normed = port("X");
         if (is("layernorm ") || is(" rmsnorm ")) gamma = port("SCALE");
         reduces = reduces || is(" reduction ");

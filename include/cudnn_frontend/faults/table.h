@@ -46,16 +46,13 @@ public:
 
     bool empty() const { return scopes_.empty(); }
 
-    /// Why the engine with these knobs and behavior notes is barred; empty if it is not.
-    CUDNN_FRONTEND_OUTLINED char const* objection(EngineChoice const& choice, Dims const& notes) const {
-        int64_t const engine = choice.engine;
+    /// Why the engine with these behavior notes is barred; empty if it is not.
+    CUDNN_FRONTEND_OUTLINED char const* objection(int64_t engine, Dims const& notes) const {
         bool const compiled = contains(notes, static_cast<int64_t>(BehaviorNote_t::RUNTIME_COMPILATION));
         for (size_t i = 0; i < scopes_.size(); ++i) {
             bool barred = scopes_[i] == Survey::EVERY || (scopes_[i] == Survey::ELEMENTWISE && engine == 1);
             barred = barred || scopes_[i] == (compiled ? Survey::COMPILED : Survey::PRECOMPILED);
             barred = barred || scopes_[i] == Survey::ENGINE + engine;
-            for (size_t k = 0; scopes_[i] == Survey::SLICED_SUM && compiled && k < choice.knobs.size(); ++k)
-                barred = barred || (choice.knobs[k] == int64_t(KnobType_t::SPLIT_K_SLC) && choice.values[k] > 1);
             // Before 9.15 no note marks cuBLASLt's engines, so only kernels that are compiled for the graph are
             // trusted.
             if (scopes_[i] == Survey::CUBLASLT) {
@@ -72,8 +69,7 @@ public:
     CUDNN_FRONTEND_COLD std::string describe() const {
         std::string text = concat({contains(scopes_, Survey::CUBLASLT), contains(scopes_, Survey::COMPILED) ? "c" : "",
                                    contains(scopes_, Survey::PRECOMPILED) ? "p" : "",
-                                   contains(scopes_, Survey::ELEMENTWISE) ? "e" : "",
-                                   contains(scopes_, Survey::SLICED_SUM) ? "k" : ""});
+                                   contains(scopes_, Survey::ELEMENTWISE) ? "e" : ""});
         for (int64_t scope : scopes_) {
             if (scope >= Survey::ENGINE) append(text, {"-", scope - Survey::ENGINE});
         }

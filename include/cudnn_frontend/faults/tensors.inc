@@ -64,6 +64,9 @@ CUDNN_FRONTEND_RULE("expanded-matrix", COPY, EVERY,
 CUDNN_FRONTEND_RULE("filter-gaps", COPY, EVERY,
     f.at(" conv_", "W DW") && !f.t->is_packed() && f.t->vector_count == 1 && f.wants_order_of(f.port(f.is("dgrad") ? "DX" : "X")),
     "a convolution takes only a packed filter", "measured")
+CUDNN_FRONTEND_RULE("single-pixel-strides", RESTRIDE, EVERY,
+    f.array && f.is(" conv_") && f.wants_pixels_in_order(),
+    "a convolution tells a tensor's layout from its strides, those of the spatial axes of one element too", "measured")
 CUDNN_FRONTEND_RULE("moe-strides", COPY, EVERY,
     f.at(" moe_", "FirstTokenOffset TokenIndex TokenKs") && !f.t->is_packed(),
     "the offsets and indices of a grouped matmul are read as packed", "measured")

@@ -18,6 +18,7 @@ public:
                     is_core = is_core || site.is(part);
                 cores += is_core;
                 follows_.push_back(is_core);
+                feeds_.push_back(is_core);
                 pieces_.push_back(static_cast<int64_t>(pieces_.size()));
             }
             operations_.push_back(static_cast<int64_t>(pieces_.size()) - 1);
@@ -30,6 +31,7 @@ public:
                 if (writer == IndexMap::ABSENT) continue;
                 pieces_[piece(reader)] = static_cast<int64_t>(piece(writer));
                 if (follows_[writer] && !follows_[reader]) follows_[reader] = changed = true;
+                if (feeds_[reader] && !feeds_[writer] && cores == 1) feeds_[writer] = changed = true;
             }
         }
     }
@@ -37,6 +39,9 @@ public:
     /// Whether the site's operation is a core, or depends on one.
     bool follows_core(Site const& site) const { return follows_[operation(site)]; }
     bool follows_core(Tensor const& tensor) const { return writers_.has(tensor) && follows_[writers_.find(tensor)]; }
+
+    /// Whether the graph's one core depends on the site's operation, or is it.
+    bool feeds_core(Site const& site) const { return feeds_[operation(site)]; }
 
     /// Whether results, whichever way they flow, link the site's operation to the first one. Shared inputs do not.
     bool is_joined(Site const& site) const { return piece(operation(site)) == piece(0); }
@@ -51,7 +56,7 @@ private:
 
     Site const* first_;
     Dims operations_;      // Of each site.
-    Dims follows_;         // For each operation.
+    Dims follows_, feeds_;  // For each operation.
     mutable Dims pieces_;  // For each operation, one that is linked to it, and in the end the same for all those.
     IndexMap writers_;
 };

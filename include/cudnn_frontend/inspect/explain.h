@@ -115,6 +115,7 @@ private:
         Copy draft;
         std::string change;
         Step step;
+        size_t length;  ///< Of its refusal.
     };
 
     ExplanationOf<Entry> run(Copy const& origin) {
@@ -129,7 +130,7 @@ private:
         add_reasons(outcome.refusal);
         is_news(outcome.refusal);
         result_._searched = wanted_ > 0;
-        std::vector<Lead> leads{{origin, "", outcome.step}};
+        std::vector<Lead> leads{{origin, "", outcome.step, outcome.refusal.size()}};
         for (size_t depth = 0; depth < DEPTH && result_.suggestions.empty(); ++depth) leads = follow(leads);
         return result_;
     }
@@ -163,6 +164,7 @@ private:
     std::vector<Lead> follow(std::vector<Lead> const& leads) {
         std::vector<Lead> next;
         std::string closed, failed;
+        size_t closer = 0;
         for (int step = COMPILE; step >= VALIDATE; --step) {
             for (Lead const& lead : leads) {
                 if (lead.step != step || !goes_on() || !result_.suggestions.empty()) continue;
@@ -177,7 +179,10 @@ private:
                         closed += mark;
                         result_.suggestions.push_back(outcome.built);
                     } else if (outcome.step != SEEN && outcome.step >= lead.step && is_news(outcome.refusal)) {
-                        next.push_back({draft, outcome.built.change, outcome.step});
+                        next.push_back({draft, outcome.built.change, outcome.step, outcome.refusal.size()});
+                        // A refusal lists the rows that hold, so one that has lost some of them goes first.
+                        if (outcome.refusal.size() < lead.length && outcome.refusal.find("] (") != std::string::npos)
+                            std::swap(next[closer++], next.back());
                     }
                     return goes_on();
                 };

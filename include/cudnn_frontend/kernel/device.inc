@@ -92,7 +92,8 @@ inline void copy(char* const* p, const i64* w) {
     }
 }
 
-// From type w[1] to type w[0], and then tanh if w[2]. Each element is the sum of w[4] by w[5], at strides w[6] and w[7].
+// From type w[1] to type w[0], and then through the function w[2]. Each element is the sum of w[4] by w[5], at strides
+// w[6] and w[7].
 inline void convert(char* const* p, const i64* w) {
     i64 count = w[8] * outer(w), to, from;
     for (i64 i = own_thread(); i < count; i += all_threads()) {
@@ -101,7 +102,7 @@ inline void convert(char* const* p, const i64* w) {
         for (i64 j = 0; j < w[4]; ++j) {
             for (i64 k = 0; k < w[5]; ++k) x += load(p[1], w[1], from + j * w[6] + k * w[7]);
         }
-        store(p[0], w[0], to, w[2] ? tanhf((float)x) : x);
+        store(p[0], w[0], to, w[2] == 1 ? tanhf((float)x) : w[2] ? x * 0.6931471805599453 : x);
     }
 }
 

@@ -63,10 +63,12 @@ CUDNN_FRONTEND_COLD inline Errand over_elements(Errand errand) {
     return errand;
 }
 
-/// Casts, sums over the last two axes where `to` has 1 and `from` more, and then takes the tanh if asked.
-CUDNN_FRONTEND_COLD inline Errand convert(Tensor const& to, Tensor const& from, bool tanh = false) {
+enum Function { AS_IT_IS, TANH, TIMES_LN_2 };
+
+/// Casts, sums over the last two axes where `to` has 1 and `from` more, and then applies the function.
+CUDNN_FRONTEND_COLD inline Errand convert(Tensor const& to, Tensor const& from, Function function = AS_IT_IS) {
     TensorData const &y = data(to), &x = data(from);
-    Errand errand = begin("convert", {to, from}, {type_code(y.type, true), type_code(x.type, false), tanh, 0, 1, 1},
+    Errand errand = begin("convert", {to, from}, {type_code(y.type, true), type_code(x.type, false), function, 0, 1, 1},
                           blocks_for(saturating_product(4, volume(y.dim))));
     for (size_t i = 0; i < 2 && i < x.rank(); ++i) {
         size_t const axis = x.rank() - 1 - i;

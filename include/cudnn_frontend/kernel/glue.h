@@ -139,7 +139,7 @@ private:
         int64_t const x = words[1], y = words[2];
         int64_t chunk = divide_up(form_ == ROWS ? x : y, group_->shares), lanes = 256;
         if (form_ == TURNED) {
-            lanes = std::max(std::min<int64_t>(power_from(x), 64 / std::max<int64_t>(length_, 2)), 256 / power_from(y));
+            lanes = std::max(std::min<int64_t>(power_from(x), 32 / std::max<int64_t>(length_, 2)), 256 / power_from(y));
             chunk = 256 / lanes;
         } else if (!reduces()) {
             runs_ = std::min<int64_t>(8, (loads > 1 ? 1 : 2) * widest / length_);

@@ -73,7 +73,7 @@ CUDNN_FRONTEND_COLD inline std::string objection(Bars const& bars, Descriptor co
     Dims notes;
     error_t result = engine.get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index);
     if (result.is_good()) result = engine.get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, _enum_info(BehaviorNote_t{}), notes);
-    return result.is_good() ? bars.objection({index, {}, {}}, notes) : result.err_msg;
+    return result.is_good() ? bars.objection(index, notes) : result.err_msg;
 }
 
 }  // namespace cudnn_frontend::detail::v0

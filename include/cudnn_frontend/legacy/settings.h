@@ -98,7 +98,7 @@ public:
     PointWiseDesc_v8 build() const {
         PointWiseDesc_v8 settings;
         settings._mode = mode_;
-        bool clips = false;
+        bool clips = false, leaks = false;
         Descriptor d = start(CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "pointwise settings");
         need(d, mode_ != Mode::NOT_SET, {"setMode was not called"});
         d.set(CUDNN_ATTR_POINTWISE_MODE, mode_).set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute_);
@@ -109,7 +109,8 @@ public:
                 .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, lower_)
                 .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, std::min(upper_, highest))
                 .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, slope_);
-            clips = lower_ != 0 || slope_ != 0 || upper_ < FLT_MAX;
+            clips = lower_ != 0 || upper_ < FLT_MAX;
+            leaks = slope_ != 0;
         } else if (mode_ == Mode::ELU_FWD || mode_ == Mode::ELU_BWD) {
             d.set(CUDNN_ATTR_POINTWISE_ELU_ALPHA, elu_alpha_);
         } else if (mode_ == Mode::SOFTPLUS_FWD || mode_ == Mode::SOFTPLUS_BWD) {
@@ -119,7 +120,7 @@ public:
         } else if (mode_ == Mode::GEN_INDEX) {
             d.set(CUDNN_ATTR_POINTWISE_AXIS, axis_);
         }
-        settings._words = Sites::pointwise(mode_, clips, compute_, axis_);
+        settings._words = Sites::pointwise({mode_}, clips, leaks, {compute_}, axis_);
         settings._adopt<Throws>(d.finalize(), {"pointwise ", mode_, " in ", compute_});
         return settings;
     }

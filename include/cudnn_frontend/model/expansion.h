@@ -112,6 +112,8 @@ public:
         Placement placement = placement_of(source);
         placement.offset += offset;
         place(view, placement);
+        // The operation that gave it is gone, and a copy of it must not be written back.
+        if (is_written(view) && !is_written(source)) uses_.set(view, READ_OFTEN);
     }
 
     /// The same tensor to cuDNN, with other dims and strides. It keeps the uid, which is the only link to a producer,

@@ -23,12 +23,13 @@ namespace cudnn_frontend::detail {
     X(FULL_COLUMNS, -1, 0) X(FULL_DBIAS, -1, 0) X(FLOAT_MASK, -1, 0) X(SIGN_QUERIES, -1, 0) \
     X(ZERO_SCORES, -1, 0) \
     /* Fills. */ \
-    X(FILL_EMPTY, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) \
+    X(FILL_EMPTY, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) X(NATURAL_MAX, -1, 0) \
     /* Cuts. */ \
     X(SPLIT_LAUNCH, -1, 0) X(CUT_TANH, -1, 0) \
     /* Rewrites. */ \
     X(HIDE_PADDING, -1, 0) X(ONE_KEY, -1, 0) X(FULL_LENGTHS, -1, 0) X(MASK_TWICE, -1, 0) X(DENSE_WORKSPACE, -1, 0) \
-    X(FULL_BIAS, -1, 0) X(SEPARATE_SCALE, -1, 0) X(SHORT_STRIDE, -1, 0) X(BROADCAST, -1, 0) X(NO_REDUCTION, -1, 0)
+    X(FULL_BIAS, -1, 0) X(SEPARATE_SCALE, -1, 0) X(SHORT_STRIDE, -1, 0) X(BROADCAST, -1, 0) \
+    X(RESTRIDE, -1, 0) X(NO_REDUCTION, -1, 0)
 CUDNN_FRONTEND_ENUM(Cure, -1, CUDNN_FRONTEND_LIST)
 #undef CUDNN_FRONTEND_LIST
 // clang-format on

@@ -275,7 +275,7 @@ public:
         // Where the results are too few to fill a GPU, blocks share each one, and a second kernel folds their parts.
         // The shares follow from the sizes alone, so the order of a sum is the same on every GPU.
         int64_t const blocks = divide_up(volume(kept), along_rows ? 1 : 256);
-        int64_t const shares = std::min(1056 / blocks, volume(source.dim) / blocks / 16384);
+        int64_t const shares = std::min((along_rows ? 1056 : 528) / blocks, volume(source.dim) / blocks / 16384);
         if (shares < 4) return reshaped(id, dims);
         last().count = shares;
         Id const parts =

@@ -124,11 +124,9 @@ public:
         return {};
     }
 
-    /// Whether a ReLU has more to it than max(x, 0).
-    bool clips() const {
-        return a.lower_clip_.value_or(0) != 0 || a.lower_clip_slope_.value_or(0) != 0 ||
-               a.upper_clip_.value_or(FLT_MAX) < FLT_MAX;
-    }
+    /// What a ReLU has beyond max(x, 0).
+    bool clips() const { return a.lower_clip_.value_or(0) != 0 || a.upper_clip_.value_or(FLT_MAX) < FLT_MAX; }
+    bool leaks() const { return a.lower_clip_slope_.value_or(0) != 0; }
 
     error_t check_support(Settings const&) const override {
         CUDNN_FRONTEND_REQUIRE(narrow_result_ < 0, GRAPH_NOT_SUPPORTED, "IN_", narrow_result_, " ",
@@ -163,7 +161,7 @@ public:
             return r.finish(y, r.cast(operands[0], dims, data(y).type)), true;
         }
         auto const is = [&](char const* activation) { return function.rfind(activation, 0) == 0; };
-        if (is("RELU") && clips()) {
+        if (is("RELU") && (clips() || leaks())) {
             for (double value :
                  {a.lower_clip_.value_or(0), a.upper_clip_.value_or(HUGE_VAL), a.lower_clip_slope_.value_or(0)})
                 operands.push_back(r.number(value));

@@ -133,8 +133,7 @@ struct SavedPlan {
             ". A plan fits only its own cuDNN version and GPU, so build the graph again. ", result.err_msg);
         Settings const judged = judging(handle, settings);
         SavedGraph const graph(plan);
-        // The knobs are left out: they decide only how a sum is rounded, which is no cause to lose a saved plan.
-        std::string const fault = graph.bars(judged).objection({candidate.choice.engine, {}, {}}, candidate.behavior_notes);
+        std::string const fault = graph.bars(judged).objection(candidate.choice.engine, candidate.behavior_notes);
         CUDNN_FRONTEND_REQUIRE(fault.empty(), UNSUPPORTED_GRAPH_FORMAT, "the saved plan of engine ",
                                candidate.choice.engine, " ", fault,
                                ". Build the graph again, which cures that, or waive that cure before loading");

@@ -217,7 +217,7 @@ public:
 
     /// Empty for a candidate that can be trusted.
     char const* fault_of(Candidate const& candidate) const {
-        return candidate.is_split() ? "" : bars_.objection(candidate.choice, candidate.behavior_notes);
+        return candidate.is_split() ? "" : bars_.objection(candidate.choice.engine, candidate.behavior_notes);
     }
 
 protected:

@@ -210,8 +210,8 @@ unplannable(
 unplannable(
     "activation after attention",
     lambda g: g.relu(attention(g)[0].set_data_type(TYPE.HALF), name="act"),
-    H,
-    "requires a single op" if VERSION < 92900 else "unexpected op in graph",
+    "build_operation_graph",
+    r"\[beside-attention\]",
     "the second begins with pointwise 'act'",
 )
 unplannable(

@@ -26,6 +26,7 @@ public:
         if (due(Cure::COPY_STATS)) repack(f_.backward ? in(In::Stats) : out(Out::Stats));
         if (due(Cure::COPY_DO)) repack(in(In::O)), repack(in(In::dO));
         if (due(Cure::SHORT_STRIDE)) shorten_strides();
+        if (due(Cure::NATURAL_MAX)) natural_max();
         if (!has_own_lengths) {
             if (due(Cure::FILL_EMPTY)) fill_empty();
             if (due(Cure::COPY_KEYS)) copy_keys(In::K, Out::dK), copy_keys(In::V, Out::dV);
@@ -87,6 +88,18 @@ private:
         // cuDNN has no engine for dBias with a scale on the device.
         in(In::Attn_scale) = given || signs ? rest : nullptr;
         given || signs ? options.scale.reset() : void(options.scale = 1);
+    }
+
+    /// It goes through a copy, so that nothing beyond a length is touched.
+    CUDNN_FRONTEND_COLD void natural_max() {
+        Tensor& max = out(Out::Max);
+        if (!expansion.has_memory(max)) return;
+        auto const first = static_cast<std::ptrdiff_t>(expansion.after.size());
+        restage({&max, true, false, false}, data(max).dim);
+        Dims const all{is_ragged(max) ? tokens({&max, true, false, false}) * f_.hq : max->get_volume()};
+        Tensor const flat = expansion.alias(max, all, {1});
+        flat->set_ragged_offset(nullptr);
+        expansion.after.insert(expansion.after.begin() + first, errands::convert(flat, flat, errands::TIMES_LN_2));
     }
 
     /// With no keys, the only logit is the sink, if there is one.

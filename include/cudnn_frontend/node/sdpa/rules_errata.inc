@@ -178,6 +178,12 @@ CUDNN_FRONTEND_RULE("fp8-dropout", REFUSE, ALL_8,
 CUDNN_FRONTEND_RULE("fp8-sink", REFUSE, ALL_8,
     f.arch() == 9 && f.sink,
     "on SM90, FP8 kernels ignore a sink, do not compile with one or make an illegal access, and no release is known to fix it", "measured")
+CUDNN_FRONTEND_RULE("fp8-max", NATURAL_MAX, FORWARD_8,
+    f.arch() == 9 && f.max && f.version < 92000,
+    "on SM90, FP8 kernels give Max in base 2", "measured")
+CUDNN_FRONTEND_RULE("fp8-max-unknown", REFUSE, FORWARD_8,
+    f.arch() == 9 && f.max && f.version >= 92000,
+    "on SM90, FP8 kernels give Max in base 2 up to cuDNN 9.19, and what later ones give is not known; ask for Stats", "measured")
 CUDNN_FRONTEND_RULE("fp8-score-mod", REFUSE, FORWARD_8,
     f.arch() == 9 && (f.score_mod || f.unfuse_fma),
     "on SM90, FP8 kernels ignore score_mod and unfuse_fma, and no release is known to fix it", "measured")

@@ -124,7 +124,6 @@ private:
         }
         make_set(layout_->aligned);
         source_.sign(*layout_);
-        layout_->cured = source_.cured;
     }
 
     /// Each root in the workspace lives from the first step that touches it to the last.

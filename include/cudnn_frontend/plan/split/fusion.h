@@ -15,7 +15,7 @@ public:
 
     /// `prologues` has one for each operand. On success the recipe has the part, and its results.
     CUDNN_FRONTEND_COLD error_t run(int64_t core, Dims const (&prologues)[2], int level, PartOptions const& options,
-                                    int64_t rank) {
+                                    int64_t pick) {
         NodePtr const node = own(flow_.at(core).clone());
         PortList const ports(*node);
         fitting_ = {level, {r_.of(*ports.uses[0].tensor), r_.of(*ports.uses[1].tensor)}};
@@ -26,7 +26,7 @@ public:
         draft_.part.graph.push_back(node);
         CHECK_CUDNN_FRONTEND_ERROR(add_result(*node, *ports.uses.back().tensor));
         CHECK_CUDNN_FRONTEND_ERROR(r_.error);
-        CHECK_CUDNN_FRONTEND_ERROR(draft_.build(options, false, rank));
+        CHECK_CUDNN_FRONTEND_ERROR(draft_.build(options, false, pick));
         for (size_t i = 0; i < results_.size(); ++i) {
             r_.node = flow_.writer(results_[i]);
             bool const is_narrowed =
@@ -50,6 +50,8 @@ private:
         CUDNN_FRONTEND_REQUIRE(volume(operand.dim) == original->get_volume(), GRAPH_NOT_SUPPORTED, original,
                                " is repeated or padded");
         port->set_dim(operand.dim).set_stride(operand.stride).set_data_type(operand.type).set_is_virtual(true);
+        CUDNN_FRONTEND_REQUIRE(is_16_bit_float(operand.type) && data(port).has_aligned_rows(), GRAPH_NOT_SUPPORTED, original,
+                               " is not in 16 bits with rows of whole words, where prologues have been proved by runs");
         keep(original, port);
         Space const space{data(original).dim, operand.dim,
                           operand.stride == fitting_.order(operand.dim) ? fitting_.order : column_major, true};

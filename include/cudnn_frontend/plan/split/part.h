@@ -6,6 +6,22 @@
 
 namespace cudnn_frontend::detail {
 
+/// How each of cuDNN's parts is chosen. A split plan's `EngineChoice` lists picks as the values of the parts' numbers,
+/// and first, under ALL, the pick of those that are not listed.
+struct Picks {
+    /// A pick is a style + STYLES * a plan's rank. PRECOMPILED fuses only what needs no compiler: for a product, that is
+    /// what cuBLASLt takes.
+    enum : int64_t { ALL = -1, UNFUSED = 1, REPACKED = 2, PRECOMPILED = 4, STYLES = 5 };
+
+    static int64_t of(EngineChoice const& choice, int64_t part) {
+        int64_t pick = 0;
+        for (size_t i = 0; i < choice.knobs.size(); ++i) {
+            if (choice.knobs[i] == part || choice.knobs[i] == ALL) pick = choice.values[i];
+        }
+        return pick;
+    }
+};
+
 /// A part whose kernel is compiled once all parts are known, side by side with the others.
 struct Postponed {
     CachedGraph graph;
@@ -42,8 +58,8 @@ public:
         return tensor;
     }
 
-    /// Builds the `rank`th plan that compiles. With `may_cure`, the part may have steps of its own around the plan.
-    CUDNN_FRONTEND_COLD error_t build(PartOptions const& options, bool may_cure, int64_t rank) {
+    /// Builds the plan that `pick` names, or the next that compiles. With `may_cure`, the part may have steps of its own around the plan.
+    CUDNN_FRONTEND_COLD error_t build(PartOptions const& options, bool may_cure, int64_t pick) {
         TensorIndex const tensors(part.graph);
         Uids uids;
         for (auto const& tensor : tensors.all()) uids.assign(tensor->clear_uid()._data());
@@ -53,7 +69,7 @@ public:
             error_t result = graph.build(part.graph, uids, options.source.settings, options.source.handle, form);
             if (result.is_good() && !may_cure && graph.layout().steps.size() > 1)
                 return fail(error_code_t::GRAPH_NOT_SUPPORTED, {"cuDNN would need the cures ", graph.layout().cured});
-            if (result.is_good()) result = choose(graph, options, rank);
+            if (result.is_good()) result = choose(graph, options, pick);
             if (result.is_good()) {
                 add_to_recipe(graph.layout());
                 if (!part.plan.launch) options.postponed->push_back({graph, part.plan, part.term});
@@ -66,7 +82,7 @@ public:
     }
 
 private:
-    CUDNN_FRONTEND_COLD error_t choose(CachedGraph const& graph, PartOptions const& options, int64_t rank) {
+    CUDNN_FRONTEND_COLD error_t choose(CachedGraph const& graph, PartOptions const& options, int64_t pick) {
         std::vector<Candidate> candidates;
         CHECK_CUDNN_FRONTEND_ERROR(graph.suggest(options.modes, candidates, Refusals::SHORT));
         // cuBLASLt's products are as fast as those that cuDNN compiles, and need no compiler.
@@ -80,9 +96,11 @@ private:
         }
         Refusals failures;
         int failed = 0;
+        int64_t rank = pick / Picks::STYLES;
         for (size_t i = 0; i < candidates.size() && failed < FAILURES_BEFORE_A_CUT; ++i) {
             if (options.filters.max_shared_memory < INT64_MAX) (void)graph.complete(candidates[i]);
             std::string objection = options.filters.objection(candidates[i]);
+            if (pick % Picks::STYLES == Picks::PRECOMPILED && candidates[i].is_compiled()) objection = "it is compiled";
             if (objection.empty() && rank-- > 0 && i + 1 < candidates.size()) continue;
             bool const waits = options.postponed && candidates[i].is_compiled();
             if (objection.empty() && !waits) objection = graph.compile(candidates[i]).err_msg, ++failed;

@@ -6,25 +6,6 @@
 
 namespace cudnn_frontend::detail {
 
-/// How each of cuDNN's parts is chosen. A split plan's `EngineChoice` lists picks as the values of the parts' numbers,
-/// and first, under ALL, the pick of those that are not listed.
-struct Picks {
-    enum : int64_t {
-        ALL = -1,
-        UNFUSED = 1,
-        REPACKED = 2,
-        STYLES = 4
-    };  ///< A pick is a style + STYLES * a plan's rank.
-
-    static int64_t of(EngineChoice const& choice, int64_t part) {
-        int64_t pick = 0;
-        for (size_t i = 0; i < choice.knobs.size(); ++i) {
-            if (choice.knobs[i] == part || choice.knobs[i] == ALL) pick = choice.values[i];
-        }
-        return pick;
-    }
-};
-
 class Partition {
 public:
     CUDNN_FRONTEND_COLD Partition(PartOptions const& options, EngineChoice const& picks)
@@ -69,6 +50,7 @@ public:
 
 private:
     int64_t pick() const { return Picks::of(picks_, static_cast<int64_t>(parts.size())); }
+    bool has_style(int64_t style) const { return pick() % Picks::STYLES & style; }
 
     CUDNN_FRONTEND_COLD error_t refusal(int64_t position, error_t const& cause) const {
         return cause.is_good() ? cause : flow.at(position).blame({error_code_t::GRAPH_NOT_SUPPORTED, cause.err_msg});
@@ -83,12 +65,14 @@ private:
     /// Pooling is cuDNN's if it has an engine, since its padding would cost us a copy.
     CUDNN_FRONTEND_COLD error_t add_alone(int64_t position) {
         if (!flow.at(position).is("resample") && compose(position)) return refusal(position, recipe.error);
-        error_t const result = add_whole(position);
-        return refusal(position, result.is_good() || compose(position) ? recipe.error : result);
+        error_t result = add_whole(position, false);
+        if (result.is_bad() && compose(position)) return refusal(position, recipe.error);
+        if (result.is_bad() && flow.at(position).is("resample")) result = add_whole(position, true);
+        return refusal(position, result.is_good() ? recipe.error : result);
     }
 
-    /// One operation as it is, with its tensors in memory.
-    CUDNN_FRONTEND_COLD error_t add_whole(int64_t position) {
+    /// One operation as it is, with its tensors in memory. With `repacks`, they are channels-last copies.
+    CUDNN_FRONTEND_COLD error_t add_whole(int64_t position, bool repacks) {
         recipe.node = position;
         PartDraft draft(recipe);
         draft.part.nodes = {position};
@@ -103,8 +87,10 @@ private:
             if (t.is_held() || (written && !flow.leaves(tensor, {}))) continue;
             CUDNN_FRONTEND_REQUIRE(!t.is_virtual || !t.ragged_offset, GRAPH_NOT_SUPPORTED, tensor,
                                    " is ragged, so it must be an output to pass between parts");
-            if (written && t.is_virtual) rooms[i] = recipe.room(t.dim, flow.kept_strides(tensor), t.type);
+            if (written && (t.is_virtual || repacks))
+                rooms[i] = recipe.room(t.dim, repacks ? channels_last(t.dim) : flow.kept_strides(tensor), t.type);
             Recipe::Id id = rooms[i] < 0 ? recipe.of(tensor) : rooms[i];
+            if (repacks && !written) id = recipe.copy(id, t.dim, channels_last(t.dim), t.type);
             if (recipe[id].tensor != tensor && !written) {
                 id = recipe.alignment(id) < 16 ? recipe.copy(id, t.dim, row_major(t.dim), t.type) : id;
                 id = recipe.view(id, t.dim, recipe[id].stride);
@@ -112,9 +98,9 @@ private:
             draft.show(fresh[i], id, written);
         }
         CHECK_CUDNN_FRONTEND_ERROR(check_support(graph, options_.source.settings));
-        CHECK_CUDNN_FRONTEND_ERROR(draft.build(options_, true, pick() / Picks::STYLES));
+        CHECK_CUDNN_FRONTEND_ERROR(draft.build(options_, true, pick() - pick() % Picks::STYLES));
         for (size_t i = 0; i < rooms.size(); ++i) {
-            if (rooms[i] >= 0) recipe.bind(index.all()[i], rooms[i]);
+            if (rooms[i] >= 0) recipe.finish(index.all()[i], rooms[i]);
         }
         draft.part.why = "cuDNN runs this operation only on its own";
         parts.push_back(draft.part);
@@ -125,13 +111,13 @@ private:
     CUDNN_FRONTEND_COLD error_t add_contraction(int64_t core, Dims const& epilogue) {
         PortList const ports(flow.at(core));
         Tensor const &left = *ports.uses[0].tensor, &right = *ports.uses[1].tensor;
-        bool const fuses = !(pick() & Picks::UNFUSED);
+        bool const fuses = !has_style(Picks::UNFUSED);
         Dims const none[2];
         Dims const before[2] = {left != right ? flow.prologue(left, core, recipe) : Dims(),
                                 left != right ? flow.prologue(right, core, recipe) : Dims()};
         error_t last;
         std::string why = fuses ? "nothing more around it can be fused" : "it was asked for on its own";
-        for (int level = pick() & Picks::REPACKED ? Fitting::PADDED : 0; level < Fitting::LEVELS; ++level) {
+        for (int level = has_style(Picks::REPACKED) ? Fitting::PADDED : 0; level < Fitting::LEVELS; ++level) {
             bool const may_fuse = fuses && level <= Fitting::PADDED;
             for (size_t count = may_fuse ? epilogue.size() + 1 : 1; count-- > 0;) {
                 if (count < epilogue.size() && !is_worth_cutting(core, epilogue, count, level)) continue;
@@ -140,7 +126,7 @@ private:
                     recipe.node = core;
                     recipe.work_in(DataType_t::FLOAT);
                     Fusion fusion(recipe, flow, Dims(epilogue.begin(), epilogue.begin() + static_cast<int64_t>(count)));
-                    last = fusion.run(core, with_prologue ? before : none, level, options_, pick() / Picks::STYLES);
+                    last = fusion.run(core, with_prologue ? before : none, level, options_, pick());
                     CHECK_CUDNN_FRONTEND_ERROR(refusal(core, recipe.error));
                     if (last.is_good()) {
                         fusion.part().why = why;
@@ -162,7 +148,7 @@ private:
     /// few more for nothing, so the cut must not widen what passes through memory. cuDNN transposes an NCHW image
     /// itself, both ways, and so it is better given channels-last, in which it fuses.
     CUDNN_FRONTEND_COLD bool is_worth_cutting(int64_t core, Dims const& epilogue, size_t count, int level) const {
-        if (count == 0) return level > Fitting::AS_GIVEN || flow.at(core).is("matmul") || pick() & Picks::UNFUSED;
+        if (count == 0) return level > Fitting::AS_GIVEN || flow.at(core).is("matmul") || has_style(Picks::UNFUSED);
         Tensor const last = Flow::result(flow.at(epilogue[count - 1]));
         return is_real(last) || data(last).bits() <= data(Flow::result(flow.at(core))).bits();
     }

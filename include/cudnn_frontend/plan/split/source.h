@@ -36,6 +36,7 @@ struct SplitSource {
     /// Gives the layout its arguments. Call it once `aligned` is complete.
     CUDNN_FRONTEND_COLD void sign(Layout& layout) const {
         layout.set_arguments(copies);
+        layout.cured = cured;
         for (size_t i = 0; i < users.size(); ++i)
             layout.arguments[static_cast<size_t>(layout.find(copies[i]->get_uid()))].tensor = users[i];
         add_written_uids(nodes, layout.written);

@@ -15,7 +15,7 @@ inline void add_split_neighbours(Candidate const& base, std::vector<Candidate>& 
     if (!base.split) return;
     for (Part const& part : base.split->parts) {
         int64_t const present = Picks::of(base.choice, part.number), style = present % Picks::STYLES;
-        for (int64_t pick : Dims{0, 1, 2, 3, style + Picks::STYLES, style + 2 * Picks::STYLES}) {
+        for (int64_t pick : Dims{0, 1, 2, 3, 4, style + Picks::STYLES, style + 2 * Picks::STYLES}) {
             if (!part.plan.launch || pick == present) continue;
             Candidate next = Candidate::of_split();
             for (size_t i = 0; i < base.choice.knobs.size(); ++i) {

@@ -1,37 +1,17 @@
-"""For each fault that an H100 can show, a graph that shows it and the inputs that trigger it."""
+"""The faults of attention."""
 
-import dataclasses
 import random
 
 import numpy as np
 
 import cudnn
 
-from .attention_case import AttentionGraph, Case
-from .generated import attention as edges
-from .generated.layouts import channels_last
+from .. import gpu
+from ..attention_case import AttentionGraph, Case
+from ..generated import attention as edges
+from .registry import FATAL, REFUSED, faulty
 
 T = cudnn.data_type
-WRONG, REFUSED, FATAL = "wrong", "refused", "fatal"
-FAULTY = {}
-
-
-@dataclasses.dataclass(frozen=True)
-class Faulty:
-    row: str
-    describe: object  # Takes the graph, and gives the inputs that must not be random.
-    waived: str  # What happens without the cure. A hang, a crash or an error of cuDNN is FATAL, and is never run.
-    versions: range  # The releases that get the cure.
-    io: str
-    shown_from: int  # Older releases get the cure too, but another one hides the fault there.
-
-
-def faulty(row, waived=WRONG, name="", since=0, before=10**6, io="HALF", shown_from=0):
-    def register(describe):
-        FAULTY[f"{row}{name and ' '}{name}"] = Faulty(row, describe, waived, range(since, before), io, shown_from)
-        return describe
-
-    return register
 
 
 def column(*values, dtype=np.int32):
@@ -125,12 +105,12 @@ faulty("row-bias")(attention(backward=True, bias="b11s"))
 
 
 def _hidden_rows(graph, tensors):
-    bias = np.zeros(tensors["bias"].dim, np.float16)
+    bias = np.zeros(tensors["bias"].dim, gpu.DTYPES["bf16"])
     bias[:, :, 3] = -np.inf
     return {"bias": bias}
 
 
-faulty("bias-column")(attention(backward=True, bias="bhs1", dtype="half", change=_hidden_rows))
+faulty("bias-column")(attention(backward=True, bias="bhs1", sq=128, skv=128, change=_hidden_rows))
 faulty("fp8-odd-queries")(attention(backward=True, sq=100, skv=100, **FP8))
 faulty("fp8-odd-queries", name="padded")(attention(backward=True, right=0, **PADDED, **FP8))
 faulty("decode-ragged-stats", before=92000)(attention(sq=1, hk=1, ragged="i32", ragged_stats=True, stats=True))
@@ -203,94 +183,9 @@ def _row_operand(graph):
     _modified(graph, lambda g, x: g.add(x, row), backward=True)
 
 
-def _product(graph, a=None, b=None, sizes=(2, 64, 32, 48), **types):
-    batch, m, k, n = sizes
-    return graph.matmul(graph.tensor([batch, m, k], a, name="a", **types), graph.tensor([batch, k, n], b, **types))
-
-
-faulty("expanded-matrix")(lambda g: _product(g, a=[32, 0, 1]).set_output(True) and None)
-faulty("expanded-batch", None)(lambda g: _product(g, b=[0, 48, 1]).set_output(True) and None)
-faulty("cublaslt-batch", before=91500)(
-    lambda g: g.matmul(g.tensor([2, 64, 32]), g.tensor([1, 32, 48])).set_output(True) and None
-)
-faulty("cublaslt-narrowing")(lambda g: _product(g, b=[1536, 1, 32], data_type=T.FLOAT).set_output(True) and None)
-
-
-@faulty("cublaslt-gelu", since=91900)
-def _gelu(graph):
-    graph.gelu(_product(graph, b=[1024, 1, 64], sizes=(1, 72, 64, 16))).set_data_type(T.FLOAT).set_output(True)
-
-
-def _sum(graph, x, dims):
-    y = graph.reduction(x, cudnn.reduction_mode.ADD).set_dim(dims).set_stride([dims[1] * dims[2], dims[2], 1])
-    y.set_data_type(T.FLOAT).set_output(True)
-
-
-faulty("idle-reduction")(lambda graph: _sum(graph, graph.tanh(_product(graph)), [2, 64, 48]))
-
-
-@faulty("expanded-operand")
-def _expanded_bias(graph):
-    bias = graph.tensor([1, 520, 24], [24, 0, 1], T.FLOAT)
-    _sum(graph, graph.add(_product(graph, sizes=(1, 520, 120, 24)), bias), [1, 520, 1])
-
-
-@faulty("product-reduction", FATAL)
-def _batch_sum(graph):
-    transposed = graph.tensor([2, 2, 16], [32, 1, 2], T.FLOAT)
-    _sum(graph, graph.add(_product(graph, sizes=(2, 2, 64, 16)), transposed), [1, 2, 16])
-
-
-def _convolved(graph, layout=channels_last):
-    x, w = (graph.tensor(dims, layout(dims), name=name) for name, dims in (("x", [5, 16, 4, 8]), ("w", [64, 16, 3, 3])))
-    return graph.conv_fprop(x, w, [1, 1], [1, 1], [1, 1])
-
-
-@faulty("convolution-results")
-def _cropped(graph):
-    graph.gelu(_convolved(graph)).set_dim([5, 64, 4, 8]).set_stride(channels_last([5, 64, 7, 11])).set_output(True)
-
-
-def _tanh(layout, dtype):
-    def describe(graph):
-        y = graph.tanh(graph.add(_convolved(graph, layout), graph.tensor([1, 64, 1, 1], layout([1, 64, 1, 1]))))
-        y.set_dim([5, 64, 4, 8]).set_stride(layout([5, 64, 4, 8])).set_output(True)
-        return {"x": (np.random.default_rng(0).standard_normal([5, 16, 4, 8]) * 30).astype(dtype)}
-
-    return describe
-
-
-def _row_major(dims):
-    return [int(np.prod(dims[axis + 1 :])) for axis in range(len(dims))]
-
-
-faulty("convolution-tanh")(_tanh(channels_last, np.float16))
-faulty("convolution-tanh", name="NCHW", io="FLOAT")(_tanh(_row_major, np.float32))
-
-
-@faulty("bfloat16-pooling", io="BFLOAT16")
-def _pooled(graph):
-    x = graph.tensor([1, 8, 12, 6], channels_last([1, 8, 12, 6]))
-    mode, fill = cudnn.resample_mode.MAXPOOL, cudnn.padding_mode.NEG_INF_PAD
-    graph.resample(x, mode, [2, 2], [2, 2], [0, 0], [0, 0], fill)[0].set_output(True)
-
-
-@faulty("dgrad-in-16-bits")
-def _strided_dgrad(graph):
-    dy, w = (graph.tensor(dims, channels_last(dims)) for dims in ([5, 16, 5, 3, 3], [16, 64, 1, 3, 2]))
-    graph.conv_dgrad(dy, w, [0, 0, 0], [1, 1, 2], [1, 1, 2]).set_dim([5, 64, 5, 5, 7]).set_output(True)
-
-
-@faulty("filter-gaps", FATAL)
-def _cropped_filter(graph):
-    x = graph.tensor([5, 16, 4, 8], channels_last([5, 16, 4, 8]))
-    w = graph.tensor([64, 16, 3, 3], channels_last([64, 24, 3, 5]))
-    graph.conv_fprop(x, w, [1, 1], [1, 1], [1, 1]).set_output(True)
-
-
-@faulty("norm-layouts", FATAL)
-def _cropped_norm(graph):
-    x, scale = graph.tensor([8, 64, 1, 1], [80, 1, 1, 1]), graph.tensor([1, 64, 1, 1])
-    epsilon = graph.tensor([1, 1, 1, 1], data_type=T.FLOAT, is_pass_by_value=True)
-    y = graph.rmsnorm(cudnn.norm_forward_phase.INFERENCE, x, scale, None, epsilon)[0]
-    y.set_dim([8, 64, 1, 1]).set_stride([64, 1, 1, 1]).set_output(True)
+faulty("half-tile", before=92600, hidden_by=["partial-tile"])(attention(backward=True, level=-120, sq=128, skv=192))
+faulty("partial-tile", before=91501)(attention(backward=True, level=-120, sq=128, skv=100))
+faulty("token-totals")(attention(backward=True, ragged="i32", totals=True, d=72))
+faulty("gapped-totals")(attention(backward=True, ragged="i32", totals=True, sliced="dq"))
+for name, options in {"": {}, "ragged": NO_KEYS | {"ragged": "i32", "ragged_stats": True}}.items():
+    faulty("fp8-max", name=name, before=92000)(attention(max_sum=True, **options, **FP8))
