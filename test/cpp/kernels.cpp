@@ -176,7 +176,8 @@ TEST_CASE("the rows kernel clears the padding and nothing else", "[kernels]") {
     Array<short> gradient(Type::HALF, {3, 2, 4, 8});
     run(errands::clear_padding(gradient.tensor, {lengths.tensor}),
         {gradient.address(), nullptr, nullptr, nullptr, lengths.address()});
-    for_each_index({3, 2, 4, 8}, [&](Dims const& i) { REQUIRE(gradient.at(i) == (i[2] < lengths.at({i[0]}) ? -1 : 0)); });
+    for_each_index({3, 2, 4, 8},
+                   [&](Dims const& i) { REQUIRE(gradient.at(i) == (i[2] < lengths.at({i[0]}) ? -1 : 0)); });
 }
 
 TEST_CASE("the sign kernel takes a 0 out of the scale, and keeps the rest", "[kernels]") {

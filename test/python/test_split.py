@@ -11,6 +11,7 @@ import cudnn
 from cudnn._verify import session
 from cudnn._verify.launch import Launcher
 from support import gpu, ordinary, simulated
+from support.attention_case import AttentionGraph, Case
 from support.generated import generate
 from support.graphs import run_python
 from support.planning import PROFILES, new_graph, plan, whole
@@ -286,3 +287,16 @@ def test_a_sum_over_more_than_2_to_the_31_elements_is_exact(gpu_graph):
     gpu.call("cudaMemset", ones.address + rows * width - 5, 3, 5)
     plan(cudnn, gpu_graph).execute({x: ones.address, y: total.address})
     assert total.read(np.int64).tolist() == [rows * width + 10]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("reads_amax_dp", [False, True])
+def test_tuning_may_run_the_fp8_backward_pass_in_16_bits(gpu_graph, empty_cache, reads_amax_dp):
+    case = Case(b=2, hq=16, hk=16, sq=512, skv=512, d=128, dtype="e4m3", right=0, training=True)
+    specs, tables = AttentionGraph(cudnn, gpu_graph, case, backward=True).specs, []
+    gpu_graph.find_tensor(specs["amax_dp"].uid).set_output(reads_amax_dp)
+    checked(gpu_graph, lambda addresses, _: tables.append(gpu_graph.tune(addresses, seconds=10)))
+    widened = [row for row in tables[0] if row.name == "split_all=2"]
+    assert len(widened) == (not reads_amax_dp) and all(row.microseconds for row in widened), tables[0]
+    result = cudnn.verify(gpu_graph, plans=[tables[0].index(row) for row in widened] or None)
+    assert result, result

@@ -78,13 +78,16 @@ private:
             return ports({"reduction ", after(text(operation, "reductionOp"), "CUDNN_REDUCE_TENSOR_")},
                          {"X", "X", "Y", "Y"});
         if (!is(operation, "POINTWISE")) return false;
-        auto const is_set = [&](char const* key) { return text(operation, key).find_first_of("123456789") != std::string::npos; };
+        auto const is_set = [&](char const* key) {
+            return text(operation, key).find_first_of("123456789") != std::string::npos;
+        };
         // The upper clip is the highest FLOAT or DOUBLE unless it is set.
         bool const clips = operation.find("upperClip") &&
                            (is_set("lowerClip") || text(operation, "upperClip").find("e+3") == std::string::npos);
-        std::string const name = Sites::pointwise(
-            {after(text(operation, "pointwiseMode"), "CUDNN_POINTWISE_")}, clips, is_set("lowerClipSlope"),
-            {after(text(operation, "mathPrec"), "CUDNN_DATA_")}, operation.find("axis") ? operation.find("axis")->integer : -1);
+        std::string const name =
+            Sites::pointwise({after(text(operation, "pointwiseMode"), "CUDNN_POINTWISE_")}, clips,
+                             is_set("lowerClipSlope"), {after(text(operation, "mathPrec"), "CUDNN_DATA_")},
+                             operation.find("axis") ? operation.find("axis")->integer : -1);
         return operation.find("dX") ? ports({name}, {"dY", "IN_0", "X", "IN_1", "dX", "OUT_0"})
                                     : ports({name}, {"X", "IN_0", "B", "IN_1", "T", "IN_2", "Y", "OUT_0"});
     }

@@ -28,8 +28,8 @@ public:
 
     /// The words for a pointwise operation. A ReLU may have clips, and a slope by which it `leaks`.
     static std::string pointwise(Pieces mode, bool clips, bool leaks, Pieces compute, int64_t axis) {
-        return concat({"pointwise ", concat(mode), clips ? " clipped" : "", leaks ? " leaky" : "", " in_", concat(compute),
-                       " axis_", axis});
+        return concat({"pointwise ", concat(mode), clips ? " clipped" : "", leaks ? " leaky" : "", " in_",
+                       concat(compute), " axis_", axis});
     }
 
     /// The next operation's ports follow.

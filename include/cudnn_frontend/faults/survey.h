@@ -53,15 +53,15 @@ public:
     bool generic = true;  ///< It has only what cuDNN's general fusion engines take.
     int operations = 0, products = 0;
     bool reduces = false, takes_amax = false, filter_gradient = false, data_gradient = false;
-    bool narrows = false;            ///< It writes an array of less than 32 bits.
-    bool multiplies_floats = false;  ///< Both operands of its matmul are FLOAT.
+    bool narrows = false;                         ///< It writes an array of less than 32 bits.
+    bool multiplies_floats = false;               ///< Both operands of its matmul are FLOAT.
     bool attends = false, norm_gradient = false;  ///< The latter is that of any norm but batch norm.
-    Tensor product;       ///< The result of its matmul,
-    Tensor convolved;     ///< that of its convolution,
-    Tensor normed;        ///< the data of its batch norm,
-    Tensor gamma;         ///< the scale of its layer or RMS norm,
-    Tensor stored_gamma;  ///< and what that scale is computed from.
-    Tensor factor;        ///< The matmul's first operand.
+    Tensor product;                               ///< The result of its matmul,
+    Tensor convolved;                             ///< that of its convolution,
+    Tensor normed;                                ///< the data of its batch norm,
+    Tensor gamma;                                 ///< the scale of its layer or RMS norm,
+    Tensor stored_gamma;                          ///< and what that scale is computed from.
+    Tensor factor;                                ///< The matmul's first operand.
     Tensor largest;
 
     bool fused() const { return operations > 1; }

@@ -92,8 +92,8 @@ CUDNN_FRONTEND_COLD inline error_t check_waiver(std::string const& id) {
                 {"there is no cure '", id, "' to waive; docs/faults.md and docs/attention-support.md list them"});
 }
 
-/// Refuses valid nodes that cuDNN must not get as they are. With the expansion, they are all that it would get, so views
-/// and arrangements count too, and the row is noted for the split plan that may follow.
+/// Refuses valid nodes that cuDNN must not get as they are. With the expansion, they are all that it would get, so
+/// views and arrangements count too, and the row is noted for the split plan that may follow.
 CUDNN_FRONTEND_OUTLINED inline error_t check_faults(Nodes const& nodes, Settings const& settings,
                                                     Expansion* expansion = nullptr) {
     std::istringstream waived(settings.waived);

@@ -55,9 +55,9 @@ private:
     }
 
     Site const* first_;
-    Dims operations_;      // Of each site.
+    Dims operations_;       // Of each site.
     Dims follows_, feeds_;  // For each operation.
-    mutable Dims pieces_;  // For each operation, one that is linked to it, and in the end the same for all those.
+    mutable Dims pieces_;   // For each operation, one that is linked to it, and in the end the same for all those.
     IndexMap writers_;
 };
 

@@ -49,7 +49,9 @@ inline unsigned to_fp8(float x, int exponent) {
 
 #undef CUDNN_FRONTEND_DEVICE_CODE
 
-inline std::string kernel_label(std::string const& kernel, int64_t sm) { return concat({"kernel ", kernel, " for SM", sm}); }
+inline std::string kernel_label(std::string const& kernel, int64_t sm) {
+    return concat({"kernel ", kernel, " for SM", sm});
+}
 
 CUDNN_FRONTEND_COLD inline error_t find_kernel(std::string const& kernel, size_t pointers, size_t words, int64_t sm,
                                                Module const*& found) {

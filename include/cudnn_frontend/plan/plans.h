@@ -40,7 +40,7 @@ struct Plans {
         if (refusal_.is_good()) refusal_ = lowered.build(nodes, uids, settings, handle, Treatment::BARS);
         bool const is_fault = refusal_.is_bad() && refusal_ != error_code_t::GRAPH_NOT_SUPPORTED &&
                               (refusal_ != error_code_t::CUDNN_BACKEND_API_FAILED || settings.kernel_cache);
-        if (!is_fault && !settings.override_shapes && (nodes.size() > 1 || !others.empty()))
+        if (!is_fault && !settings.override_shapes && (nodes.size() > 1 || !others.empty() || can_widen(*nodes[0])))
             source_.reset(new SplitSource(nodes, settings, handle, lowered));
         prefers_copies_ = settings.dynamic_shapes;
         if (refusal_.is_bad()) {

@@ -24,7 +24,8 @@ CUDNN_FRONTEND_OUTLINED inline error_t find_kernels(Layout const& layout, int64_
         Dims steps;  // The first with each kernel that this process lacks.
         error_t find(size_t at, Module const*& found) const {
             Step const& step = layout.steps[at];
-            return step.is_plan() ? error_t{} : find_kernel(step.kernel, step.first_word(), step.words.size(), sm, found);
+            return step.is_plan() ? error_t{}
+                                  : find_kernel(step.kernel, step.first_word(), step.words.size(), sm, found);
         }
     } wanted{layout, sm, {}};
     for (size_t at = modules.size(); at < layout.steps.size(); ++at) {

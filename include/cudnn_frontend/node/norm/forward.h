@@ -51,7 +51,8 @@ public:
         TensorData const& x = data(port(In::X));
         CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X)));
         Dims const& statistics = statistics_;
-        CHECK_CUDNN_FRONTEND_ERROR(expect_shape("Y", port(Out::Y), x.dim, overlaps(x.dim, x.stride) ? row_major(x.dim) : x.stride));
+        CHECK_CUDNN_FRONTEND_ERROR(
+            expect_shape("Y", port(Out::Y), x.dim, overlaps(x.dim, x.stride) ? row_major(x.dim) : x.stride));
         return expect_small_results(statistics,
                                     is_per_channel() ? channels_last(statistics) : packed_like(statistics, x.stride));
     }

@@ -70,8 +70,8 @@ private:
         });
     }
 
-    /// Copies of Q or K take what cuDNN cannot have in its scale: a 0 and, with `signs`, the sign. With a scale of 0 the
-    /// scores, dQ and dK are 0 either way.
+    /// Copies of Q or K take what cuDNN cannot have in its scale: a 0 and, with `signs`, the sign. With a scale of 0
+    /// the scores, dQ and dK are 0 either way.
     CUDNN_FRONTEND_COLD void move_scale(std::initializer_list<In> keys, int64_t signs) {
         Tensor const given = f_.device_scale ? in(In::Attn_scale) : nullptr;
         Tensor const rest = staging.scratch(make_tensor(), Dims(4, 1), Dims(4, 1), DataType_t::FLOAT);

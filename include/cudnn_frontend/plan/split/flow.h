@@ -1,8 +1,8 @@
 // Who writes and who reads each tensor, and from that, what could be fused with a matmul or a convolution.
 #pragma once
 
-#include "../../node/builder.h"
 #include "../../node/transpose.h"
+#include "widening.h"
 
 namespace cudnn_frontend::detail {
 
@@ -24,12 +24,16 @@ public:
     Nodes nodes;   ///< Those that an output depends on, with matmul_fp8 written out.
     Dims origins;  ///< The position of each among the user's.
 
-    CUDNN_FRONTEND_COLD Flow(Nodes const& graph, Settings const& settings) {
+    CUDNN_FRONTEND_COLD Flow(Nodes const& graph, Settings const& settings, bool widens) {
         Nodes all;
         Dims from;
         Expansion expansion(settings, {});
         for (size_t i = 0; i < graph.size(); ++i) {
-            graph[i]->is("matmul_fp8") ? expansion.flatten({graph[i]}, all) : all.push_back(graph[i]);
+            if (widens && can_widen(*graph[i])) {
+                widen(*graph[i], all);
+            } else {
+                graph[i]->is("matmul_fp8") ? expansion.flatten({graph[i]}, all) : all.push_back(graph[i]);
+            }
             from.resize(all.size(), static_cast<int64_t>(i));
         }
         for (size_t i = 0; i < all.size(); ++i) note_results({all[i]}, writers_, i);

@@ -50,7 +50,8 @@ private:
         CUDNN_FRONTEND_REQUIRE(volume(operand.dim) == original->get_volume(), GRAPH_NOT_SUPPORTED, original,
                                " is repeated or padded");
         port->set_dim(operand.dim).set_stride(operand.stride).set_data_type(operand.type).set_is_virtual(true);
-        CUDNN_FRONTEND_REQUIRE(is_16_bit_float(operand.type) && data(port).has_aligned_rows(), GRAPH_NOT_SUPPORTED, original,
+        CUDNN_FRONTEND_REQUIRE(is_16_bit_float(operand.type) && data(port).has_aligned_rows(), GRAPH_NOT_SUPPORTED,
+                               original,
                                " is not in 16 bits with rows of whole words, where prologues have been proved by runs");
         keep(original, port);
         Space const space{data(original).dim, operand.dim,

@@ -9,8 +9,8 @@ namespace cudnn_frontend::detail {
 /// How each of cuDNN's parts is chosen. A split plan's `EngineChoice` lists picks as the values of the parts' numbers,
 /// and first, under ALL, the pick of those that are not listed.
 struct Picks {
-    /// A pick is a style + STYLES * a plan's rank. PRECOMPILED fuses only what needs no compiler: for a product, that is
-    /// what cuBLASLt takes.
+    /// A pick is a style + STYLES * a plan's rank. PRECOMPILED fuses only what needs no compiler: for a product, that
+    /// is what cuBLASLt takes. REPACKED for ALL also runs FP8 attention's backward pass in 16 bits.
     enum : int64_t { ALL = -1, UNFUSED = 1, REPACKED = 2, PRECOMPILED = 4, STYLES = 5 };
 
     static int64_t of(EngineChoice const& choice, int64_t part) {
@@ -58,7 +58,8 @@ public:
         return tensor;
     }
 
-    /// Builds the plan that `pick` names, or the next that compiles. With `may_cure`, the part may have steps of its own around the plan.
+    /// Builds the plan that `pick` names, or the next that compiles. With `may_cure`, the part may have steps of its
+    /// own around the plan.
     CUDNN_FRONTEND_COLD error_t build(PartOptions const& options, bool may_cure, int64_t pick) {
         TensorIndex const tensors(part.graph);
         Uids uids;

@@ -9,7 +9,9 @@ namespace cudnn_frontend::detail {
 class Partition {
 public:
     CUDNN_FRONTEND_COLD Partition(PartOptions const& options, EngineChoice const& picks)
-        : flow(options.source.nodes, options.source.settings), options_(options), picks_(picks) {}
+        : flow(options.source.nodes, options.source.settings, Picks::of(picks, Picks::ALL) == Picks::REPACKED),
+          options_(options),
+          picks_(picks) {}
 
     Flow flow;
     Recipe recipe;
@@ -144,8 +146,8 @@ private:
         return add_rest(epilogue, 0);
     }
 
-    /// Whether to leave all but `count` operations of the epilogue to a kernel of ours, at this level. Our kernel does a
-    /// few more for nothing, so the cut must not widen what passes through memory. cuDNN transposes an NCHW image
+    /// Whether to leave all but `count` operations of the epilogue to a kernel of ours, at this level. Our kernel does
+    /// a few more for nothing, so the cut must not widen what passes through memory. cuDNN transposes an NCHW image
     /// itself, both ways, and so it is better given channels-last, in which it fuses.
     CUDNN_FRONTEND_COLD bool is_worth_cutting(int64_t core, Dims const& epilogue, size_t count, int level) const {
         if (count == 0) return level > Fitting::AS_GIVEN || flow.at(core).is("matmul") || has_style(Picks::UNFUSED);

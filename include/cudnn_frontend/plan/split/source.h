@@ -16,10 +16,7 @@ struct SplitSource {
     /// `whole` is the graph as one plan. It is empty unless cuDNN took its description.
     CUDNN_FRONTEND_OUTLINED SplitSource(Nodes const& graph, Settings graph_settings, cudnnHandle_t graph_handle,
                                         OperationGraph const& whole)
-        : nodes(copy_of(graph)),
-          settings(std::move(graph_settings)),
-          handle(graph_handle),
-          cured(whole.cured()) {
+        : nodes(copy_of(graph)), settings(std::move(graph_settings)), handle(graph_handle), cured(whole.cured()) {
         TensorIndex const index(nodes);
         Tensors const fresh = detach(nodes, index);
         for (size_t i = 0; i < fresh.size(); ++i) {

@@ -1,0 +1,60 @@
+// Split plans from C++, and the other ways to cut a graph that tuning tries.
+#include "support.h"
+
+using namespace support;
+
+namespace {
+
+using fe::detail::Picks;
+
+/// For each part of the plan with this pick for all, the operations that cuDNN is given, or nothing for our kernel.
+Words parts_of(Graph& graph, int64_t pick) {
+    auto candidate = fe::detail::Candidate::of_split({Picks::ALL}, {pick});
+    REQUIRE_OK(graph._state.plans.compile(candidate));
+    Words parts;
+    for (auto const& part : candidate.split->parts) {
+        parts.emplace_back();
+        for (auto const& node : part.graph) parts.back() += std::string(node->operation) + " ";
+    }
+    return parts;
+}
+
+TEST_CASE("a graph of rank 2 is split unless the filter bars that") {
+    Graph graph = new_graph();
+    output(graph.pointwise(input(graph, "x", {32, 48}), op(Mode::RELU_FWD)));
+    SECTION("by default") {
+        REQUIRE_OK(build(graph));
+        CHECK(plan_name(graph) == "split");
+        CHECK(graph.explain().parts.size() == 1);
+    }
+    SECTION("barred") {
+        graph.deselect_behavior_notes({fe::BehaviorNote_t::SPLIT});
+        fe::error_t const result = build(graph);
+        CHECK((result.is_bad() || plan_name(graph).rfind("eng3", 0) == 0));  // cuDNN 9.29 has an engine for it.
+    }
+}
+
+TEST_CASE("a fused product can be cut from its epilogue") {
+    Graph graph = new_graph();
+    output(graph.pointwise(product(graph, 64, 64), op(Mode::TANH_FWD)));
+    REQUIRE_OK(plan(graph));
+    CHECK(parts_of(graph, 0) == Words{"matmul pointwise "});
+    CHECK(parts_of(graph, Picks::UNFUSED) == Words{"matmul ", ""});
+}
+
+TEST_CASE("the FP8 backward pass of attention can run in 16 bits") {
+    Graph graph = new_graph();
+    graph.set_io_data_type(Type::FP8_E4M3);
+    auto const x = [&](char const* name) { return input(graph, name, {2, 4, 128, 128}); };
+    auto const s = [&] { return input(graph, "scale", {1, 1, 1, 1}, Type::FLOAT); };
+    auto const results = graph.sdpa_fp8_backward(
+        x("q"), x("k"), x("v"), x("o"), x("do"), input(graph, "stats", {2, 4, 128, 1}, Type::FLOAT), s(), s(), s(), s(),
+        s(), s(), s(), s(), s(), s(), s(), s(), SDPA_fp8_backward_attributes());
+    for (size_t i = 0; i < 6; ++i) output(results[i], i < 3 ? Type::FP8_E4M3 : Type::FLOAT);
+    REQUIRE_OK(plan(graph));
+    Words const parts = parts_of(graph, Picks::REPACKED);
+    CHECK(std::count(parts.begin(), parts.end(), "sdpa_backward ") == 1);
+    CHECK(std::count(parts.begin(), parts.end(), "") + 1 == static_cast<std::ptrdiff_t>(parts.size()));
+}
+
+}  // namespace
