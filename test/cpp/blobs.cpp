@@ -86,7 +86,9 @@ TEST_CASE("a blob with a true checksum is refused if a field is missing or of th
         bad.items[i].key = key;
         CHECK_ERROR(load(bad), UNSUPPORTED_GRAPH_FORMAT, "\"" + key + "\" must be");
         // Later releases added lists that an older blob lacks.
-        if (key == "batch_only_uids" || key == "query_uids" || key == "aligned_uids" || key == "written_uids") continue;
+        if (fe::detail::listed(key.c_str(),
+                               "batch_only_uids query_uids aligned_uids written_uids last_reads first_writes"))
+            continue;
         bad.items.erase(bad.items.begin() + static_cast<ptrdiff_t>(i));
         CHECK_ERROR(load(bad), UNSUPPORTED_GRAPH_FORMAT, "\"" + key + "\" is missing");
     }

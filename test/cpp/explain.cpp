@@ -51,8 +51,8 @@ TEST_CASE("cuDNN's report is cut to each cause once, the most telling first", "[
     check_words(refusals.text(), {"profile of another", "CUDA_VISIBLE_DEVICES="});
 }
 
-TEST_CASE("a DOUBLE scalar, which cuDNN would misread, is refused", "[explain]") {
+TEST_CASE("a DOUBLE scalar, which cuDNN would misread, is kept from it", "[explain]") {
     Graph graph = new_graph();
     output(graph.pointwise(product(graph), graph.tensor(0.5), op(Mode::MUL, "halve")));
-    CHECK_ERROR(graph.validate(), GRAPH_NOT_SUPPORTED, "'halve'", "must be FLOAT");
+    CHECK_ERROR(whole(graph).build_operation_graph(), GRAPH_NOT_SUPPORTED, "'halve'", "must be FLOAT");
 }

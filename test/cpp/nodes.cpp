@@ -33,7 +33,9 @@ TEST_CASE("block_scale_dequantize builds", "[nodes]") {
 TEST_CASE("reshape and rng have engines only inside attention", "[nodes]") {
     for (Graph graph : {reshape_graph(), rng_graph()}) {
         REQUIRE_OK(graph.build_operation_graph());
-        CHECK_ERROR(plan(graph), HEURISTIC_QUERY_FAILED, "no engine", "CUDNN_STATUS_NOT_SUPPORTED");
+        Graph split = graph;
+        REQUIRE_OK(build(split));
+        CHECK_ERROR(plan(whole(graph)), HEURISTIC_QUERY_FAILED, "no engine", "CUDNN_STATUS_NOT_SUPPORTED");
     }
     // The backward pass of dropout is lowered to both.
     Attention a;
@@ -54,7 +56,7 @@ TEST_CASE("FP8 attention builds without a scale", "[nodes]") {
 TEST_CASE("transpose builds", "[nodes]") {
     Graph graph = transpose_graph();
     if (has(92200)) return check_builds(graph);
-    CHECK_ERROR(build(graph), GRAPH_NOT_SUPPORTED, "transpose", "9.22.0");
+    CHECK_ERROR(build(whole(graph)), GRAPH_NOT_SUPPORTED, "transpose", "9.22.0");
 }
 
 TEST_CASE("sdpa builds in both implementations", "[nodes]") {

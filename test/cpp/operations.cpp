@@ -14,7 +14,7 @@ TEST_CASE("each operation builds, and its JSON gives the same graph", "[operatio
         CHECK(loaded.print() == graph.print());
         CHECK(loaded.key() == graph.key());
         if (!has(since)) {
-            CHECK_ERROR(plan(graph), GRAPH_NOT_SUPPORTED, "needs cuDNN 9.");
+            CHECK_ERROR(plan(whole(graph)), GRAPH_NOT_SUPPORTED, "needs cuDNN 9.");
         } else if (name == "moe_grouped_matmul_bwd") {
             REQUIRE_OK(graph.build_operation_graph());  // Its one engine needs a GPU.
         } else {

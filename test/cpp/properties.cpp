@@ -48,7 +48,7 @@ TEST_CASE("a random valid graph and its JSON are the same graph", "[properties]"
         CHECK(copy.print() == graph.print());
         CHECK(copy.key() == key);
         if (!has(made.since)) {
-            CHECK_ERROR(copy.validate(), GRAPH_NOT_SUPPORTED, "cuDNN 9.");
+            CHECK_ERROR(whole(copy).build_operation_graph(), GRAPH_NOT_SUPPORTED, "cuDNN 9.");
             continue;
         }
         std::string const told = told_to_cudnn(graph);

@@ -19,19 +19,16 @@ Words parts_of(Graph& graph, int64_t pick) {
     return parts;
 }
 
-TEST_CASE("a graph of rank 2 is split unless the filter bars that") {
+TEST_CASE("a graph that cuDNN has no engine for is split unless the filter bars that") {
     Graph graph = new_graph();
-    output(graph.pointwise(input(graph, "x", {32, 48}), op(Mode::RELU_FWD)));
+    output(graph.pointwise(graph.matmul(input(graph, "x", {2, 32, 48}), input(graph, "w", {48, 64}), {}),
+                           op(Mode::TANH_FWD)));
     SECTION("by default") {
         REQUIRE_OK(build(graph));
         CHECK(plan_name(graph) == "split");
         CHECK(graph.explain().parts.size() == 1);
     }
-    SECTION("barred") {
-        graph.deselect_behavior_notes({fe::BehaviorNote_t::SPLIT});
-        fe::error_t const result = build(graph);
-        CHECK((result.is_bad() || plan_name(graph).rfind("eng3", 0) == 0));  // cuDNN 9.29 has an engine for it.
-    }
+    SECTION("barred") { CHECK_ERROR(build(whole(graph)), GRAPH_NOT_SUPPORTED, "one rank", "'w'"); }
 }
 
 TEST_CASE("a fused product can be cut from its epilogue") {

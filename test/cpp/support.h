@@ -109,16 +109,20 @@ inline Pointwise_attributes op(Mode mode, std::string const& name = "") {
     return Pointwise_attributes().set_mode(mode).set_name(name);
 }
 
-/// Every step up to check_support, which compiles nothing.
+/// Bars split plans, so that the graph is cuDNN's to take or refuse.
+inline Graph& whole(Graph& graph) { return graph.deselect_behavior_notes({fe::BehaviorNote_t::SPLIT}); }
+
+/// Every step that compiles nothing.
 inline fe::error_t plan(Graph& graph, cudnnHandle_t handle = nullptr) {
     CHECK_CUDNN_FRONTEND_ERROR(graph.validate());
     CHECK_CUDNN_FRONTEND_ERROR(graph.build_operation_graph(handle));
     CHECK_CUDNN_FRONTEND_ERROR(graph.create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}));
-    return graph.check_support();
+    return graph._state.plans.check_filters();
 }
 
 inline fe::error_t build(Graph& graph, cudnnHandle_t handle = nullptr) {
     CHECK_CUDNN_FRONTEND_ERROR(plan(graph, handle));
+    CHECK_CUDNN_FRONTEND_ERROR(graph.check_support());
     return graph.build_plans();
 }
 

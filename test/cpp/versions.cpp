@@ -71,28 +71,32 @@ TEST_CASE("sdpa_backward, which holds a reshape, builds on every version", "[ver
 
 TEST_CASE("a logical reshape needs 9.22 and is never downgraded", "[versions]") {
     Graph graph = reshaped_product(fe::ReshapeMode_t::LOGICAL);
-    check_gate(graph.validate(), 92200, "LOGICAL");
-    check_gate(graph.build_operation_graph(), 92200, "view");
+    check_gate(whole(graph).build_operation_graph(), 92200, "LOGICAL");
+}
+
+TEST_CASE("what a version lacks is split on it", "[versions]") {
+    Graph graph = reshaped_product(fe::ReshapeMode_t::LOGICAL);
+    REQUIRE_OK(build(graph));
 }
 
 TEST_CASE("transpose needs 9.22", "[versions]") {
     Graph graph = new_graph();
     output(graph.transpose(input(graph, "x", {2, 32, 64}),
                            Transpose_attributes().set_name("swap").set_permutation({0, 2, 1})));
-    check_gate(graph.build_operation_graph(), 92200, "swap");
+    check_gate(whole(graph).build_operation_graph(), 92200, "swap");
 }
 
 TEST_CASE("a compile-time constant needs 9.22", "[versions]") {
     Graph graph = new_graph();
     output(graph.pointwise(product(graph), graph.tensor(2.0F, ScalarType::COMPILE_TIME_CONST), op(Mode::MUL)));
-    check_gate(plan(graph), 92200, "compile-time constant");
+    check_gate(plan(whole(graph)), 92200, "compile-time constant");
 }
 
 TEST_CASE("a data type needs the version that introduced it", "[versions]") {
     Graph graph = new_graph();
     Tensor const x = input(graph, "x", {2, 32, 64});
     output(graph.pointwise(x, x, op(Mode::CMP_GT)), Type::BYTE_BOOLEAN);
-    check_gate(graph.build_operation_graph(), 92500, "BYTE_BOOLEAN");
+    check_gate(whole(graph).build_operation_graph(), 92500, "BYTE_BOOLEAN");
 }
 
 TEST_CASE("shape overrides need 9.21", "[versions]") {

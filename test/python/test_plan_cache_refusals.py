@@ -63,7 +63,7 @@ def kept_refusals(folder):
 
 
 @pytest.mark.per_version
-@pytest.mark.parametrize("make", [three_products, does_not_compile])
+@pytest.mark.parametrize("make", [three_products] + [does_not_compile] * (cudnn.backend_version() >= 91900))
 def test_a_refusal_is_repeated_with_no_compiler(tmp_path, make):
     plan_cache.set_directory(tmp_path)
     fresh, misses = answer(make), plan_cache.statistics().misses

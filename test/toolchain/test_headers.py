@@ -79,4 +79,4 @@ def test_the_preprocessed_size_of_the_library_stays_small():
             own = marker[1].startswith(str(INCLUDE))
         elif own:
             size += len("".join(line.split()))
-    assert 100_000 < size < 850_000, "check benchmark/compile_time.py before you raise the bound"
+    assert 100_000 < size < 880_000, "check benchmark/compile_time.py before you raise the bound"

@@ -48,7 +48,7 @@ def test_a_program_of_the_oldest_headers_behaves_alike_on_newer_runtimes(tmp_pat
             "runtime": str(10000 * major + 100 * minor + patch),
             "validate": "OK",
             "v0": "0",
-            "newer": "GRAPH_NOT_SUPPORTED: reshape '0': mode LOGICAL needs cuDNN 9.22.0; "
+            "newer": "GRAPH_NOT_SUPPORTED: overriding shapes needs cuDNN 9.21.0; "
             f"compiled against 9.1.1, running {version}",
             **({"run": "OK", "right": "32768"} if setting("GPU") == "True" else {}),
         }

@@ -70,7 +70,8 @@ def test_the_stubs_match_the_module(installed, tmp_path):
     # What pybind11 gives each class: its metaclass, a marker, and a constructor that only raises.
     allowed = tmp_path / "allowed.txt"
     allowed.write_text(
-        ".*\\.__pybind11_.*\ncudnn._compiled_module.(Explanation|Suggestion|device_properties|kernel_cache).__init__\n"
+        ".*\\.__pybind11_.*\n"
+        "cudnn._compiled_module.(Explanation|PlanPart|Suggestion|device_properties|kernel_cache).__init__\n"
     )
     command = [sys.executable, "-m", "mypy.stubtest", "--concise", "--allowlist", allowed, "--ignore-unused-allowlist"]
     package = tmp_path / "cudnn"

@@ -16,9 +16,6 @@ CUDNN_FRONTEND_RULE("side-result", SPLIT, EVERY,
 CUDNN_FRONTEND_RULE("widened-result", SPLIT, EVERY,
     f.topology.cores == 1 && !f.normed && f.input && !f.site->is_nested && f.is(" pointwise ") && f.topology.follows_core(f.site->tensor) && volume(f.t->dim) < f.port("OUT_0")->get_volume(),
     "an engine does not broadcast the result of its matmul, convolution or norm", "measured")
-CUDNN_FRONTEND_RULE("uneven-results", SPLIT, EVERY,
-    f.generic && f.topology.cores == 0 && f.is_glue() && f.is(" pointwise ") && f.site->is_stored && volume(f.t->dim) < f.largest->get_volume(),
-    "pointwise operations on their own write no result that is smaller than another tensor", "measured")
 CUDNN_FRONTEND_RULE("beside-norm-gradient", SPLIT, EVERY,
     f.norm_gradient && !f.input && !f.is("norm_backward ") && !f.is(" slice ") && !f.serves("norm_backward ", "SCALE") && !(f.version >= 92100 && f.operations <= 3 && f.is(" pointwise ADD ") && f.follows_core() && f.t->dim == data(f.largest).dim),
     "the backward engines of layer, RMS and instance norm skip other operations, but for a shift of the scale and, from cuDNN 9.21, a sum with DX", "measured, TE")

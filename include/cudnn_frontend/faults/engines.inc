@@ -87,6 +87,9 @@ CUDNN_FRONTEND_RULE("product-vectors", COPY, COMPILED,
 CUDNN_FRONTEND_RULE("elementwise-rank", BAR, ELEMENTWISE,
     f.elementwise() && f.rank() < 3,
     "it needs rank 3 or more, so put a dim of 1 in front", "measured")
+CUDNN_FRONTEND_RULE("elementwise-results", BAR, ELEMENTWISE,
+    f.elementwise() && !f.input && f.is(" pointwise ") && volume(f.t->dim) < f.largest->get_volume(),
+    "it writes no pointwise result that is smaller than another tensor", "measured")
 CUDNN_FRONTEND_RULE("elementwise-order", COPY, ELEMENTWISE,
     f.elementwise() && f.rank() > 3 && (!f.follows(channels_last) || f.expanded(*f.t)),
     "it needs channels-last", "measured")

@@ -79,12 +79,12 @@ public:
         }
         CUDNN_FRONTEND_REQUIRE(data(port(In::scale)).rank() == x.rank(), INVALID_VALUE, "scale ", port(In::scale),
                                " must have the rank of X ", port(In::X));
-        CUDNN_FRONTEND_REQUIRE(!is_real(port(Out::Y)), INVALID_VALUE, "Y ", port(Out::Y),
-                               " must stay virtual: it exists only as the operand of another operation");
         return expect_shape("Y", port(Out::Y), x.dim, x.stride);
     }
 
     error_t check_support(Settings const&) const override {
+        CUDNN_FRONTEND_REQUIRE(!is_real(port(Out::Y)), GRAPH_NOT_SUPPORTED, "cuDNN needs Y ", port(Out::Y),
+                               " to stay virtual");
         return versions().require(a.negative_scale_ ? 91400 : 90700,
                                   {a.negative_scale_ ? "a negative scale" : "the operation"});
     }

@@ -256,7 +256,7 @@ private:
     /// Builds the candidate if the filters allow it. Gives why not, or nothing.
     CUDNN_FRONTEND_OUTLINED std::string prepare(int64_t index) {
         Candidate& candidate = candidates[static_cast<size_t>(index)];
-        std::string const objection = filters.objection(candidate);
+        std::string objection = filters.objection(candidate);
         if (!objection.empty() || candidate.launch) return objection;
         error_t const result = compile(candidate);
         return result.is_bad() ? result.err_msg : filters.objection(candidate);

@@ -59,11 +59,10 @@ int main() {
 
     fe::graph::Graph newer;
     newer.set_io_data_type(fe::DataType_t::HALF).set_compute_data_type(fe::DataType_t::FLOAT);
-    auto options = fe::graph::Reshape_attributes().set_dim({2, 512, 64}).set_stride({32768, 64, 1});
-    newer.reshape(input(newer, "X", 2), options.set_reshape_mode(fe::ReshapeMode_t::LOGICAL))->set_output(true);
-    fe::error_t refusal = newer.validate();
-    if (refusal.is_good()) refusal = newer.build_operation_graph(handle);
-    std::cout << "newer=" << refusal << "\n";
+    newer.set_override_shape_enabled(true)
+        .pointwise(input(newer, "X", 2), fe::graph::Pointwise_attributes().set_mode(fe::PointwiseMode_t::NEG))
+        ->set_output(true);
+    std::cout << "newer=" << newer.validate() << "\n";
 
     if (handle) {
         size_t right = 0;

@@ -21,7 +21,7 @@ CUDNN_FRONTEND_COLD inline void widen(Node& node, Nodes& out) {
     AttentionData wide = narrow.a;
     Builder make(out, node);
     auto const like = [&](Tensor const& model) {
-        Tensor const made = make.temporary(data(model).dim, DataType_t::BFLOAT16);
+        Tensor made = make.temporary(data(model).dim, DataType_t::BFLOAT16);
         made->set_stride(packed_like(data(model).dim, data(model).stride));
         return made;
     };

@@ -61,8 +61,6 @@ public:
         }
         if (plans_.count() == 0) CHECK_CUDNN_FRONTEND_ERROR(plans_.suggest(options_.modes));
         CHECK_CUDNN_FRONTEND_ERROR(plans_.check_filters());
-        // Where none of cuDNN's candidates compiles, this adds a split one.
-        if (plans_.offers_split()) CHECK_CUDNN_FRONTEND_ERROR(plans_.check_support());
         std::vector<Candidate> distinct;
         for (int64_t index = 0; index < plans_.count(); ++index) {
             if (add_row(plans_.at(index), index)) distinct.push_back(plans_.at(index));
@@ -72,6 +70,9 @@ public:
         for (auto const& plan : distinct) plans_.candidates[static_cast<size_t>(row_of(plan).origin)] = plan;
         CHECK_CUDNN_FRONTEND_ERROR(result);
         if (!built.empty()) return {};
+        // Where none of cuDNN's candidates compiles, this adds a split one.
+        int64_t const count = plans_.count();
+        if (plans_.check_support().is_good() && plans_.count() > count) return build_candidates(built);
         Refusals failures;
         for (auto const& row : rows_) failures.add(row.name, row.note);
         return fail(error_code_t::GRAPH_EXECUTION_PLAN_CREATION_FAILED, {"no plan could be built:", failures.text()});

@@ -45,7 +45,7 @@ def _widened(graph):
     _outputs(graph.add(_product(graph), graph.tensor([8, 32, 40])))
 
 
-@faulty("uneven-results")
+@faulty("elementwise-results")
 def _uneven(graph):
     x = graph.tensor([24, 16, 1], [16, 1, 16])
     _outputs(graph.gelu(x).set_dim([24, 16, 1]).set_stride([16, 1, 1]))
