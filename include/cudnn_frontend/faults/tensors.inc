@@ -23,6 +23,9 @@ CUDNN_FRONTEND_RULE("attention-alignment", ALIGN, EVERY,
 CUDNN_FRONTEND_RULE("bias-strides", COPY, EVERY,
     f.at(" sdpa ", "Bias Dropout_mask") && f.t->dim[3] > 1 && f.t->stride[3] != 1 && f.arch() == 9,
     "on SM90, the forward pass takes the last stride of the bias and of the dropout mask to be 1", "measured")
+CUDNN_FRONTEND_RULE("dbias-strides", COPY, EVERY,
+    f.at(" sdpa_backward ", "dBias") && (f.t->stride[3] != 1 || !same_layout(f.t->dim, f.t->stride, row_major(f.t->dim))),
+    "cuDNN has an engine only for a dBias that is packed and row-major", "measured")
 CUDNN_FRONTEND_RULE("dbias-type", REFUSE, EVERY,
     f.at(" sdpa_backward ", "dBias") && f.t->type != f.type_at("Q") && f.arch() == 9,
     "on SM90, dBias is written in the type of Q, so it must have that type", "measured")

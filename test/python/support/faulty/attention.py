@@ -95,6 +95,9 @@ faulty("length-strides")(attention(**PADDED, change=restrided(seq_len_kv=[2, 1, 
 _transposed_bias = attention(bias="11ss", sq=152, change=restrided(bias=[30400, 30400, 1, 152]))
 faulty("bias-strides", FATAL, before=92100)(_transposed_bias)
 faulty("bias-strides", REFUSED, "unified", since=92100)(_transposed_bias)
+faulty("dbias-strides", REFUSED)(
+    attention(backward=True, bias="1hss", dbias=True, sq=152, change=restrided(dbias=[60800, 30400, 1, 152]))
+)
 for bias in ("111s", "b11s", "11s1", "1h11"):
     faulty("broadcast-dbias", FATAL, bias)(attention(backward=True, bias=bias, dbias=True))
 for name, options in {"causal": {"right": 0}, "padded": PADDED}.items():
