@@ -158,7 +158,9 @@ TEST_CASE("the rows kernel pads a ragged tensor with zeros up to its tile", "[ke
         {to.address(), from.address(), nullptr, starts.address(), lengths.address()});
     for_each_index({3, 2, 6, 8}, [&](Dims const& i) {
         int64_t const length = lengths.at({i[0]}), own = (starts.at({i[0]}) + 2 * i[2] + i[1]) * width + i[3] + 1;
-        REQUIRE(to.at(i) == (i[2] >= fe::detail::round_up(length, 4) ? -1 : i[2] < length && i[3] < width ? own : 0));
+        REQUIRE(to.at(i) == (i[2] >= fe::detail::round_up(std::max(length, 1L), 4) ? -1
+                             : i[2] < length && i[3] < width                       ? own
+                                                                                   : 0));
     });
 }
 

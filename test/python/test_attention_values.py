@@ -12,7 +12,7 @@ from support.attention_case import AttentionGraph, Case
 from support.attention_features import FEATURES, SLICED
 from support.attention_run import AttentionRun
 from support.attention_sampler import ask, sample
-from support.faulty import attention
+from support.faulty.attention import attention
 from support.planning import new_graph, plan, plan_attention
 
 pytestmark = [pytest.mark.gpu, pytest.mark.per_version]

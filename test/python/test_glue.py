@@ -123,6 +123,14 @@ def test_each_type_is_written_and_read_back_as_the_reference_rounds(place, name)
     place.check(g, given)
 
 
+@pytest.mark.parametrize(("name", "step"), [("HALF", 2**-10), ("BFLOAT16", 2**-7)])
+def test_a_double_near_a_tie_is_rounded_once(place, name, step):
+    g = place.graph("DOUBLE")
+    x = g.tensor([4])
+    output(g.identity(x, T.DOUBLE), dtype=getattr(T, name))
+    place.check(g, {x: 1 + step * np.array([0.5, 0.5, 1.5, 1.5]) + 1e-12 * np.array([1, -1, 1, -1])})
+
+
 @pytest.mark.parametrize("mode", ["MAXPOOL", "AVGPOOL_INCLUDE_PADDING", "AVGPOOL_EXCLUDE_PADDING"])
 def test_pooling_that_cudnn_has_no_engine_for(place, mode):
     g, is_max = place.graph("DOUBLE"), mode == "MAXPOOL"

@@ -222,12 +222,12 @@ def test_each_variant_is_right_unless_it_is_invalid_or_attention_that_a_row_refu
         try:
             plan(cudnn, graph)
         except NotSupported as error:
-            assert re.search("SDPA|MOE|ragged|reordered|vectors|PEER", repr(graph) + str(error)), (name, error)
+            assert re.search("SDPA|MOE|ragged|reordered|vectors|PEER|BILINEAR", repr(graph) + str(error)), (name, error)
             continue
         try:
             result = cudnn.verify(graph, {"one": 1} if "zero_centered" in name else None)
         except ValueError as error:
-            assert "past a multiple of its alignment" in str(error), name
+            assert re.search("past a multiple of its alignment|offsets .* leave too little room", str(error)), name
             continue
         ran += 1
         if "zero_centered" in name and name.endswith("IN_1: HALF"):

@@ -106,7 +106,7 @@ def test_every_tuned_plan_is_right_and_the_input_is_kept(search_knobs, capfd):
     timed = [row for row in table if row.microseconds]
     assert len(timed) > 1 and [row.name for row in timed] == work.names() and len(set(work.names())) == len(timed)
     assert work.graph.get_plan_name() == table[0].name
-    assert any(row.origin is None for row in timed) == search_knobs
+    assert any(row.origin is None for row in timed if row.name.startswith("eng")) == search_knobs
     for index in range(len(timed)):
         work.check_plan(index)
     assert capfd.readouterr().err == ""

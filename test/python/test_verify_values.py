@@ -39,7 +39,7 @@ def attention_passes(case):
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_operation(name):
     graph = Case(cudnn, name, on_gpu=True).graph
-    if cudnn.backend_version() < CASES[name]["since"]:
+    if cudnn.backend_version() < CASES[name]["since"] and name.startswith("moe"):  # The others are split.
         with pytest.raises(cudnn.cudnnGraphNotSupportedError):
             cudnn.verify(graph)
     else:

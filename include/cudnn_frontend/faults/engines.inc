@@ -19,6 +19,9 @@ CUDNN_FRONTEND_RULE("convolution-tanh", CUT_TANH, PRECOMPILED,
 CUDNN_FRONTEND_RULE("dgrad-in-16-bits", BAR, ENGINE_25,
     f.at(" conv_dgrad ", "DX") && is_16_bit_float(f.t->type),
     "it rounds each partial sum to 16 bits", "measured")
+CUDNN_FRONTEND_RULE("convolution-result-types", BAR, ENGINE_8,
+    f.beside_convolution() && f.fused() && f.narrows && !f.input && f.t->type == DataType_t::FLOAT,
+    "beside a narrower result, it rounds a FLOAT one to that type", "measured")
 CUDNN_FRONTEND_RULE("double-convolution", BAR, COMPILED,
     f.array && f.is(" conv_") && f.t->type == DataType_t::DOUBLE,
     "it has no DOUBLE", "measured")
@@ -88,8 +91,11 @@ CUDNN_FRONTEND_RULE("elementwise-rank", BAR, ELEMENTWISE,
     f.elementwise() && f.rank() < 3,
     "it needs rank 3 or more, so put a dim of 1 in front", "measured")
 CUDNN_FRONTEND_RULE("elementwise-results", BAR, ELEMENTWISE,
-    f.elementwise() && !f.input && f.is(" pointwise ") && volume(f.t->dim) < f.largest->get_volume(),
-    "it writes no pointwise result that is smaller than another tensor", "measured")
+    f.elementwise() && !f.input && f.is(" pointwise ") && (volume(f.t->dim) < f.largest->get_volume() || (f.is_wider_than("IN_0") && f.is_wider_than("IN_1") && f.is_wider_than("IN_2"))),
+    "it writes no pointwise result that is smaller than another tensor, or larger than each of its operands", "measured")
+CUDNN_FRONTEND_RULE("elementwise-gradients", BAR, ELEMENTWISE,
+    f.elementwise() && f.operand && f.is("_BWD ") && volume(f.t->dim) < f.port("OUT_0")->get_volume(),
+    "the backward pass of an activation broadcasts neither operand", "measured")
 CUDNN_FRONTEND_RULE("elementwise-order", COPY, ELEMENTWISE,
     f.elementwise() && f.rank() > 3 && (!f.follows(channels_last) || f.expanded(*f.t)),
     "it needs channels-last", "measured")

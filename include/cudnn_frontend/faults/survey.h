@@ -17,6 +17,7 @@ public:
         ELEMENTWISE,
         ENGINE,
         ENGINE_3 = ENGINE + 3,
+        ENGINE_8 = ENGINE + 8,
         ENGINE_25 = ENGINE + 25
     };
 
@@ -121,6 +122,11 @@ public:
     CUDNN_FRONTEND_COLD DataType_t type_at(char const* name) const {
         Tensor const other = port(name);
         return other ? data(other).type : t->type;
+    }
+
+    /// True too if the port has no tensor.
+    CUDNN_FRONTEND_COLD bool is_wider_than(char const* name) const {
+        return !port(name) || port(name)->get_volume() < volume(t->dim);
     }
 
     /// Whether a stride is 0: of an axis with more than one element or, with `any`, of any.

@@ -58,8 +58,8 @@ inline void store(char* p, i64 type, i64 i, double x) {
         case 128: ((float*)p)[i] = (float)x; break;
         case 64: ((unsigned short*)p)[i] = to_half((float)x); break;
         case 65: ((unsigned short*)p)[i] = x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16; break;
-        case 258: ((i64*)p)[i] = (i64)x; break;
-        default: ((int*)p)[i] = (int)x;
+        case 258: ((i64*)p)[i] = (i64)rint(x); break;
+        default: ((int*)p)[i] = (int)rint(x);
     }
 }
 
@@ -121,6 +121,7 @@ inline void rows(char* const* p, const i64* w) {
         i64 b = job, part = peel(b, share);
         if (p[5] && length(p[5], w[7], b, 1)) continue;
         i64 known = length(p[4], w[6], b, dim[2]), count = w[2] ? (known + w[2] - 1) / w[2] * w[2] : dim[2] - known;
+        count = count == 0 && w[2] > 1 ? w[2] : count;  // Kernels read one tile of an empty sequence too.
         count = count < dim[2] ? count : dim[2];
         known = known < w[12] ? known : w[12];
         char* to = p[0] + (start(p[2], w[4], b, to_stride[0]) + (w[2] ? 0 : known * to_stride[2])) * size;

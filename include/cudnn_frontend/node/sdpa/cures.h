@@ -94,12 +94,11 @@ private:
     CUDNN_FRONTEND_COLD void natural_max() {
         Tensor& max = out(Out::Max);
         if (!expansion.has_memory(max)) return;
-        auto const first = static_cast<std::ptrdiff_t>(expansion.after.size());
         restage({&max, true, false, false}, data(max).dim);
         Dims const all{is_ragged(max) ? tokens({&max, true, false, false}) * f_.hq : max->get_volume()};
         Tensor const flat = expansion.alias(max, all, {1});
         flat->set_ragged_offset(nullptr);
-        expansion.after.insert(expansion.after.begin() + first, errands::convert(flat, flat, errands::TIMES_LN_2));
+        expansion.after.push_back(errands::convert(flat, flat, errands::TIMES_LN_2));
     }
 
     /// With no keys, the only logit is the sink, if there is one.

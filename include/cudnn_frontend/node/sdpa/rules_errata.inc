@@ -178,6 +178,9 @@ CUDNN_FRONTEND_RULE("fp8-dropout", REFUSE, ALL_8,
 CUDNN_FRONTEND_RULE("fp8-sink", REFUSE, ALL_8,
     f.arch() == 9 && f.sink,
     "on SM90, FP8 kernels ignore a sink, do not compile with one or make an illegal access, and no release is known to fix it", "measured")
+CUDNN_FRONTEND_RULE("unequal-wide-heads", PAD_HEAD_DIM, BACKWARD_16,
+    f.arch() == 9 && f.d > 0 && f.dv > 0 && f.d != f.dv && f.widest() > 192 && f.widest() <= 256,
+    "on SM90, a head dim above 192 beside a smaller one gives wrong gradients", "measured")
 CUDNN_FRONTEND_RULE("fp8-max", NATURAL_MAX, FORWARD_8,
     f.arch() == 9 && f.max && f.version < 92000,
     "on SM90, FP8 kernels give Max in base 2", "measured")

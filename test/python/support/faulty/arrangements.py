@@ -34,10 +34,10 @@ def _apart(graph):
     _outputs(_product(graph), graph.elu(graph.tensor([1, 32, 40])))
 
 
-@faulty("side-result")
-def _kept_operand(graph):
-    a = graph.tanh(graph.tensor([1, 32, 24])).set_data_type(T.HALF)
-    _outputs(_product(graph, a), graph.neg(a))
+@faulty("side-result", hidden_by=["separate-pieces"])
+def _beside(graph):
+    a = graph.tensor([1, 32, 24])
+    _outputs(graph.exp(a), _product(graph, a))
 
 
 @faulty("widened-result")
@@ -50,6 +50,16 @@ def _uneven(graph):
     x = graph.tensor([24, 16, 1], [16, 1, 16])
     _outputs(graph.gelu(x).set_dim([24, 16, 1]).set_stride([16, 1, 1]))
     _outputs(graph.abs(x).set_dim([24, 16, 8]).set_stride([128, 8, 1]))
+
+
+@faulty("elementwise-results", name="larger")
+def _repeated(graph):
+    _outputs(graph.abs(graph.tensor([17, 130, 1])).set_dim([17, 130, 8]).set_stride([1040, 8, 1]))
+
+
+@faulty("elementwise-gradients", io="FLOAT")
+def _shared_input(graph):
+    _outputs(graph.gelu_backward(graph.tensor([8, 9, 16]), graph.tensor([8, 9, 1])))
 
 
 @faulty("beside-norm-gradient")

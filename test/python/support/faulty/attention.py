@@ -192,3 +192,7 @@ faulty("token-totals")(attention(backward=True, ragged="i32", totals=True, d=72)
 faulty("gapped-totals")(attention(backward=True, ragged="i32", totals=True, sliced="dq"))
 for name, options in {"": {}, "ragged": NO_KEYS | {"ragged": "i32", "ragged_stats": True}}.items():
     faulty("fp8-max", name=name, before=92000)(attention(max_sum=True, **options, **FP8))
+faulty("unequal-wide-heads")(attention((129, 62, 3), (129, 5, 129), True, d=256, dv=72, sq=129, skv=129, **PADDED))
+faulty("padded-tail-backward", None, "fp8 with empty sequences")(
+    attention((3, 30, 0), (36, 0, 100), True, sq=33, skv=100, **PADDED, **FP8)
+)

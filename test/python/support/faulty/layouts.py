@@ -166,7 +166,14 @@ def _pixels_of_a_gradient(graph):
     y.set_data_type(T.HALF).set_output(True)
 
 
-@faulty("channel-extent")
+@faulty("convolution-result-types", shown_from=91900)
+def _two_types(graph):
+    x, w = (graph.tensor(dims, channels_last(dims)) for dims in ([3, 6, 5, 1], [32, 3, 3, 3]))
+    y = graph.conv_fprop(x, w, [0, 1], [2, 2], [2, 1]).set_data_type(T.FLOAT).set_output(True)
+    graph.gelu_approx_tanh(y).set_output(True)
+
+
+@faulty("channel-extent", None)
 def _short_channels(graph):
     x = graph.tensor([4, 32, 8, 8], channels_last([4, 32, 8, 8]))
     scale, bias = (graph.tensor([1, 32, 1, 1], [1, 1, 1, 1], T.FLOAT) for _ in range(2))
