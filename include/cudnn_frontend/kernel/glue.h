@@ -181,14 +181,6 @@ private:
                        runs_, ", ", xs_, ", ", dims_.size() - xs_, "> T;\nT t(w);\n", lines});
     }
 
-    /// Narrow types are reached through FLOAT. A first rounding to an odd last bit leaves the second one right.
-    CUDNN_FRONTEND_COLD static std::string to_odd_float(std::string const& value) {
-        return concat(
-            {"[](double x) { float y = x; u32 c = __float_as_uint(y); "
-             "return y == x || x != x || c & 1 ? y : __uint_as_float(fabs(y) < fabs(x) ? c + 1 : c - 1); }(",
-             value, ")"});
-    }
-
     size_t local(Id id) const {
         return static_cast<size_t>(std::find(group_->terms.begin(), group_->terms.end(), id) - group_->terms.begin());
     }
@@ -251,7 +243,7 @@ private:
                     value += ")";
                     bool const is_double =
                         (t.function.empty() ? term(t.operands[0]).type : t.work) == DataType_t::DOUBLE;
-                    if (is_double && is_float(t.type) && t.bits() < 32) value = to_odd_float(value);
+                    if (is_double && is_float(t.type) && t.bits() < 32) value = concat({"odd_float(", value, ")"});
                 }
                 if (needed[i])
                     append(line,

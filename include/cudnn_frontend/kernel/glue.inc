@@ -81,6 +81,13 @@ template <int N> struct Truth : Format<bool, N> {
 typedef Truth<1> BOOLEAN;
 typedef Truth<8> BYTE_BOOLEAN;
 
+// Narrow types are reached through FLOAT. A first rounding to an odd last bit leaves the second one right.
+inline float odd_float(double x) {
+    float y = x;
+    u32 c = __float_as_uint(y);
+    return y == x || x != x || c & 1 ? y : __uint_as_float(fabs(y) < fabs(x) ? c + 1 : c - 1);
+}
+
 template <class T, class S> typename T::Value cast(S x) { return T::get(T::put(x)); }
 )
 

@@ -86,16 +86,18 @@ private:
                                                       errands::blocks_for(words)));
         }
         // cuDNN has no engine for dBias with a scale on the device.
-        in(In::Attn_scale) = given || signs ? rest : nullptr;
-        given || signs ? options.scale.reset() : void(options.scale = 1);
+        bool const is_one = !given && !signs;
+        in(In::Attn_scale) = is_one ? nullptr : rest;
+        options.scale = is_one ? std::optional<double>(1) : std::nullopt;
     }
 
     /// It goes through a copy, so that nothing beyond a length is touched.
     CUDNN_FRONTEND_COLD void natural_max() {
         Tensor& max = out(Out::Max);
         if (!expansion.has_memory(max)) return;
-        restage({&max, true, false, false}, data(max).dim);
-        Dims const all{is_ragged(max) ? tokens({&max, true, false, false}) * f_.hq : max->get_volume()};
+        Matrix const matrix{&max, true, false, false};
+        restage(matrix, data(max).dim);
+        Dims const all{is_ragged(max) ? tokens(matrix) * f_.hq : max->get_volume()};
         Tensor const flat = expansion.alias(max, all, {1});
         flat->set_ragged_offset(nullptr);
         expansion.after.push_back(errands::convert(flat, flat, errands::TIMES_LN_2));

@@ -31,8 +31,10 @@ public:
         for (size_t i = 0; i < graph.size(); ++i) {
             if (widens && can_widen(*graph[i])) {
                 widen(*graph[i], all);
+            } else if (graph[i]->is("matmul_fp8")) {
+                expansion.flatten({graph[i]}, all);
             } else {
-                graph[i]->is("matmul_fp8") ? expansion.flatten({graph[i]}, all) : all.push_back(graph[i]);
+                all.push_back(graph[i]);
             }
             from.resize(all.size(), static_cast<int64_t>(i));
         }

@@ -89,11 +89,8 @@ private:
         // cuBLASLt's products are as fast as those that cuDNN compiles, and need no compiler.
         bool is_product = false;
         for (auto const& node : part.graph) is_product = is_product || node->is("matmul");
-        size_t front = 0;
-        for (size_t i = 0; i < candidates.size() && is_product; ++i) {
-            if (candidates[i].is_compiled()) continue;
-            for (size_t at = i; at > front; --at) std::swap(candidates[at], candidates[at - 1]);
-            ++front;
+        for (auto front = candidates.begin(), at = front; is_product && at != candidates.end(); ++at) {
+            if (!at->is_compiled()) std::rotate(front++, at, at + 1);
         }
         Refusals failures;
         int failed = 0;
