@@ -131,6 +131,21 @@ def test_a_double_near_a_tie_is_rounded_once(place, name, step):
     place.check(g, {x: 1 + step * np.array([0.5, 0.5, 1.5, 1.5]) + 1e-12 * np.array([1, -1, 1, -1])})
 
 
+def test_doubles_beyond_the_range_of_float_are_rounded_right(place):
+    g = place.graph("DOUBLE")
+    x = g.tensor([12])
+    output(g.identity(x, T.DOUBLE), dtype=T.BFLOAT16)
+    place.check(g, {x: np.array([0, -0.0, 5e-324, 1e-60, -1e-39, 2**-126, 3e38, 1e39, -1e300, np.inf, np.nan, -2.5])})
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_each_lane_of_a_comparison_in_double_has_its_own_result(place, step):
+    g = place.graph()
+    limit = g.tensor([1], data_type=T.INT32, is_pass_by_value=True)
+    output(g.cmp_lt(g.tensor([192], [step]), limit), [192], dtype=T.HALF)
+    place.check(g, {limit: 0})
+
+
 @pytest.mark.parametrize("mode", ["MAXPOOL", "AVGPOOL_INCLUDE_PADDING", "AVGPOOL_EXCLUDE_PADDING"])
 def test_pooling_that_cudnn_has_no_engine_for(place, mode):
     g, is_max = place.graph("DOUBLE"), mode == "MAXPOOL"

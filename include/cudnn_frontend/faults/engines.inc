@@ -40,6 +40,9 @@ CUDNN_FRONTEND_RULE("convolution-alignment", COPY, COMPILED,
 CUDNN_FRONTEND_RULE("convolution-broadcast", COPY, COMPILED,
     f.beside_convolution() && f.operand && broadcasts_to(f.t->dim, data(f.convolved).dim) && f.t->dim != data(f.convolved).dim && (f.filter_gradient ? f.convolved->get_volume() > data(f.convolved).dim[0] * data(f.convolved).dim[1] || !(f.for_channels() || f.for_pixels()) : !f.for_channels() && !f.for_pixels()) && f.wants_dims_of(f.port("OUT_0")),
     "it broadcasts only a scalar, [1,C,1,1] and, beside a forward pass, [N,1,H,W]; beside the gradient of a filter only a scalar", "measured")
+CUDNN_FRONTEND_RULE("convolution-reduction", BAR, COMPILED,
+    f.beside_convolution() && !f.input && f.is(" reduction ") && !f.keeps_pixels_together(),
+    "it reduces all the pixels or none, and of the gradient of a filter with several pixels only everything", "measured")
 CUDNN_FRONTEND_RULE("convolution-results", COPY, COMPILED,
     f.beside_convolution() && (f.operand || !f.input) && !f.exactly(channels_last) && !(f.operand && f.for_channels() && f.t->is_packed()) && (f.fused() || !f.exactly(row_major)),
     "it needs results and pointwise operands packed and channels-last, on the axes of one element too", "measured")
@@ -51,6 +54,9 @@ CUDNN_FRONTEND_RULE("cublaslt-alignment", BAR, CUBLASLT,
 CUDNN_FRONTEND_RULE("cublaslt-batch", BAR, CUBLASLT,
     f.version < 91900 && f.generic && f.at(" matmul ", "A B") && f.t->rank() > 2 && f.t->dim[0] < data(f.port("C")).dim[0] && (f.t->dim[0] > 1 || f.at(" matmul ", "B")),
     "it steps through the batch of an operand that has a smaller one", "measured")
+CUDNN_FRONTEND_RULE("cublaslt-batched-bias", BAR, CUBLASLT,
+    f.beside_product() && f.operand && f.t->rank() == 3 && f.t->dim[0] > 1 && (f.t->dim[1] == 1 || f.t->dim[2] == 1),
+    "it adds the first row or column of a batch of them to every matrix", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-clips", BAR, CUBLASLT,
     f.products > 0 && !f.input && (f.is(" clipped ") || f.is(" leaky ")),
     "it ignores the clips and the slope of a ReLU", "measured")
@@ -72,6 +78,9 @@ CUDNN_FRONTEND_RULE("same-operands", BAR, COMPILED,
 CUDNN_FRONTEND_RULE("float-prologue", BAR, COMPILED,
     f.beside_product() && f.operand && !f.follows_core() && f.multiplies_floats && f.t->type != DataType_t::FLOAT,
     "before a product of FLOAT operands, it misreads a tensor of another type", "measured")
+CUDNN_FRONTEND_RULE("outer-product-prologue", BAR, COMPILED,
+    f.beside_product() && f.operand && !f.follows_core() && data(f.factor).dim.back() == 1 && data(f.factor).bits() == 8 && f.t->bits() != 8,
+    "before an 8-bit product with an inner size of 1, it misreads a wider tensor", "measured")
 CUDNN_FRONTEND_RULE("prologue-poles", BAR, COMPILED,
     f.generic && f.topology.cores == 1 && f.is_glue() && f.topology.feeds_core(*f.site) && (f.is(" RECIPROCAL ") || f.is(" LOG ") || f.is("SQRT ") || f.is(" POW ") || f.is(" MOD ") || (f.is(" DIV ") && f.port("IN_1")->get_volume() > 1)),
     "it applies what comes before a matmul or a convolution to the zeros that fill a tile, and sums the NaN", "measured")

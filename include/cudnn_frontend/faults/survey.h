@@ -192,6 +192,14 @@ public:
         return t->dim == pixels && !data_gradient;
     }
 
+    /// Whether a reduction's result has one value for each channel, for each pixel, or for each channel of each image.
+    CUDNN_FRONTEND_COLD bool keeps_pixels_together() const {
+        Dims const& whole = data(convolved).dim;
+        if (t->rank() != whole.size() || (filter_gradient && volume(whole) > whole[0] * whole[1])) return false;
+        return for_channels() || (for_pixels() && t->dim[1] == 1) ||
+               (t->dim[0] == whole[0] && t->dim[1] == whole[1] && volume(t->dim) == whole[0] * whole[1]);
+    }
+
     /// At rank 3, whether it has the rows and columns of the largest tensor.
     CUDNN_FRONTEND_COLD bool is_matrix() const {
         Dims const& whole = data(largest).dim;

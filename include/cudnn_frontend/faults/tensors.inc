@@ -21,8 +21,8 @@ CUDNN_FRONTEND_RULE("attention-alignment", ALIGN, EVERY,
     f.at(" sdpa", "Q K V O dO dQ dK dV dBias"),
     "attention accesses 16 bytes at a time, whatever alignment is declared", "measured")
 CUDNN_FRONTEND_RULE("bias-strides", COPY, EVERY,
-    f.at(" sdpa ", "Bias Dropout_mask") && f.t->dim[3] > 1 && f.t->stride[3] != 1 && f.arch() == 9,
-    "on SM90, the forward pass takes the last stride of the bias and of the dropout mask to be 1", "measured")
+    f.array && f.at(f.t->dim.back() > 1 ? " sdpa " : " sdpa", "Bias Dropout_mask") && f.t->stride[3] != 1 && f.arch() == 9,
+    "on SM90, the forward pass takes the last stride of the bias and of the dropout mask to be 1, and misreads a single column that has another", "measured")
 CUDNN_FRONTEND_RULE("dbias-strides", COPY, EVERY,
     f.at(" sdpa_backward ", "dBias") && (f.t->stride[3] != 1 || !same_layout(f.t->dim, f.t->stride, row_major(f.t->dim))),
     "cuDNN has an engine only for a dBias that is packed and row-major", "measured")
@@ -123,6 +123,9 @@ CUDNN_FRONTEND_RULE("fused-norm-type", REFUSE, EVERY,
 CUDNN_FRONTEND_RULE("fused-norm-strides", COPY, EVERY,
     f.array && f.normed && f.is(" pointwise ") && f.t->bits() > 8 && (is_real(f.normed) && f.t->dim == data(f.normed).dim ? f.wants_order_of(f.normed) : !f.t->is_packed()),
     "beside a batch norm, pointwise tensors are taken to be packed in the order of X", "measured")
+CUDNN_FRONTEND_RULE("special-convolution", COPY, EVERY,
+    f.array && f.convolved && !f.generic && (f.is(" conv_") || (f.is(" pointwise ") && !f.normed)) && f.t->vector_count == 1 && f.t->reordering == TensorReordering_t::NONE && !same_layout(f.t->dim, f.t->stride, channels_last(f.t->dim)),
+    "beside genstats, dbn_weight or a concatenation, a convolution takes its tensors to be packed and channels-last", "measured")
 CUDNN_FRONTEND_RULE("norm-alignment", ALIGN, EVERY,
     f.at("norm", "X Y DX DY SCALE BIAS DSCALE DBIAS Dscale Dbias") || f.at(" instancenorm", "MEAN INV_VARIANCE") || (f.array && f.is(" pointwise ") && (f.normed ? f.t->bits() > 8 : f.gamma && f.port("OUT_0") == f.gamma)),
     "norms access wide words, whatever alignment is declared", "measured")

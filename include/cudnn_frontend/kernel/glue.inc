@@ -81,14 +81,22 @@ template <int N> struct Truth : Format<bool, N> {
 typedef Truth<1> BOOLEAN;
 typedef Truth<8> BYTE_BOOLEAN;
 
+// NVRTC 13.0 takes two conversions from DOUBLE to FLOAT for one if only their high words differ, as they do for 0 and 1.
+// So the next two functions make no such conversion.
+
 // Narrow types are reached through FLOAT. A first rounding to an odd last bit leaves the second one right.
 inline float odd_float(double x) {
-    float y = x;
-    u32 c = __float_as_uint(y);
-    return y == x || x != x || c & 1 ? y : __uint_as_float(fabs(y) < fabs(x) ? c + 1 : c - 1);
+    u64 c = __double_as_longlong(x), digits = c << 12 >> 12;
+    int exponent = (int)(c >> 52 & 0x7FF) - 897, shift = exponent >= 0 ? 29 : exponent > -34 ? 29 - exponent : 63;
+    u32 beyond = exponent == 1150 && digits ? 0x7FFFFFFF : 0x7F800000;
+    digits |= (u64)(exponent > -897) << 52;
+    u32 size = ((u32)(exponent > 0 ? exponent : 0) << 23) + (u32)(digits >> shift) | (digits << (64 - shift) != 0);
+    return __uint_as_float((u32)(c >> 63) << 31 | (exponent > 253 ? beyond : size));
 }
 
-template <class T, class S> typename T::Value cast(S x) { return T::get(T::put(x)); }
+template <class T, class S> auto cast(S x) {
+    if constexpr (T::BITS == 64 && sizeof(S) == 1) return x; else return T::get(T::put(x));
+}
 )
 
 // Functions, under the names of PointwiseMode_t. An activation's parameters come last.
@@ -116,15 +124,15 @@ template <class T> T SIN(T x) { return sin(x); }
 template <class T> T COS(T x) { return cos(x); }
 template <class T> T TAN(T x) { return tan(x); }
 template <class T> T ERF(T x) { return erf(x); }
-template <class T> T CMP_EQ(T a, T b) { return a == b; }
-template <class T> T CMP_NEQ(T a, T b) { return a != b; }
-template <class T> T CMP_GT(T a, T b) { return a > b; }
-template <class T> T CMP_GE(T a, T b) { return a >= b; }
-template <class T> T CMP_LT(T a, T b) { return a < b; }
-template <class T> T CMP_LE(T a, T b) { return a <= b; }
-template <class T> T LOGICAL_AND(bool a, bool b) { return a && b; }
-template <class T> T LOGICAL_OR(bool a, bool b) { return a || b; }
-template <class T> T LOGICAL_NOT(bool x) { return !x; }
+template <class T> bool CMP_EQ(T a, T b) { return a == b; }
+template <class T> bool CMP_NEQ(T a, T b) { return a != b; }
+template <class T> bool CMP_GT(T a, T b) { return a > b; }
+template <class T> bool CMP_GE(T a, T b) { return a >= b; }
+template <class T> bool CMP_LT(T a, T b) { return a < b; }
+template <class T> bool CMP_LE(T a, T b) { return a <= b; }
+template <class T> bool LOGICAL_AND(bool a, bool b) { return a && b; }
+template <class T> bool LOGICAL_OR(bool a, bool b) { return a || b; }
+template <class T> bool LOGICAL_NOT(bool x) { return !x; }
 template <class T> T BINARY_SELECT(T a, T b, bool keep) { return keep ? a : b; }
 
 template <class T> T SIGMOID_FWD(T x) {

@@ -95,7 +95,7 @@ public:
         if (written) {
             expansion.after.push_back(errands::rows(tensor, made, lengths));
         } else {
-            expansion.before.push_back(errands::rows(made, tensor, lengths, tokens ? 1 : LARGEST_TILE));
+            expansion.before.push_back(errands::rows(made, tensor, lengths, tokens ? 1 : tile));
         }
         return keep_role(made, written);
     }
@@ -121,6 +121,7 @@ public:
 
     Expansion& expansion;
     error_t error;
+    int64_t tile = LARGEST_TILE;  ///< The kernels read whole multiples of so many rows.
 
 private:
     Tensor keep_role(Tensor const& tensor, bool written) {

@@ -89,27 +89,31 @@ def verify(
     shared = read_pairs(structure, in_place)
     launcher_type.device.require_gpu()
     notes: list[str] = []
-    faults: list[str] = []
     names = _build(structure.graph, plans, indices, notes)
 
-    values = Sampler(structure, given, seed).fill()
-    for node in random_nodes(structure):
-        if node not in masks and node.tag != "RNG" and not structure.graph.is_zero_element_graph():
-            masks[node] = dumped_mask(node, values, handle, launcher_type)
-            faults += mask_faults(node, masks[node])
-            notes.append(f"the dropout mask of {node} is the GPU's own; only its share of zeros was checked")
-    make_consistent(structure, values, given, masks)
-    # The reference goes first: it refuses lengths and indices that would take a kernel out of its memory.
-    evaluation = evaluate(structure, values, masks, follow_errors=True)
-    expectations = {x: Expectation(evaluation, x) for x in structure.outputs}
-    notes += [remark for expectation in expectations.values() for remark in _remarks(expectation)]
+    # Values of our own choice may happen to leave an output with nothing to check.
+    for attempt in range(1 if len(given) == len(structure.inputs) else 3):
+        values, all_masks = Sampler(structure, given, seed + attempt).fill(), dict(masks)
+        dumped = [x for x in random_nodes(structure) if x not in masks and x.tag != "RNG"]
+        dumped = [] if structure.graph.is_zero_element_graph() else dumped
+        all_masks |= {node: dumped_mask(node, values, handle, launcher_type) for node in dumped}
+        make_consistent(structure, values, given, all_masks)
+        # The reference goes first: it refuses lengths and indices that would take a kernel out of its memory.
+        evaluation = evaluate(structure, values, all_masks, follow_errors=True)
+        expectations = {x: Expectation(evaluation, x) for x in structure.outputs}
+        launcher = launcher_type(structure, values, handle, shared)
+        blind = [x for x, expectation in expectations.items() if expectation.is_blind(launcher.layouts[x].present)]
+        if not blind:
+            break
 
-    launcher, checks = launcher_type(structure, values, handle, shared), []
+    notes += [f"the dropout mask of {x} is the GPU's own; only its share of zeros was checked" for x in dumped]
+    notes += [remark for expectation in expectations.values() for remark in _remarks(expectation)]
+    faults = [fault for node in dumped for fault in mask_faults(node, all_masks[node])]
     faults += [
         f"no element of {x} could be checked: for these inputs the reference gives NaN or no bound on the error"
-        for x, expectation in expectations.items()
-        if expectation.is_blind(launcher.layouts[x].present)
+        for x in blind
     ]
+    checks = []
     for index, name in names.items():
         try:
             outcome = launcher.run(index)

@@ -9,7 +9,10 @@ namespace cudnn_frontend::detail {
 class AttentionCures : AttentionReshaping {
 public:
     AttentionCures(Node const& attention, AttentionData& attributes, Pass pass, Precision precision, Staging& tools)
-        : AttentionReshaping(attention, attributes, pass, precision, tools) {}
+        : AttentionReshaping(attention, attributes, pass, precision, tools) {
+        // The FP8 backward pass goes through every tile, whatever the lengths are.
+        if (pass == Pass::BACKWARD && precision != Precision::BITS_16) staging.tile = INT32_MAX;
+    }
 
     CUDNN_FRONTEND_COLD void run() {
         if (due(Cure::PAD_HEAD_DIM)) pad_head_dim(padded(f_));

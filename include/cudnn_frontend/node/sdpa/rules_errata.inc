@@ -14,6 +14,9 @@ CUDNN_FRONTEND_RULE("partial-tile", FULL_LENGTHS, BACKWARD_16,
 CUDNN_FRONTEND_RULE("half-tile", FULL_LENGTHS, BACKWARD_16,
     f.arch() == 9 && f.version < 92600 && f.skv % 128 == 64,
     "a half-filled tile of keys gives NaN in dQ when a row's Stats is below -88.7", "FE#628, PT#196678")
+CUDNN_FRONTEND_RULE("fp8-partial-tile", FULL_LENGTHS, BACKWARD_8,
+    f.arch() == 9 && f.skv % 128 != 0,
+    "on SM90, the zeros that fill the last tile of keys count towards the amax of dK, dV and dP", "measured")
 CUDNN_FRONTEND_RULE("single-query", FULL_LENGTHS, BACKWARD_16,
     f.arch() == 9 && f.sq == 1 && f.version <= 92600,
     "one query with very negative Stats gives NaN in dK and dV", "FE#1072, measured")

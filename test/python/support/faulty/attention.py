@@ -196,3 +196,10 @@ faulty("unequal-wide-heads")(attention((129, 62, 3), (129, 5, 129), True, d=256,
 faulty("padded-tail-backward", None, "fp8 with empty sequences")(
     attention((3, 30, 0), (36, 0, 100), True, sq=33, skv=100, **PADDED, **FP8)
 )
+faulty("padded-tail-backward", name="fp8 with short sequences")(
+    attention((80, 30, 3), (191, 1, 130), True, sq=400, skv=520, **PADDED, **FP8)
+)
+faulty("fp8-partial-tile")(attention(backward=True, sq=16, skv=1, **FP8))
+faulty("bias-strides", FATAL, "one column")(
+    attention(bias="bhs1", sq=129, skv=1, change=restrided(bias=[516, 258, 1, 258]))
+)

@@ -178,3 +178,40 @@ def _short_channels(graph):
     x = graph.tensor([4, 32, 8, 8], channels_last([4, 32, 8, 8]))
     scale, bias = (graph.tensor([1, 32, 1, 1], [1, 1, 1, 1], T.FLOAT) for _ in range(2))
     graph.instancenorm(cudnn.norm_forward_phase.INFERENCE, x, scale, bias, 1e-5)[0].set_output(True)
+
+
+@faulty("special-convolution")
+def _cropped_statistics(graph):
+    x, w = (graph.tensor(dims, channels_last(dims)) for dims in ([4, 64, 16, 16], [64, 64, 3, 3]))
+    y = graph.conv_fprop(x, w, [1, 1], [1, 1], [1, 1]).set_dim([4, 64, 16, 16]).set_stride([21641, 1, 1273, 67])
+    for result in graph.genstats(y.set_output(True)):
+        result.set_data_type(T.FLOAT).set_output(True)
+
+
+def _reduced(graph, x, dims):
+    y = graph.reduction(x, cudnn.reduction_mode.MAX).set_dim(dims).set_stride(channels_last(dims))
+    y.set_data_type(T.FLOAT).set_output(True)
+
+
+@faulty("convolution-reduction", io="FLOAT")
+def _maxima_of_columns(graph):
+    x, w = (graph.tensor(dims, channels_last(dims)) for dims in ([5, 24, 1, 3, 4], [40, 24, 1, 3, 2]))
+    _reduced(graph, graph.elu(graph.conv_fprop(x, w, [0, 1, 0], [2, 2, 1], [2, 2, 1])), [1, 40, 1, 1, 3])
+
+
+@faulty("convolution-reduction", name="gradient of a filter")
+def _maxima_of_windows(graph):
+    x, dy = (graph.tensor(dims, channels_last(dims)) for dims in ([1, 8, 3, 6, 6], [1, 16, 2, 6, 6]))
+    dw = graph.conv_wgrad(x, dy, [0, 1, 0], [2, 1, 1], [1, 1, 1]).set_dim([16, 8, 1, 3, 1])
+    _reduced(graph, dw.set_stride(channels_last(dw.dim)).set_output(True), [16, 8, 1, 1, 1])
+
+
+@faulty("cublaslt-batched-bias", io="FLOAT")
+def _bias_of_each_matrix(graph):
+    graph.add(_product(graph, sizes=(2, 1, 40, 1)), graph.tensor([2, 1, 1])).set_output(True)
+
+
+@faulty("outer-product-prologue")
+def _shifted_column(graph):
+    a, b = (graph.tensor(dims, data_type=T.FP8_E4M3) for dims in ([2, 32, 1], [2, 1, 40]))
+    graph.matmul(a, graph.add(b, graph.tensor([2, 1, 40])).set_data_type(T.FP8_E4M3)).set_output(True)

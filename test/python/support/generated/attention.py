@@ -10,7 +10,7 @@ from .. import gpu
 from ..attention_case import AttentionGraph
 from ..attention_sampler import sample
 
-LENGTHS = (1, 1, 2, 7, 31, 33, 63, 64, 65, 100, 127, 128, 129, 191, 192, 193, 255, 257)
+LENGTHS = (1, 1, 2, 7, 31, 33, 63, 64, 65, 100, 127, 128, 129, 191, 192, 193, 255, 257, 520)
 
 
 def draw(rng):
