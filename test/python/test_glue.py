@@ -8,9 +8,10 @@ import pytest
 import cudnn
 from cudnn._reference.formats import FORMATS
 from support import simulated
+from support.faulty import FAULTY
 from support.generated import aliases, generate
 from support.generated.layouts import channels_last, packed, row_major
-from support.planning import new_graph
+from support.planning import new_graph, plan
 from support.simulated import blob
 
 T, R = cudnn.data_type, cudnn.reduction_mode
@@ -129,6 +130,14 @@ def test_a_double_near_a_tie_is_rounded_once(place, name, step):
     x = g.tensor([4])
     output(g.identity(x, T.DOUBLE), dtype=getattr(T, name))
     place.check(g, {x: 1 + step * np.array([0.5, 0.5, 1.5, 1.5]) + 1e-12 * np.array([1, -1, 1, -1])})
+
+
+def test_a_pool_of_pages_is_never_taken_for_an_input_that_an_output_overwrites():
+    g = new_graph(cudnn)
+    FAULTY["empty-keys paged"].describe(g)
+    pools = [x for x in g.get_inputs() if x.name in ("k", "v")]
+    sizes = blob.fields(plan(cudnn, g).serialize())["last_reads"][3::4]
+    assert sizes and len(pools) == 2 and max(sizes) < min(2 * math.prod(x.dim) for x in pools)
 
 
 def test_doubles_beyond_the_range_of_float_are_rounded_right(place):

@@ -21,9 +21,15 @@ CUDNN_FRONTEND_RULE("widened-result", SPLIT, EVERY,
 CUDNN_FRONTEND_RULE("beside-norm-gradient", SPLIT, EVERY,
     f.norm_gradient && !f.input && !f.is("norm_backward ") && !f.is(" slice ") && !f.serves("norm_backward ", "SCALE") && !(f.version >= 92100 && f.operations <= 3 && f.is(" pointwise ADD ") && f.follows_core() && f.t->dim == data(f.largest).dim),
     "the backward engines of layer, RMS and instance norm skip other operations, but for a shift of the scale and, from cuDNN 9.21, a sum with DX", "measured, TE")
+CUDNN_FRONTEND_RULE("norm-rows", SPLIT, EVERY,
+    (f.at("layernorm", "X") || f.at(" rmsnorm", "X")) && !f.expanded(*f.t) && f.has_scattered_rows(),
+    "layer and RMS norm take the fastest axes for the normalized ones if the sizes allow it", "measured")
 CUDNN_FRONTEND_RULE("shared-identity", SPLIT, EVERY,
     f.topology.cores == 1 && f.generic && f.input && f.topology.follows_core(f.site->tensor) && f.is_shared() && (f.is(" IDENTITY ") || (f.is(" reduction ") && f.t->dim == data(f.port("Y")).dim)),
     "an engine leaves out a copy of a result that has another use too", "measured")
+CUDNN_FRONTEND_RULE("scaled-fp8-gradient", SPLIT, EVERY,
+    f.input && f.products == 1 && f.site->tensor == f.product && f.is(" MUL ") && data(f.factor).bits() == 8 && f.serves("_BWD ", "IN_0 IN_1", f.port("OUT_0")),
+    "cuDNN's heuristics crash on an FP8 product with one scale and then the backward pass of an activation", "measured")
 CUDNN_FRONTEND_RULE("leaky-clips", SPLIT, EVERY,
     f.is_glue() && f.is(" clipped ") && f.is(" leaky "),
     "a ReLU with a slope gets its clips wrong", "measured")

@@ -19,6 +19,9 @@ CUDNN_FRONTEND_RULE("convolution-tanh", CUT_TANH, PRECOMPILED,
 CUDNN_FRONTEND_RULE("dgrad-in-16-bits", BAR, ENGINE_25,
     f.at(" conv_dgrad ", "DX") && is_16_bit_float(f.t->type),
     "it rounds each partial sum to 16 bits", "measured")
+CUDNN_FRONTEND_RULE("wgrad-in-16-bits", BAR, ENGINE_20,
+    f.at(" conv_wgrad ", "DW") && is_16_bit_float(f.t->type),
+    "it rounds each partial sum to 16 bits", "measured")
 CUDNN_FRONTEND_RULE("convolution-result-types", BAR, ENGINE_8,
     f.beside_convolution() && f.fused() && f.narrows && !f.input && f.t->type == DataType_t::FLOAT,
     "beside a narrower result, it rounds a FLOAT one to that type", "measured")
@@ -32,7 +35,7 @@ CUDNN_FRONTEND_RULE("wgrad-channels", BAR, COMPILED,
     f.array && f.at(" conv_wgrad ", "X DY") && f.follows(channels_last) && f.t->is_packed() && !f.t->has_aligned_rows(),
     "it needs channels in multiples of 16 bytes", "measured")
 CUDNN_FRONTEND_RULE("convolution-inputs", COPY, COMPILED,
-    f.array && f.input && f.is(" conv_") && (f.expanded(*f.t, true) || !(f.follows(channels_last) ? f.t->is_packed() || (f.t->has_aligned_rows() && !f.filter_gradient) : !f.fused() && !f.filter_gradient && is_16_bit_float(f.t->type) && f.follows(row_major))),
+    f.array && f.input && f.is(" conv_") && (f.expanded(*f.t, true) || !(f.follows(channels_last) ? f.t->is_packed() || (f.t->has_aligned_rows() && !f.filter_gradient) : !f.fused() && !f.filter_gradient && is_16_bit_float(f.t->type) && f.follows(row_major) && f.t->is_packed())),
     "it needs channels-last, no stride of 0, and gaps only in multiples of 16 bytes; for the gradient of a filter, no gaps", "measured")
 CUDNN_FRONTEND_RULE("convolution-alignment", COPY, COMPILED,
     f.beside_convolution() && !f.fused() && f.site->alignment < 16,
@@ -78,9 +81,9 @@ CUDNN_FRONTEND_RULE("same-operands", BAR, COMPILED,
 CUDNN_FRONTEND_RULE("float-prologue", BAR, COMPILED,
     f.beside_product() && f.operand && !f.follows_core() && f.multiplies_floats && f.t->type != DataType_t::FLOAT,
     "before a product of FLOAT operands, it misreads a tensor of another type", "measured")
-CUDNN_FRONTEND_RULE("outer-product-prologue", BAR, COMPILED,
-    f.beside_product() && f.operand && !f.follows_core() && data(f.factor).dim.back() == 1 && data(f.factor).bits() == 8 && f.t->bits() != 8,
-    "before an 8-bit product with an inner size of 1, it misreads a wider tensor", "measured")
+CUDNN_FRONTEND_RULE("fp8-prologue", BAR, COMPILED,
+    f.beside_product() && f.operand && !f.follows_core() && data(f.factor).bits() == 8 && f.t->bits() != 8,
+    "before an 8-bit product, it misreads a wider tensor", "measured")
 CUDNN_FRONTEND_RULE("prologue-poles", BAR, COMPILED,
     f.generic && f.topology.cores == 1 && f.is_glue() && f.topology.feeds_core(*f.site) && (f.is(" RECIPROCAL ") || f.is(" LOG ") || f.is("SQRT ") || f.is(" POW ") || f.is(" MOD ") || (f.is(" DIV ") && f.port("IN_1")->get_volume() > 1)),
     "it applies what comes before a matmul or a convolution to the zeros that fill a tile, and sums the NaN", "measured")
@@ -120,6 +123,11 @@ CUDNN_FRONTEND_RULE("elementwise-broadcast", COPY, ELEMENTWISE,
 CUDNN_FRONTEND_RULE("elementwise-gaps", COPY, ELEMENTWISE,
     f.elementwise() && f.rank() == 3 && !f.is_matrix() && !f.t->is_packed(),
     "it needs broadcast operands packed", "measured")
+
+// Attention. The kernels for one query need none of the cures for lengths and scales, but this one is for any number.
+CUDNN_FRONTEND_RULE("general-decode", BAR, ENGINE_2,
+    f.at(" sdpa ", "Q") && f.t->dim[2] == 1 && (f.port("SEQ_LEN_KV") || f.port("CU_SEQ_LEN_KV") || f.port("Attn_scale")) && f.arch() == 9,
+    "with one query too, it reads beyond the lengths, skips sequences with no keys and needs a scale above 0", "measured")
 
 // Pooling.
 CUDNN_FRONTEND_RULE("bfloat16-pooling", COPY, ENGINE_3,

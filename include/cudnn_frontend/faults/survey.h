@@ -16,8 +16,10 @@ public:
         PRECOMPILED,
         ELEMENTWISE,
         ENGINE,
+        ENGINE_2 = ENGINE + 2,
         ENGINE_3 = ENGINE + 3,
         ENGINE_8 = ENGINE + 8,
+        ENGINE_20 = ENGINE + 20,
         ENGINE_25 = ENGINE + 25
     };
 
@@ -96,10 +98,11 @@ public:
         return shared;
     }
 
-    /// Whether the tensor is at one of these ports of such an operation, which may be another one.
-    CUDNN_FRONTEND_COLD bool serves(char const* operation, char const* ports) const {
+    /// Whether the tensor, or the `other` one, is at one of these ports of any such operation.
+    CUDNN_FRONTEND_COLD bool serves(char const* operation, char const* ports, Tensor const& other = nullptr) const {
         for (Site const& each : sites_) {
-            if (each.tensor == site->tensor && each.is(operation) && listed(each.port, ports)) return true;
+            if (each.tensor == (other ? other : site->tensor) && each.is(operation) && listed(each.port, ports))
+                return true;
         }
         return false;
     }
@@ -204,6 +207,21 @@ public:
     CUDNN_FRONTEND_COLD bool is_matrix() const {
         Dims const& whole = data(largest).dim;
         return t->rank() == 3 && t->dim[1] == whole[1] && t->dim[2] == whole[2];
+    }
+
+    /// Whether a normalized axis is slower than another one. The scale varies along those, and perhaps the batch.
+    CUDNN_FRONTEND_COLD bool has_scattered_rows() const {
+        Tensor const model = port(port("SCALE") ? "SCALE" : "BIAS");
+        Dims const scale = model ? data(model).dim : channel_dims(t->dim);
+        int64_t slowest = 0, fastest_other = TOO_LARGE;
+        for (size_t i = 0; i < t->rank() && scale.size() == t->rank(); ++i) {
+            if (i > 0 && scale[i] > 1) {
+                slowest = std::max(slowest, t->stride[i]);
+            } else if (t->dim[i] > 1) {
+                fastest_other = std::min(fastest_other, t->stride[i]);
+            }
+        }
+        return fastest_other < slowest;
     }
 
     /// Whether it is of the largest ragged offsets' type, among attention's matrices.

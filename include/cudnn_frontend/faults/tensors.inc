@@ -21,8 +21,8 @@ CUDNN_FRONTEND_RULE("attention-alignment", ALIGN, EVERY,
     f.at(" sdpa", "Q K V O dO dQ dK dV dBias"),
     "attention accesses 16 bytes at a time, whatever alignment is declared", "measured")
 CUDNN_FRONTEND_RULE("bias-strides", COPY, EVERY,
-    f.array && f.at(f.t->dim.back() > 1 ? " sdpa " : " sdpa", "Bias Dropout_mask") && f.t->stride[3] != 1 && f.arch() == 9,
-    "on SM90, the forward pass takes the last stride of the bias and of the dropout mask to be 1, and misreads a single column that has another", "measured")
+    f.array && f.at(f.t->dim.back() > 1 ? " sdpa " : " sdpa", "Bias Dropout_mask") && (f.t->dim[3] > 1 ? f.t->stride[3] != 1 : !f.exactly(row_major)) && f.arch() == 9,
+    "on SM90, the forward pass takes the last stride of the bias and of the dropout mask to be 1, and one of a single column to be packed", "measured")
 CUDNN_FRONTEND_RULE("dbias-strides", COPY, EVERY,
     f.at(" sdpa_backward ", "dBias") && (f.t->stride[3] != 1 || !same_layout(f.t->dim, f.t->stride, row_major(f.t->dim))),
     "cuDNN has an engine only for a dBias that is packed and row-major", "measured")

@@ -40,8 +40,12 @@ public:
             PortList const ports(*nodes[i]);
             bool const is_last =
                 std::strcmp(nodes[i]->operation, "pointwise") == 0 && !early.has(*ports.uses.back().tensor);
+            bool is_paged = false;
+            for (auto const& use : ports.uses)
+                is_paged = is_paged || (*use.tensor && listed(use.port.name, "Page_table_K Page_table_V"));
             for (auto const& use : ports.uses) {
-                if (!*use.tensor) continue;
+                // Only its table tells where a pool of pages ends.
+                if (!*use.tensor || (is_paged && listed(use.port.name, "K V"))) continue;
                 TensorData const& t = data(*use.tensor);
                 if (!is_last) early.set(*use.tensor, 0);
                 // cuDNN's own interface has these in place.

@@ -140,6 +140,15 @@ class Estimate:
         """The errors if all have the sign of their values, as those of truncation or of equal values do."""
         return np.copysign(np.sqrt(self.variance), self.value)  # type: ignore[arg-type, unused-ignore]
 
+    def _repeats(self, axes: Axes) -> Array:
+        """How many terms of a sum share each one's error. An expanded input gives runs of equal terms."""
+        count: Array = 1
+        for axis in axes:
+            if self.shape[axis] > 1:
+                same = np.abs(self.value - np.roll(self.value, 1, axis)) <= 1e-13 * np.abs(self.value)
+                count = count * np.where(same, same.sum(axis, keepdims=True), 1)
+        return count
+
     def sum(self, axes: Axes) -> Estimate:
         def total(x: Array) -> Array:
             return x.sum(tuple(axes), keepdims=True)
@@ -147,7 +156,9 @@ class Estimate:
         value, terms = total(self.value), math.prod(self.shape[axis] for axis in axes)
         if not self.unit or terms == 1:
             return self.moved(total)
-        passed = None if self.variance is None else np.maximum(total(self.variance), total(self._lean()) ** 2)
+        passed = None
+        if self.variance is not None:
+            passed = np.maximum(total(self.variance * self._repeats(axes)), total(self._lean()) ** 2)
         partial_sums = np.abs(value) + np.sqrt(total(self.value**2))
         return self._with(value, passed).noisy(UNIFORM * self.unit * math.sqrt(terms), partial_sums)
 

@@ -127,14 +127,22 @@ def _differentiate(ctx: Any, grad: Tensor | None, grad_lse: Tensor | None) -> tu
     if not call.training:
         raise RuntimeError("cudnn_frontend::attention has a gradient only with training=True")
     grad = torch.zeros_like(out) if grad is None else grad
-    dq, dk, dv, dbias = attention_backward(grad, out, lse, bool(needs.bias), *call)
+    # A bias with one column shifts whole rows, which only the sink and the log-sum-exp notice.
+    shifts = needs.bias and call.bias is not None and call.bias.shape[3] == 1 and call.cu_q is None
+    bias_grad = bool(needs.bias) and not shifts
+    dq, dk, dv, dbias = attention_backward(grad, out, lse, bias_grad, *call)
     if grad_lse is not None:
-        more = _through_lse(call, grad_lse, out, lse, bool(needs.bias))
+        more = _through_lse(call, grad_lse, out, lse, bias_grad)
         dq, dk, dbias = dq + more[0], dk + more[1], dbias + more[3]
     dsinks = None
-    if needs.sinks and call.sinks is not None:
+    sunk: Any = 0
+    if call.sinks is not None and (needs.sinks or shifts):
         pull = -(grad.to(lse.dtype) * out).sum(-1) + (0 if grad_lse is None else grad_lse)
-        dsinks = ((call.sinks[:, None] - lse).exp().nan_to_num(0.0) * pull).sum((0, 2)).to(call.sinks.dtype)
+        sunk = (call.sinks[:, None] - lse).exp().nan_to_num(0.0) * pull
+        dsinks = sunk.sum((0, 2)).to(call.sinks.dtype) if needs.sinks else None
+    if shifts and call.bias is not None:
+        rows = (torch.zeros_like(lse) if grad_lse is None else grad_lse.where(lse > -torch.inf, 0)) - sunk
+        dbias = rows.unsqueeze(3).sum_to_size(call.bias.shape).to(call.bias.dtype)
     found = {"q": dq, "k": dk, "v": dv, "bias": dbias if needs.bias else None, "sinks": dsinks}
     return None, *(found.get(name) for name in Call._fields[:-1]), [None] * len(call.captured)
 

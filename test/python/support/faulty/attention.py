@@ -203,3 +203,7 @@ faulty("fp8-partial-tile")(attention(backward=True, sq=16, skv=1, **FP8))
 faulty("bias-strides", FATAL, "one column")(
     attention(bias="bhs1", sq=129, skv=1, change=restrided(bias=[516, 258, 1, 258]))
 )
+faulty("bias-strides", name="one value for each head")(
+    attention(bias="1h11", sq=63, skv=1, change=restrided(bias=[1, 2, 4, 1]))
+)
+faulty("general-decode", before=92900)(attention(sq=1, alibi=True, stats=True, **NO_KEYS, **PADDED))

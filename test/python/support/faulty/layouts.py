@@ -211,7 +211,34 @@ def _bias_of_each_matrix(graph):
     graph.add(_product(graph, sizes=(2, 1, 40, 1)), graph.tensor([2, 1, 1])).set_output(True)
 
 
-@faulty("outer-product-prologue")
-def _shifted_column(graph):
-    a, b = (graph.tensor(dims, data_type=T.FP8_E4M3) for dims in ([2, 32, 1], [2, 1, 40]))
-    graph.matmul(a, graph.add(b, graph.tensor([2, 1, 40])).set_data_type(T.FP8_E4M3)).set_output(True)
+@faulty("fp8-prologue")
+def _shifted_operand(graph):
+    a, b = graph.tensor([1, 64, 17], [1, 1, 64], T.FP8_E4M3), graph.tensor([3, 17, 24], [408, 1, 17], T.FP8_E4M3)
+    graph.matmul(graph.add(a, graph.tensor([1, 64, 17], [1, 17, 1])).set_data_type(T.FP8_E4M3), b).set_output(True)
+
+
+@faulty("scaled-fp8-gradient", FATAL)
+def _gradient_of_a_product(graph):
+    y = graph.mul(_product(graph, b=[1536, 1, 32], data_type=T.FP8_E4M3), graph.tensor([1, 1, 1], data_type=T.FLOAT))
+    graph.relu_backward(y, graph.tensor([2, 64, 48])).set_output(True)
+
+
+@faulty("wgrad-in-16-bits")
+def _grouped_wgrad(graph):
+    x, dy = (graph.tensor(dims, channels_last(dims)) for dims in ([8, 2, 3, 4, 3], [8, 2, 2, 4, 3]))
+    graph.conv_wgrad(x, dy, [1, 0, 0], [2, 1, 1], [1, 1, 1]).set_dim([2, 1, 2, 1, 1]).set_output(True)
+
+
+@faulty("convolution-inputs", name="NCHW", io="BFLOAT16")
+def _cropped_planes(graph):
+    x, w = graph.tensor([1, 64, 9, 2], [2304, 36, 2, 1]), graph.tensor([12, 64, 3, 1], [192, 3, 1, 1])
+    y = graph.conv_fprop(x, w, [1, 0], [2, 2], [1, 1]).set_dim([1, 12, 5, 1]).set_stride([60, 5, 1, 1])
+    y.set_data_type(T.HALF).set_output(True)
+
+
+@faulty("norm-rows")
+def _transposed_square(graph):
+    dy, x, scale = (graph.tensor(dims, by) for dims, by in zip([[1, 64, 64]] * 2 + [[1, 1, 64]], [[4096, 1, 64]] * 2 + [None]))
+    saved = {name: graph.tensor([1, 64, 1], data_type=T.FLOAT) for name in ("mean", "inv_variance")}
+    for result in graph.layernorm_backward(dy, x, scale, **saved):
+        result.set_output(True)

@@ -42,7 +42,7 @@ def judge(graph, given, seed=0, others=0.3, in_place=None):
         chosen = _chosen_plans(graph, random.Random(seed), others)
         result = cudnn.verify(graph, given, plans=chosen, seed=seed, in_place=in_place)
     except ValueError as error:
-        if "[scale-by-value]" not in str(error):
+        if "scale-by-value]" not in str(error):
             raise
         return {"verdict": "refused", "text": str(error)}
     plans = list(dict.fromkeys(check.plan for check in result.checks))

@@ -5,6 +5,7 @@ import math
 import cudnn
 
 SIZES = (1, 1, 2, 3, 5, 7, 8, 8, 12, 16, 16, 17, 24, 32, 33, 40, 64, 64, 72, 120, 130, 264)
+_SAVED = ("mean", "inverse", "squares", "o", "stats")
 
 
 def size(rng, most=264):
@@ -53,7 +54,7 @@ def scramble(graph, rng, keep):
     for x in (*graph.get_inputs(), *outputs):
         fixed = x.is_pass_by_value or x.ragged_offset or x.reordering_type != cudnn.tensor_reordering.NONE
         # Saved statistics follow from the data, so two of their elements cannot share memory.
-        may_expand = x not in outputs and x.name not in ("mean", "inverse", "o", "stats") and x.name not in keep
+        may_expand = x not in outputs and x.name not in _SAVED and x.name not in keep
         is_index = x.data_type in (cudnn.data_type.INT32, cudnn.data_type.INT64)
         if rng.random() < chance and not fixed and math.prod(x.dim) > 1:
             x.set_dim(x.dim).set_stride(other_strides(x.dim, x.stride, may_expand and not is_index, rng))
