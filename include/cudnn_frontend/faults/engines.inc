@@ -22,6 +22,9 @@ CUDNN_FRONTEND_RULE("dgrad-in-16-bits", BAR, ENGINE_25,
 CUDNN_FRONTEND_RULE("wgrad-in-16-bits", BAR, ENGINE_20,
     f.at(" conv_wgrad ", "DW") && is_16_bit_float(f.t->type),
     "it rounds each partial sum to 16 bits", "measured")
+CUDNN_FRONTEND_RULE("depthwise-wgrad", BAR, ENGINE_47,
+    f.at(" conv_wgrad ", "DW") && is_16_bit_float(f.t->type),
+    "it rounds each partial sum to 16 bits", "measured")
 CUDNN_FRONTEND_RULE("convolution-result-types", BAR, ENGINE_8,
     f.beside_convolution() && f.fused() && f.narrows && !f.input && f.t->type == DataType_t::FLOAT,
     "beside a narrower result, it rounds a FLOAT one to that type", "measured")
@@ -35,7 +38,7 @@ CUDNN_FRONTEND_RULE("wgrad-channels", BAR, COMPILED,
     f.array && f.at(" conv_wgrad ", "X DY") && f.follows(channels_last) && f.t->is_packed() && !f.t->has_aligned_rows(),
     "it needs channels in multiples of 16 bytes", "measured")
 CUDNN_FRONTEND_RULE("convolution-inputs", COPY, COMPILED,
-    f.array && f.input && f.is(" conv_") && (f.expanded(*f.t, true) || !(f.follows(channels_last) ? f.t->is_packed() || (f.t->has_aligned_rows() && !f.filter_gradient) : !f.fused() && !f.filter_gradient && is_16_bit_float(f.t->type) && f.follows(row_major) && f.t->is_packed())),
+    f.array && f.input && f.is(" conv_") && (f.expanded(*f.t, true) || !(f.follows(channels_last) ? f.t->is_packed() || (f.t->has_aligned_rows() && !f.filter_gradient) : !f.fused() && !f.filter_gradient && !f.data_gradient && is_16_bit_float(f.t->type) && f.follows(row_major) && f.t->is_packed())),
     "it needs channels-last, no stride of 0, and gaps only in multiples of 16 bytes; for the gradient of a filter, no gaps", "measured")
 CUDNN_FRONTEND_RULE("convolution-alignment", COPY, COMPILED,
     f.beside_convolution() && !f.fused() && f.site->alignment < 16,
@@ -70,8 +73,8 @@ CUDNN_FRONTEND_RULE("cublaslt-amax", BAR, CUBLASLT,
     f.beside_product() && !f.input && f.takes_amax && f.t->type == DataType_t::HALF && is_8_bit_float(data(f.factor).type),
     "it fails on a HALF result with its amax", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-long-sums", BAR, CUBLASLT,
-    f.beside_product() && f.narrows && data(f.factor).dim.back() > 264 && !f.operand && !f.t->has_aligned_rows(),
-    "unless rows are multiples of 16 bytes, it rounds the parts of a long sum to the type of the result", "measured")
+    f.beside_product() && f.narrows && data(f.factor).dim.back() > 16 && !f.operand && !f.t->has_aligned_rows(),
+    "unless rows are multiples of 16 bytes, it rounds the parts of a sum to the type of the result", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-narrowing", BAR, CUBLASLT,
     f.site->is_stored && f.generic && f.products == 1 && !f.input && data(f.factor).type == DataType_t::FLOAT && f.t->type != DataType_t::FLOAT,
     "it writes the product of FLOAT operands as FLOAT", "measured")
@@ -82,7 +85,7 @@ CUDNN_FRONTEND_RULE("float-prologue", BAR, COMPILED,
     f.beside_product() && f.operand && !f.follows_core() && f.multiplies_floats && f.t->type != DataType_t::FLOAT,
     "before a product of FLOAT operands, it misreads a tensor of another type", "measured")
 CUDNN_FRONTEND_RULE("fp8-prologue", BAR, COMPILED,
-    f.beside_product() && f.operand && !f.follows_core() && data(f.factor).bits() == 8 && f.t->bits() != 8,
+    f.generic && f.products == 1 && data(f.factor).bits() == 8 && (f.operand ? !f.follows_core() && f.t->bits() != 8 : f.is_glue() && volume(f.t->dim) == 1 && f.serves(" matmul ", "A B")),
     "before an 8-bit product, it misreads a wider tensor", "measured")
 CUDNN_FRONTEND_RULE("prologue-poles", BAR, COMPILED,
     f.generic && f.topology.cores == 1 && f.is_glue() && f.topology.feeds_core(*f.site) && (f.is(" RECIPROCAL ") || f.is(" LOG ") || f.is("SQRT ") || f.is(" POW ") || f.is(" MOD ") || (f.is(" DIV ") && f.port("IN_1")->get_volume() > 1)),
@@ -109,8 +112,8 @@ CUDNN_FRONTEND_RULE("elementwise-gradients", BAR, ELEMENTWISE,
     f.elementwise() && f.operand && f.is("_BWD ") && volume(f.t->dim) < f.port("OUT_0")->get_volume(),
     "the backward pass of an activation broadcasts neither operand", "measured")
 CUDNN_FRONTEND_RULE("elementwise-order", COPY, ELEMENTWISE,
-    f.elementwise() && f.rank() > 3 && (!f.follows(channels_last) || f.expanded(*f.t)),
-    "it needs channels-last", "measured")
+    f.elementwise() && f.rank() > 3 && (!f.follows(channels_last) || f.expanded(*f.t) || (f.t->dim != data(f.largest).dim && !f.t->is_packed())),
+    "it needs channels-last, and no gaps in a tensor that is broadcast or reduced", "measured")
 CUDNN_FRONTEND_RULE("elementwise-unit-stride", COPY, ELEMENTWISE,
     f.elementwise() && f.rank() == 3 && (!f.has_unit_stride(f.t->dim != data(f.largest).dim) || f.expanded(*f.t) || (f.at(" reduction ", "X") && f.t->stride.back() != 1)),
     "it needs a stride of 1 along the rows or the columns, and along the columns of what it reduces", "measured")

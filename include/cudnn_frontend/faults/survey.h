@@ -20,7 +20,8 @@ public:
         ENGINE_3 = ENGINE + 3,
         ENGINE_8 = ENGINE + 8,
         ENGINE_20 = ENGINE + 20,
-        ENGINE_25 = ENGINE + 25
+        ENGINE_25 = ENGINE + 25,
+        ENGINE_47 = ENGINE + 47
     };
 
     CUDNN_FRONTEND_COLD Survey(std::vector<Site> const& sites, Settings const& settings)

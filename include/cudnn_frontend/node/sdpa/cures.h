@@ -60,7 +60,7 @@ private:
 
     CUDNN_FRONTEND_COLD void repack(Tensor& port) {
         each_matrix([&](Matrix const& matrix) {
-            if (matrix.tensor == &port) restage(matrix, data(port).dim);
+            if (matrix.tensor == &port) restage(matrix, data(port).dim, is_statistic(matrix));
         });
     }
 

@@ -195,11 +195,13 @@ private:
     void note_operands(Subgraph const& body, AttentionFacts& f) const {
         for (auto const& part : body.nodes) {
             if (mode_of(*part) == PointwiseMode_t::NOT_SET) continue;
+            f.indices = f.indices || mode_of(*part) == PointwiseMode_t::GEN_INDEX;
             f.activation_gradient = f.activation_gradient || to_backend(mode_of(*part)) / 100 == 2;
             PortList const ports(*part);
             for (auto const& use : ports.uses) {
                 Tensor const& tensor = *use.tensor;
                 if (!is_real(tensor) || data(tensor).by_value) continue;
+                f.operands = f.operands || tensor->get_volume() > 1;
                 f.row_operand = f.row_operand || is_row(data(tensor));
                 bool const integers = is_index_type(data(tensor).type);
                 f.integer_score_mod = f.integer_score_mod || integers;

@@ -83,6 +83,9 @@ CUDNN_FRONTEND_RULE("strided-stats", COPY_STATS, BACKWARD,
 CUDNN_FRONTEND_RULE("strided-stats-forward", COPY_STATS, FORWARD,
     f.strided_stats && (f.version < 91200 || (f.arch() == 9 && f.padding)),
     "dense Stats is written packed in B,H,S order before cuDNN 9.12.0, and with padding on SM90 its gaps are written too", "FE#304, measured")
+CUDNN_FRONTEND_RULE("dsink-stats", COPY_STATS, BACKWARD,
+    f.dsink && f.ragged_stats && f.version < 92600,
+    "for dSink, ragged Stats is read beyond the last sequence", "measured")
 CUDNN_FRONTEND_RULE("do-strides", COPY_DO, BACKWARD,
     f.do_unlike_o && f.version < 90501,
     "dO is read with O's strides", "PT")
@@ -113,6 +116,9 @@ CUDNN_FRONTEND_RULE("decode-blackwell", PAD_QUERIES, FORWARD_16,
 CUDNN_FRONTEND_RULE("decode-ragged-stats", PAD_QUERIES, FORWARD_16,
     f.sq == 1 && f.grouped() && f.ragged_stats && f.version < 92700 && !(f.philox && f.dropout),
     "with one query and grouped heads, ragged Stats is left partly unwritten", "measured")
+CUDNN_FRONTEND_RULE("decode-positions", PAD_QUERIES, FORWARD_16,
+    f.arch() == 9 && f.sq == 1 && (f.alibi || f.indices || (f.operands && f.grouped())) && !(f.philox && f.dropout),
+    "on SM90, the kernels for one query divide the keys and merge grouped heads, so ALiBi and score_mod see other positions", "measured")
 CUDNN_FRONTEND_RULE("decode-dropout", REFUSE, FORWARD_16,
     f.sq == 1 && f.philox && f.dropout && ((f.grouped() && f.ragged_stats && f.version < 92700) || (f.version == 91801 && f.right && f.grouped()) || ((f.arch() == 10 || f.arch() == 11) && f.version >= 91900 && f.version <= 92500 && f.version != 92401)),
     "decoding has a fault here, whose cure would change the mask of dropout by a probability", "measured")

@@ -207,3 +207,6 @@ faulty("bias-strides", name="one value for each head")(
     attention(bias="1h11", sq=63, skv=1, change=restrided(bias=[1, 2, 4, 1]))
 )
 faulty("general-decode", before=92900)(attention(sq=1, alibi=True, stats=True, **NO_KEYS, **PADDED))
+faulty("dsink-stats", before=92600)(attention(backward=True, sink=True, ragged="i32", ragged_stats=True))
+for name, options in {"": {"page": 16}, "grouped": {"page": 16, "hk": 1, "right": 0, "bottom_right": True}}.items():
+    faulty("decode-positions", name=name, shown_from=91900)(attention(sq=1, skv=520, d=128, alibi=True, **options))

@@ -242,3 +242,23 @@ def _transposed_square(graph):
     saved = {name: graph.tensor([1, 64, 1], data_type=T.FLOAT) for name in ("mean", "inv_variance")}
     for result in graph.layernorm_backward(dy, x, scale, **saved):
         result.set_output(True)
+
+
+@faulty("depthwise-wgrad")
+def _depthwise_wgrad(graph):
+    x, dy = (graph.tensor([7, 4, 4, 5], channels_last([7, 4, 4, 5])) for _ in range(2))
+    dw = graph.conv_wgrad(x, dy, [1, 1], [1, 1], [1, 1]).set_dim([4, 1, 3, 3])
+    dw.set_stride(channels_last(dw.dim)).set_output(True)
+
+
+@faulty("convolution-inputs", name="NCHW gradient", io="BFLOAT16")
+def _gradient_of_planes(graph):
+    dy, w = (graph.tensor(dims, row_major(dims)) for dims in ([2, 40, 5, 6], [40, 64, 3, 3]))
+    dx = graph.conv_dgrad(dy, w, [1, 1], [1, 1], [1, 1]).set_dim([2, 64, 5, 6]).set_stride([1920, 30, 6, 1])
+    dx.set_data_type(T.FLOAT).set_output(True)
+
+
+@faulty("elementwise-order", name="cropped pixels")
+def _cropped_pixels(graph):
+    x, shift = graph.tensor([2, 12, 5, 3], [180, 1, 36, 12]), graph.tensor([2, 1, 5, 3], [88, 176, 11, 1], T.FLOAT)
+    graph.add(x, shift).set_dim(x.dim).set_stride(x.stride).set_output(True)
