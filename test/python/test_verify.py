@@ -12,8 +12,10 @@ import cudnn
 from cudnn._runtime import cuda_runtime
 from cudnn._verify import session
 from cudnn._verify.launch import Launcher
+from support import simulated
 from support.attention_case import AttentionGraph
 from support.attention_case import Case as Attention
+from support.generated import generate
 from support.graphs import run_python
 from support.operations import Case
 from support.planning import new_graph
@@ -249,3 +251,21 @@ def test_a_square_near_zero_allows_for_the_square_of_the_error(graph):
     y = output(graph.mul(rest, rest), TYPES.FLOAT)
     kept, wrong = Sampled(graph, {x: [1.0], small: [2.0**-12]}).check(y, [2.0**-24], [2.0**-17])
     assert kept and not wrong
+
+
+def test_equal_terms_of_a_sum_share_their_error_and_others_do_not():
+    def allowed(stride):
+        graph = new_graph(cudnn, io="FLOAT")
+        product = graph.matmul(graph.tensor([1, 32, 12]), graph.tensor([1, 12, 64], [768, 64, stride]))
+        y = graph.reduction(graph.add(product, graph.tensor([1, 32, 64])), cudnn.reduction_mode.ADD).set_dim([1, 32, 1])
+        output(y)
+        return np.median(Sampled(graph).expectation(y).allowed)
+
+    assert 2 < allowed(0) / allowed(1) < 8
+
+
+def test_inputs_that_leave_nothing_to_check_are_drawn_again():
+    _, graph, given = generate(309078, "h100", "chain")
+    (blind,) = (x for x in graph.get_outputs() if x.name == "y5")
+    assert Sampled(graph, given, 309078).expectation(blind).is_blind(np.True_)
+    assert simulated.verify(simulated.split(graph), given, seed=309078)

@@ -39,7 +39,7 @@ CUDNN_FRONTEND_RULE("wgrad-channels", BAR, COMPILED,
     "it needs channels in multiples of 16 bytes", "measured")
 CUDNN_FRONTEND_RULE("convolution-inputs", COPY, COMPILED,
     f.array && f.input && f.is(" conv_") && (f.expanded(*f.t, true) || !(f.follows(channels_last) ? f.t->is_packed() || (f.t->has_aligned_rows() && !f.filter_gradient) : !f.fused() && !f.filter_gradient && !f.data_gradient && is_16_bit_float(f.t->type) && f.follows(row_major) && f.t->is_packed())),
-    "it needs channels-last, no stride of 0, and gaps only in multiples of 16 bytes; for the gradient of a filter, no gaps", "measured")
+    "it needs no stride of 0, and channels-last with gaps only in multiples of 16 bytes; for the gradient of a filter, no gaps. A plain forward pass in 16 bits may be packed and row-major", "measured")
 CUDNN_FRONTEND_RULE("convolution-alignment", COPY, COMPILED,
     f.beside_convolution() && !f.fused() && f.site->alignment < 16,
     "it needs an alignment of 16", "measured")
@@ -86,7 +86,7 @@ CUDNN_FRONTEND_RULE("float-prologue", BAR, COMPILED,
     "before a product of FLOAT operands, it misreads a tensor of another type", "measured")
 CUDNN_FRONTEND_RULE("fp8-prologue", BAR, COMPILED,
     f.generic && f.products == 1 && data(f.factor).bits() == 8 && (f.operand ? !f.follows_core() && f.t->bits() != 8 : f.is_glue() && volume(f.t->dim) == 1 && f.serves(" matmul ", "A B")),
-    "before an 8-bit product, it misreads a wider tensor", "measured")
+    "before an 8-bit product, it misreads a wider tensor, and an operand of one element", "measured")
 CUDNN_FRONTEND_RULE("prologue-poles", BAR, COMPILED,
     f.generic && f.topology.cores == 1 && f.is_glue() && f.topology.feeds_core(*f.site) && (f.is(" RECIPROCAL ") || f.is(" LOG ") || f.is("SQRT ") || f.is(" POW ") || f.is(" MOD ") || (f.is(" DIV ") && f.port("IN_1")->get_volume() > 1)),
     "it applies what comes before a matmul or a convolution to the zeros that fill a tile, and sums the NaN", "measured")

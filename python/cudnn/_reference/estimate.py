@@ -32,6 +32,7 @@ class Estimate:
     value: Array
     variance: Array | None = None
     unit: float = 0.0
+    origin: Array | None = None  # An earlier result, whose errors it inherited element for element.
 
     __array_ufunc__ = None  # Makes NumPy leave `array * estimate` to this class.
 
@@ -121,7 +122,8 @@ class Estimate:
 
     def moved(self, move: Callable[[Array], Array]) -> Estimate:
         """`move` only rearranges, repeats or drops elements, or adds zeros."""
-        return Estimate(move(self.value), None if self.variance is None else move(self.variance), self.unit)
+        variance, origin = (None if x is None else move(x) for x in (self.variance, self.origin))
+        return Estimate(move(self.value), variance, self.unit, origin)
 
     def __getitem__(self, index: Any) -> Estimate:
         return self.moved(lambda x: x[index])
@@ -143,10 +145,11 @@ class Estimate:
     def _repeats(self, axes: Axes) -> Array:
         """How many terms of a sum share each one's error. An expanded input gives runs of equal terms."""
         count: Array = 1
+        x = self.value if self.origin is None else self.origin
         for axis in axes:
             if self.shape[axis] > 1:
-                same = np.abs(self.value - np.roll(self.value, 1, axis)) <= 1e-13 * np.abs(self.value)
-                count = count * np.where(same, same.sum(axis, keepdims=True), 1)
+                same = np.abs(x - np.roll(x, 1, axis)) <= 1e-13 * np.abs(x)
+                count = count * np.where(same & (x != 0), same.sum(axis, keepdims=True), 1)
         return count
 
     def sum(self, axes: Axes) -> Estimate:

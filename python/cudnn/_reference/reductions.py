@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Callable
@@ -42,8 +43,19 @@ def _reduce(step: Step, x: Estimate, dims: Sequence[int]) -> Estimate:
     return _MODES[step.field("mode")](*x.grouped(dims)).moved(lambda y: y.reshape(dims))
 
 
+def _with_origin(step: Step) -> Estimate:
+    """X, with the product from which pointwise operations made it."""
+    x, sources = step["X"], {step.tensor("X")}
+    for node in reversed(step.evaluation.structure.nodes):
+        for result in sources.intersection(node.outputs.values()):
+            if node.tag.startswith(("MATMUL", "CONV")) and result.dims == x.shape:
+                return dataclasses.replace(x, origin=step.evaluation.values[result].value)
+            sources.update(node.inputs.values() if node.tag == "POINTWISE" else ())
+    return x
+
+
 def reduction(step: Step) -> Results:
-    x, dims = step["X"], step.tensor("Y").dims
+    x, dims = _with_origin(step), step.tensor("Y").dims
     if "GROUP_OFFSET" not in step:
         return {"Y": _reduce(step, x, dims)}
     runs = step.runs("GROUP_OFFSET", x.shape[1]) if len(dims) > 1 else []

@@ -120,7 +120,7 @@ CUDNN_FRONTEND_RULE("decode-positions", PAD_QUERIES, FORWARD_16,
     f.arch() == 9 && f.sq == 1 && (f.alibi || f.indices || (f.operands && f.grouped())) && !(f.philox && f.dropout),
     "on SM90, the kernels for one query divide the keys and merge grouped heads, so ALiBi and score_mod see other positions", "measured")
 CUDNN_FRONTEND_RULE("decode-dropout", REFUSE, FORWARD_16,
-    f.sq == 1 && f.philox && f.dropout && ((f.grouped() && f.ragged_stats && f.version < 92700) || (f.version == 91801 && f.right && f.grouped()) || ((f.arch() == 10 || f.arch() == 11) && f.version >= 91900 && f.version <= 92500 && f.version != 92401)),
+    f.sq == 1 && f.philox && f.dropout && ((f.arch() == 9 && (f.alibi || f.indices) && (f.skv > 256 || f.grouped())) || (f.grouped() && f.ragged_stats && f.version < 92700) || (f.version == 91801 && f.right && f.grouped()) || ((f.arch() == 10 || f.arch() == 11) && f.version >= 91900 && f.version <= 92500 && f.version != 92401)),
     "decoding has a fault here, whose cure would change the mask of dropout by a probability", "measured")
 CUDNN_FRONTEND_RULE("single-row-9.26", PAD_QUERIES, BACKWARD,
     f.version == 92600 && f.arch() == 9 && f.b == 1 && f.hq == 1 && f.sq == 1 && !(f.philox && f.dropout),

@@ -136,7 +136,9 @@ faulty("scale-sign", name="on the device")(attention(sign=-1, scale="device"))
 for name, options in {"-1": {}, "0": {"sign": 0}, "on the device": {"scale": "device", "ragged": "i32"}}.items():
     faulty("fp8-scale-sign", name=name)(attention(**{"sign": -1} | options, **FP8))
 faulty("zero-scale")(attention(backward=True, sign=0, bias="11ss", dbias=True))
-faulty("zero-scale", name="on the device")(attention(backward=True, sign=0, scale="device", softcap=True))
+faulty("zero-scale", name="on the device", shown_from=91900)(
+    attention(backward=True, sign=0, scale="device", softcap=True)
+)
 faulty("zero-scale", name="ragged")(attention(backward=True, sign=0, bias="1hss", dbias=True, ragged="i32"))
 faulty("fp8-wide-values", FATAL)(attention(dv=192, **FP8))
 faulty("strided-stats-forward", since=91900)(
@@ -192,7 +194,9 @@ faulty("token-totals")(attention(backward=True, ragged="i32", totals=True, d=72)
 faulty("gapped-totals")(attention(backward=True, ragged="i32", totals=True, sliced="dq"))
 for name, options in {"": {}, "ragged": NO_KEYS | {"ragged": "i32", "ragged_stats": True}}.items():
     faulty("fp8-max", name=name, before=92000)(attention(max_sum=True, **options, **FP8))
-faulty("unequal-wide-heads")(attention((129, 62, 3), (129, 5, 129), True, d=256, dv=72, sq=129, skv=129, **PADDED))
+faulty("unequal-wide-heads", shown_from=91900)(
+    attention((129, 62, 3), (129, 5, 129), True, d=256, dv=72, sq=129, skv=129, **PADDED)
+)
 faulty("padded-tail-backward", None, "fp8 with empty sequences")(
     attention((3, 30, 0), (36, 0, 100), True, sq=33, skv=100, **PADDED, **FP8)
 )
@@ -206,7 +210,18 @@ faulty("bias-strides", FATAL, "one column")(
 faulty("bias-strides", name="one value for each head")(
     attention(bias="1h11", sq=63, skv=1, change=restrided(bias=[1, 2, 4, 1]))
 )
-faulty("general-decode", before=92900)(attention(sq=1, alibi=True, stats=True, **NO_KEYS, **PADDED))
+faulty("general-decode", before=92900)(attention(sq=1, bias="1h11", stats=True, **NO_KEYS, **PADDED))
 faulty("dsink-stats", before=92600)(attention(backward=True, sink=True, ragged="i32", ragged_stats=True))
 for name, options in {"": {"page": 16}, "grouped": {"page": 16, "hk": 1, "right": 0, "bottom_right": True}}.items():
     faulty("decode-positions", name=name, shown_from=91900)(attention(sq=1, skv=520, d=128, alibi=True, **options))
+
+
+@faulty("decode-positions", name="score_mod", shown_from=91900)
+def _index_of_each_key(graph):
+    def modify(g, x):
+        return g.add(x, g.mul(g.gen_index(x, 3), g.tensor_scalar(0.03)))
+
+    q, k, v = (graph.tensor([3, 2, length, 128]) for length in (1, 528, 528))
+    lengths = {name: graph.tensor([3, 1, 1, 1], data_type=T.INT32) for name in ("seq_len_q", "seq_len_kv")}
+    o, _ = graph.sdpa(q, k, v, generate_stats=False, attn_scale=0.1, use_padding_mask=True, score_mod=modify, **lengths)
+    o.set_output(True)

@@ -238,7 +238,9 @@ def _cropped_planes(graph):
 
 @faulty("norm-rows")
 def _transposed_square(graph):
-    dy, x, scale = (graph.tensor(dims, by) for dims, by in zip([[1, 64, 64]] * 2 + [[1, 1, 64]], [[4096, 1, 64]] * 2 + [None]))
+    dy, x, scale = (
+        graph.tensor(dims, by) for dims, by in zip([[1, 64, 64]] * 2 + [[1, 1, 64]], [[4096, 1, 64]] * 2 + [None])
+    )
     saved = {name: graph.tensor([1, 64, 1], data_type=T.FLOAT) for name in ("mean", "inv_variance")}
     for result in graph.layernorm_backward(dy, x, scale, **saved):
         result.set_output(True)

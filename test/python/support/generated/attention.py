@@ -18,6 +18,8 @@ def draw(rng):
     case = sample(rng.getrandbits(32), head_dims=(8, 24, 36, 64, 64, 64, 100, 128, 128, 192))
     sq = rng.choice(LENGTHS)
     changes = {"sq": sq, "skv": sq if rng.random() < 0.3 else rng.choice(LENGTHS), "dropout": "", "cu_seq": False}
+    if sq == 1 and rng.random() < 0.3:
+        changes["skv"] = rng.choice([520, 1100])  # Enough for the kernels that divide the keys.
     changes |= {"b": min(case.b, 3), "hk": min(case.hk, 2), "hv": min(case.hk, 2), "deterministic": False}
     changes |= {"hq": changes["hk"] * rng.choice([1, 1, 2]), "scale": rng.choice(["host", "number"])}
     if case.fp8:
