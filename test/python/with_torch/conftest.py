@@ -6,6 +6,7 @@ import cudnn
 from cudnn.torch._core import routing
 from cudnn.torch._cudnn import lengths, plans
 from cudnn.torch._cudnn.graphs import describe
+from support import emulated
 from support.planning import plan
 
 
@@ -20,16 +21,15 @@ def planner(monkeypatch):
     launches, device = [], cudnn.create_device_properties(cudnn.device_profile("h100"))
 
     class Planned:
-        def __init__(self, key, form, *_):
-            self.key = key
+        def __init__(self, built, *_):
+            self.graph, self.key = built
 
         def run(self, buffers):
             assert [x.dtype for x in buffers] == [layout[1] for layout in self.key[1]]
             launches.append(self.key)
 
     def build(form, layouts, _):
-        plan(cudnn, describe(form, layouts, device_property=device), compile_kernels=False)
-        return form, layouts
+        return plan(cudnn, describe(form, layouts, device_property=device), compile_kernels=False), (form, layouts)
 
     monkeypatch.setattr(routing, "architecture", lambda _: (9, 0))
     for name, value in {
@@ -45,3 +45,16 @@ def planner(monkeypatch):
     routing.objections.cache_clear()
     yield launches
     routing.objections.cache_clear()
+
+
+@pytest.fixture
+def emulator(planner, monkeypatch):
+    """As `planner`, and the reference computes each launch on the tensors' memory."""
+    note = plans.Plan.run
+
+    def run(self, buffers):
+        note(self, buffers)
+        emulated.execute(self.graph, buffers)
+
+    monkeypatch.setattr(plans.Plan, "run", run)
+    return planner

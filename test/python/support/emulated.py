@@ -1,0 +1,38 @@
+"""Runs a graph on the memory of CPU tensors, as a GPU would: the reference reads and writes them by dims and strides."""
+
+import numpy as np
+import torch
+
+from cudnn._reference.evaluation import evaluate
+from cudnn._reference.layout import Layout
+from cudnn._reference.structure import Structure
+
+
+def _memory(x):
+    """All that lies from the tensor's address to the end of its storage."""
+    assert x.data_ptr() % 16 == 0 or x.numel() == 1, "a kernel would need an aligned address"
+    return x.detach().as_strided((x.untyped_storage().nbytes() // x.element_size() - x.storage_offset(),), (1,))
+
+
+def _read(layout, x, is_pool):
+    flat = _memory(x)[: layout.size]
+    flat = (flat.double() if flat.is_floating_point() else flat).numpy()
+    if is_pool:  # It may be described with more pages than it has.
+        flat = np.concatenate([flat, np.full(layout.size - flat.size, np.nan)])
+    return layout.unpack(flat)
+
+
+@np.errstate(all="ignore")
+def execute(graph, buffers):
+    """A tensor's uid is its position in `buffers`."""
+    structure, values = Structure(graph), {}
+    pools = [node.inputs[x] for node in structure.nodes for x in "KV" if f"Page_table_{x}" in node.inputs]
+    for x in sorted(structure.inputs, key=lambda x: x.offsets is not None):
+        values[x] = _read(Layout(structure, x, values), buffers[x.handle.uid], x in pools)
+    evaluation = evaluate(structure, values, {})
+    for x in structure.outputs:
+        layout, memory = Layout(structure, x, values), _memory(buffers[x.handle.uid])
+        # Nothing is written beyond a length. The statistics of a row with no keys are -inf.
+        written = layout.present & ~(evaluation.undefined.get(x, np.False_) & (x.handle.name != "stats"))
+        result = torch.from_numpy(np.ascontiguousarray(evaluation.values[x].value[written]))
+        memory[torch.from_numpy(layout.places[written[layout.present]])] = result.to(memory.dtype)
