@@ -172,6 +172,9 @@ def compare(function, q, k, v, options, seed=0):
 
 # On the CPU a test checks the fallbacks, and on a GPU it must run on cuDNN.
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+# A name of the CPU under which conftest.py routes calls as on a GPU, and has the reference run their graphs.
+EMULATED = "cpu:0"
+ALL_DEVICES = [*DEVICES, EMULATED]
 
 
 def randn(*shape, device, seed=0, dtype=torch.bfloat16):
@@ -184,4 +187,4 @@ def qkv(device, queries=150, keys=None, batch=2, grad=True, dtype=torch.bfloat16
 
 
 def on_cudnn(device):
-    return cudnn.torch.strict() if device == "cuda" else contextlib.nullcontext()
+    return cudnn.torch.strict() if device != "cpu" else contextlib.nullcontext()

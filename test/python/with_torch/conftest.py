@@ -8,6 +8,7 @@ from cudnn.torch._cudnn import lengths, plans
 from cudnn.torch._cudnn.graphs import describe
 from support import emulated
 from support.planning import plan
+from support.torch_cases import EMULATED
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -58,3 +59,9 @@ def emulator(planner, monkeypatch):
 
     monkeypatch.setattr(plans.Plan, "run", run)
     return planner
+
+
+@pytest.fixture(autouse=True)
+def _emulate_if_asked(request):
+    if EMULATED in [x for x in getattr(getattr(request.node, "callspec", None), "params", {}).values() if type(x) is str]:
+        request.getfixturevalue("emulator")

@@ -2,13 +2,15 @@
 
 import functools
 import itertools
+import sys
 
 import pytest
 import torch
 
 import cudnn.torch as ours
+from cudnn.torch._cudnn import plans
 from support import torch_cases
-from support.torch_cases import DEVICES, on_cudnn, randn
+from support.torch_cases import ALL_DEVICES, on_cudnn, randn
 
 FORMS = {
     "plain": {},
@@ -46,7 +48,7 @@ def compare(found, reference, inputs):
     torch_cases.check(evaluate(found), evaluate(reference), evaluate(rounded), torch.bfloat16)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ALL_DEVICES)
 @pytest.mark.parametrize("form", FORMS)
 def test_a_dense_batch_aligns_at_the_bottom_right(device, form):
     q, kv = (
@@ -64,7 +66,7 @@ def starts(lengths, device):
     return torch.tensor(sums, dtype=torch.int32, device=device), list(zip(sums, sums[1:]))
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ALL_DEVICES)
 @pytest.mark.parametrize("form", FORMS)
 def test_a_packed_batch_with_empty_sequences_and_more_queries_than_keys(device, form):
     (cu_q, rows), (cu_k, columns) = starts([50, 0, 140, 7, 9], device), starts([200, 5, 33, 0, 9], device)
@@ -80,7 +82,7 @@ def test_a_packed_batch_with_empty_sequences_and_more_queries_than_keys(device, 
         compare(found, functools.partial(each_sequence, q, k, v, list(zip(rows, columns)), **options), [q, k, v])
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ALL_DEVICES)
 def test_packed_qkv_with_padding_after_the_last_sequence(device):
     cu, rows = starts([100, 1, 60], device)
     qkv = (
@@ -101,7 +103,7 @@ def test_packed_qkv_with_padding_after_the_last_sequence(device):
         )
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ALL_DEVICES)
 def test_packed_keys_and_values_with_grouped_heads(device):
     cu, rows = starts([100, 30, 110], device)
     q, kv = randn(240, 4, 64, device=device).requires_grad_(), randn(240, 2, 2, 64, device=device).requires_grad_()
@@ -118,7 +120,7 @@ def paged(cache, size=16):
     return pages, (order + 1).view(len(cache), -1).to(cache.device, torch.int32)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ALL_DEVICES)
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     ("kind", "queries"), [("dense", 1), ("dense", 5), ("paged", 1), ("paged", 5), ("int", 1), ("rows", 1)]
@@ -142,7 +144,7 @@ def test_decoding_appends_and_reads_nothing_beyond_a_length(device, form, kind, 
         compare(found, functools.partial(dense, q, *whole, seq_len_kv=used + queries, **options), [])
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ALL_DEVICES)
 def test_a_packed_prefill_against_pages(device):
     (cu_q, rows), (cu_k, _) = starts([30, 1, 12], device), starts([160, 45, 12], device)
     q, whole = randn(43, 4, 64, device=device), randn(2, 3, 160, 2, 64, device=device, seed=1)
@@ -159,7 +161,7 @@ def test_a_packed_prefill_against_pages(device):
         )
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ALL_DEVICES)
 @pytest.mark.parametrize("interleaved", [False, True])
 def test_rotary_angles_and_left_padding(device, interleaved):
     q, k, v = (randn(2, 1, h, 64, device=device, seed=i) for i, h in enumerate((4, 2, 2)))
@@ -196,3 +198,42 @@ def test_mistakes_are_named():
         ours.flash_attn_varlen_func(q, q, q, cu, cu, 2, 2)
     with pytest.raises(ValueError, match=r"cu_seqlens_k \(1,\).*one more"):
         ours.flash_attn_varlen_func(q[:, 0], q[:, 0], q[:, 0], cu, cu[:1], 2, 2)
+
+
+@pytest.mark.parametrize("device", ALL_DEVICES)
+@pytest.mark.parametrize("queries", [1, 5])
+@pytest.mark.parametrize("size", [3, 24, 48, 768])
+@pytest.mark.parametrize("heads_first", [False, True])
+def test_pages_of_any_size(device, queries, size, heads_first):
+    keys = size * max(2, 96 // size)
+    q, whole = randn(3, queries, 4, 16, device=device), randn(2, 3, keys, 2, 16, device=device, seed=1)
+    used = torch.tensor([keys, 7, size + 5], dtype=torch.int32, device=device)
+    (k, table), (v, _) = (paged(x, size) for x in whole)
+    if heads_first:
+        k, v = (x.transpose(1, 2).contiguous().transpose(1, 2) for x in (k, v))
+    given = {"cache_seqlens": used, "block_table": table, "causal": True, "return_softmax_lse": True}
+    with on_cudnn(device):
+        reference = functools.partial(dense, q, *whole, seq_len_kv=used, is_causal=True, bottom_right=True)
+        compare(functools.partial(ours.flash_attn_with_kvcache, q, k, v, **given), reference, [])
+
+
+@pytest.mark.parametrize("size", [16, 48])
+@pytest.mark.parametrize("form", FORMS)
+def test_pages_are_read_in_place_for_any_number_of_queries(planner, monkeypatch, size, form):
+    pools, run = [], plans.Plan.run
+    monkeypatch.setattr(plans.Plan, "run", lambda self, buffers: (pools.append(buffers), run(self, buffers)))
+    (k, table), (v, _) = (paged(x, size) for x in randn(2, 3, 480, 2, 64, device="cpu"))
+    used = torch.tensor([480, 200, 300], dtype=torch.int32)
+    for queries in (1, 2, 5, 100, 128):
+        q = randn(3, queries, 4, 64, device="cpu")
+        ours.flash_attn_with_kvcache(q, k, v, cache_seqlens=used, block_table=table, **keywords(form, "cpu")[0])
+    assert len(pools) == 5 and all({k.data_ptr(), v.data_ptr()} <= {x.data_ptr() for x in each} for each in pools)
+    assert len(set(planner)) <= 2
+
+
+@pytest.mark.parametrize("device", ALL_DEVICES)
+def test_a_huge_window_is_none(device):
+    q, k, v = randn(3, 2, 70, 4, 64, device=device)
+    with on_cudnn(device):
+        found = ours.flash_attn_func(q, k, v, window_size=(sys.maxsize, 0))
+        assert torch.equal(found, ours.flash_attn_func(q, k, v, causal=True))

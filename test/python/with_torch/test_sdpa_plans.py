@@ -51,3 +51,13 @@ def test_an_empty_cache_does_not_take_the_shortcut_of_a_short_one(planner):
         out = cudnn.torch.scaled_dot_product_attention(q, cache, cache)
     ((arrangement, plan),) = launches
     assert shortcuts._decode(plan, out, arrangement)(q, cache[:, :, :0], cache[:, :, :0]) is None
+
+
+@pytest.mark.parametrize(("queries", "layout"), [(1, "bhsd"), (1, "bshd"), (100, "bhsd"), (100, "bshd")])
+def test_a_shrinking_batch_needs_few_plans(planner, queries, layout):
+    generator = torch.Generator()
+    q, k = (torch_cases.tensor((64, 2, n, 8), layout, torch.bfloat16, "cpu", generator) for n in (queries, 300))
+    with cudnn.torch.strict():
+        for batch in range(64, 0, -1):
+            cudnn.torch.scaled_dot_product_attention(q[:batch], k[:batch], k[:batch])
+    assert len(planner) == 64 and len(set(planner)) <= 9

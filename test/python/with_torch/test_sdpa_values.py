@@ -33,3 +33,30 @@ def test_values_and_gradients(seed, monkeypatch):
 def test_what_cudnn_is_given_means_the_call(emulator, seed, monkeypatch):
     monkeypatch.setattr(lengths, "FIRST_EXACT", seed % 2)
     torch_cases.compare(sdpa, *torch_cases.sample(seed, "cpu"), seed)
+
+
+@pytest.mark.parametrize("device", [torch_cases.EMULATED, pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("queries", [1, 37])
+@pytest.mark.parametrize("layout", ["bhsd", "bshd"])
+@pytest.mark.parametrize("form", ["plain", "mask", "mask for each head", "lengths", "alibi"])
+def test_a_batch_in_a_bucket(device, queries, layout, form, monkeypatch):
+    monkeypatch.setattr(lengths, "FIRST_EXACT", 0)
+    generator = torch.Generator().manual_seed(0)
+    shapes = (5, 4, queries, 16), (5, 2, 50, 16), (5, 2, 50, 16)
+    q, k, v = (torch_cases.tensor(shape, layout, torch.bfloat16, device, generator) for shape in shapes)
+    options = {
+        "plain": {"is_causal": True, "bottom_right": True},
+        "mask": {"attn_mask": torch_cases.randn(5, 1, queries, 50, device=device) > -1},
+        "mask for each head": {"attn_mask": torch_cases.randn(1, 4, queries, 50, device=device)},
+        "lengths": {"seq_len_kv": torch.tensor([50, 0, 3, 17, 49], device=device)},
+        "alibi": {"alibi_slopes": torch.linspace(0, 0.2, 20, device=device).view(5, 4)},
+    }[form]
+    with cudnn.torch.strict():
+        torch_cases.compare(sdpa, q, k, v, options | {"enable_gqa": True, "return_lse": True})
+
+
+@pytest.mark.parametrize("device", torch_cases.ALL_DEVICES)
+def test_a_mask_beside_is_causal_applies_too(device):
+    mask = torch_cases.randn(2, 1, 150, 150, device=device) > -1
+    with torch_cases.on_cudnn(device):
+        torch_cases.compare(sdpa, *torch_cases.qkv(device), {"attn_mask": mask, "is_causal": True, "enable_gqa": True})

@@ -41,9 +41,9 @@ def _make_call(
     seq_len_kv: Tensor | None = None, descale: Any = None,
 ) -> tuple[Call, Sequence[int] | None]:  # fmt: skip
     """Also gives the result's axes in front of its last two, unless those are the call's own."""
-    if attn_mask is not None and is_causal:
-        raise RuntimeError("attn_mask cannot be given with is_causal=True; window_size=(-1, 0) is causal beside a mask")
     if attn_mask is not None and type(attn_mask).__name__ == "CausalBias":
+        if is_causal:
+            raise ValueError("attn_mask is a CausalBias, which has a diagonal of its own; leave out is_causal=True")
         is_causal, bottom_right, attn_mask = True, attn_mask.variant.name == "LOWER_RIGHT", None
     leading = None
     if not (query.ndim == key.ndim == value.ndim == 4 and query.shape[0] == key.shape[0] == value.shape[0]):

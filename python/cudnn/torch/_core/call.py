@@ -37,7 +37,7 @@ class Call(NamedTuple):
     pages: Tensor | None = None  # [B,pages]
     philox: Tensor | None = None  # Dropout's seed and offset, int64 [2]
     descale: Tensor | None = None  # Of FP8 q, k and v, float32 [3]
-    program: str = ""  # A traced score_mod: see _program.py
+    program: str = ""  # A traced score_mod: see program.py
     captured: Sequence[Tensor] = ()  # What it reads, each shaped like a bias
 
 
@@ -86,6 +86,28 @@ def wide(x: Tensor) -> torch.dtype:
 def dequantized(call: Call) -> Call:
     q, k, v = (x.float() if call.descale is None else x.float() * call.descale[i] for i, x in enumerate(call[:3]))
     return call._replace(q=q.bfloat16(), k=k.bfloat16(), v=v.bfloat16(), descale=None)
+
+
+def with_small_pages(call: Call) -> Call:
+    """cuDNN takes pages whose size is a power of two, so each is seen as several of those. Some layouts need a copy."""
+    blocks, _, size, _ = call.k.shape
+    small = size & -size
+    (page, head, token, _), strides = call.k.stride(), call.v.stride()
+    is_by_token = token >= call.k.shape[1] * head and strides[2] >= call.v.shape[1] * strides[1]
+    if call.pages is None or not (is_by_token and token) or page % (small * token) or page * strides[2] != strides[0] * token:
+        return without_pages(call)
+    step, parts = page // (small * token), size // small
+    k, v = (
+        x.as_strided(((blocks - 1) * step + parts, x.shape[1], small, x.shape[3]), (small * x.stride(2), *x.stride()[1:]))
+        for x in (call.k, call.v)
+    )
+    table = call.pages.clamp(0, blocks - 1)[:, :, None] * step + torch.arange(parts, device=k.device)
+    return call._replace(k=k, v=v, pages=table.flatten(1))
+
+
+def bound(size: int) -> int:
+    """One side of a window. Programs give `sys.maxsize` for none."""
+    return -1 if size >= 2**30 else size
 
 
 def without_pages(call: Call) -> Call:

@@ -1,4 +1,4 @@
-"""How a call's tensors are shown to cuDNN: as they are, as a ragged batch in a bucket, or as pages for decoding."""
+"""How a call's tensors are shown to cuDNN: as they are, or as a ragged batch in a bucket. decoding.py has a third way."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from .._core.call import Call, lengths, sizes
 from . import plans
 from .graphs import Form, Layout
-from .lengths import Constants, bucket, power_of_two
+from .lengths import Constants, bucket, extended, power_of_two
 
 _ONES = (1, 1, 1, 1)
 
@@ -83,6 +83,20 @@ class Exact:
         """A tensor that broadcasts to the scores."""
         self.plain(role, x if written or (x.is_contiguous() and x.data_ptr() % 16 == 0) else copied(x))
 
+    def table_width(self, table: Tensor) -> int:
+        """One that many calls share. It ends with a whole tile of keys, so that no cure needs to widen it."""
+        size = self.call.k.shape[2]
+        return power_of_two(table.shape[1], max(8, 256 // size))
+
+    def pages(self, table: Tensor, count: int) -> None:
+        """The user's page table, for `count` sequences."""
+        width = self.table_width(table)
+        padded = table.clamp(0, self.call.k.shape[0] - 1).int().contiguous()
+        if padded.shape != (count, width):
+            padded = torch.nn.functional.pad(padded, (0, width - table.shape[1], 0, count - len(table)))
+        for role in ("k_pages", "v_pages"):
+            self.add(role, padded, (count, 1, width, 1), (width, width, 1, 1))
+
     def needless_cures(self) -> tuple[str, ...]:
         """Those for values that this call cannot have."""
         return () if may_be_short(self.call) else ("empty-keys", "empty-queries")
@@ -116,13 +130,19 @@ class Exact:
 class Ragged(Exact):
     """A plan for a bucket of lengths. Offsets carry the batch stride, and cuDNN reads nothing beyond a length."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, count: int) -> None:
+        """The plan is for `count` sequences, of which those beyond the batch are empty."""
         super().__init__(call)
-        self.count = self.batch if call.cu_q is None else power_of_two(self.batch)
-        self.most = bucket(self.queries), bucket(self.keys)
-        self.starts = self._starts(call.cu_q, call.q), self._starts(call.cu_kv, call.k)
-        self.len_q = self._lengths(call.len_q, call.cu_q, self.queries, call.q)
-        self.len_kv = self._lengths(call.len_kv, call.cu_kv, self.keys, call.k)
+        self.count, self.most = count, (bucket(self.queries), bucket(self.keys))
+        if call.pages is not None:
+            self.most = self.most[0], self.table_width(call.pages) * call.k.shape[2]
+            self.limits = self.most[1], 0, 0
+        is_self = call.cu_q is call.cu_kv and call.q.shape[2] == call.k.shape[2]
+        starts = self._starts(call.cu_q, call.q)
+        self.starts = starts, starts if is_self else self._starts(call.cu_kv, call.k)
+        self.len_q = self.len_kv = self._lengths(call.len_q, call.cu_q, self.queries, call.q)
+        if not (is_self and call.len_q is call.len_kv and self.queries == self.keys):
+            self.len_kv = self._lengths(call.len_kv, call.cu_kv, self.keys, call.k)
         self.offsets: dict[str, Tensor] = {}
         if call.cu_kv is not None and call.training:
             self.limits = 0, bucket(call.q.shape[2]), bucket(call.k.shape[2])
@@ -135,26 +155,23 @@ class Ragged(Exact):
 
     def _lengths(self, given: Tensor | None, starts: Tensor | None, most: int, x: Tensor) -> Tensor:
         found = lengths(given, starts, most, x.shape[2])
-        if found is None:
-            return self.constants.full(self.count, most)
-        return (
-            found.contiguous()
-            if self.count == self.batch
-            else torch.nn.functional.pad(found, (0, self.count - self.batch))
-        )
+        return self.constants.lengths(self.count, self.batch, most) if found is None else extended(found, self.count)
 
     def _ragged(self, role: str, x: Tensor, of_keys: bool, head_stride: int, token_stride: int) -> None:
         starts, most = self.starts[of_keys], self.most[of_keys]
         step = token_stride if starts is not None else x.stride(0) if x.shape[0] > 1 else x.shape[2] * token_stride
         # Sharing offsets between tensors would put their equality into the plan's key, so each has a role of its own.
-        key = f"{of_keys} {step}"
+        key = f"{starts is self.starts[0]} {step}"
         if key not in self.offsets:
-            self.offsets[key] = self.constants.multiples(self.count + 1, step) if starts is None else starts * step
+            self.offsets[key] = self.constants.offsets(self.count, self.batch, step) if starts is None else starts * step
         dims = (self.count, x.shape[1], most, x.shape[3])
         self.add(role, x, dims, (most * token_stride, head_stride, token_stride, 1), f"{role}_offsets")
         self.column(f"{role}_offsets", self.offsets[key])
 
     def matrix(self, role: str, x: Tensor, of_keys: bool = False, written: bool = False) -> None:
+        if of_keys and self.call.pages is not None:
+            super().matrix(role, x)
+            return self.pages(self.call.pages, self.count) if role == "k" else None
         (b, h, s, d), (sb, sh, ss, _) = x.shape, x.stride()
         sh, ss = sh if h > 1 else d, ss if s > 1 else h * (sh if h > 1 else d)
         # Only with its tokens outermost are a tensor's other strides the same at every length.
@@ -169,7 +186,7 @@ class Ragged(Exact):
 
     def needless_cures(self) -> tuple[str, ...]:
         given = {layout[0]: x for layout, x in zip(self.layouts, self.buffers)}
-        shared = all(given.get(f"d{role}_offsets") is given[f"{role}_offsets"] for role in "kv")
+        shared = all(given.get(f"d{role}_offsets") is given.get(f"{role}_offsets") for role in "kv")
         return super().needless_cures() + (("gradient-offsets",) if shared else ())
 
     def stats(self, lse: Tensor, written: bool) -> None:
@@ -178,9 +195,9 @@ class Ragged(Exact):
             by_token = lse.transpose(1, 2).contiguous().transpose(1, 2)
             self._ragged("stats", by_token.unsqueeze(3), False, 1, h)
         else:
-            padded = torch.nn.functional.pad(lse, (0, self.most[0] - s))
+            padded = torch.nn.functional.pad(lse, (0, self.most[0] - s, 0, 0, 0, self.count - self.batch))
             super().stats(padded, written)
-            by_token = padded[:, :, :s]
+            by_token = padded[: self.batch, :, :s]
         if written:
             self.copies.append((lse, by_token))
 
@@ -191,85 +208,4 @@ class Ragged(Exact):
         )
         super().scores(role, padded.contiguous(), written)
         if written:
-            self.copies.append((x, padded[:, :, : x.shape[2], : x.shape[3]]))
-
-
-class Decode(Exact):
-    """One query for each sequence. A cache that is not paged is read as pages of one row, which makes its length and
-    strides data, and keeps the kernel that splits the keys among the SMs. A ragged batch would lose that kernel."""
-
-    def __init__(self, call: Call) -> None:
-        super().__init__(call)
-        self.fold = 1  # With heads outermost, each KV head becomes a sequence of its own.
-        if call.pages is None:
-            k, v = call.k, call.v
-            by_token = all(x.data_ptr() % 16 == 0 and self.is_paged(x.shape, x.stride(), False) for x in (k, v))
-            self.fold = 1 if by_token else k.shape[1]
-            self.width = power_of_two(self.keys, 1024)
-            self.limits, self.most = (self.width, 0, 0), (1, self.width)
-        self.count = self.batch * self.fold
-        self.len_q = self.constants.full(self.count, 1)
-        found = lengths(call.len_kv, None, self.keys, 0)
-        self.len_kv = self.constants.full(self.count, self.keys) if found is None else self._each_head(found)
-
-    def _each_head(self, x: Tensor) -> Tensor:
-        return (x if self.fold == 1 else x[:, None].expand(-1, self.fold)).contiguous()
-
-    @staticmethod
-    def is_paged(shape: tuple[int, ...], strides: tuple[int, ...], folded: bool) -> bool:
-        """Whether every sequence starts at a whole number of rows, and the kernel's 32 bits reach all of them."""
-        (b, h, s, _), (sb, sh, ss, sd) = shape, strides
-        if (
-            s <= 1
-            or sd != 1
-            or not ss
-            or ss % 8
-            or (b - 1) * sb + (h - 1) * sh + s * ss >= 2**31
-            or (b > 1 and sb % ss)
-        ):
-            return False
-        return h == 1 or (sh % ss == 0 and (b == 1 or sb == h * sh) if folded else 0 < sh < ss and sh % 8 == 0)
-
-    def matrix(self, role: str, x: Tensor, of_keys: bool = False, written: bool = False) -> None:
-        if not of_keys:
-            if not x.is_contiguous() or x.data_ptr() % 16:
-                x, target = copied(x), x
-                if written:
-                    self.copies.append((target, x))
-            heads, d = x.shape[1] // self.fold, x.shape[3]
-            return self.add(role, x, (self.count, heads, 1, d), (heads * d, d, heads * d, 1))
-        if self.call.pages is not None:
-            super().matrix(role, x)
-            return self._pages(self.call.pages) if role == "k" else None
-        folded = self.fold > 1 or x.shape[1] == 1
-        if folded and (x.data_ptr() % 16 or not self.is_paged(x.shape, x.stride(), True)):
-            x = copied(x)
-            sb, sh, ss = x.shape[1] * self.keys * x.shape[3], self.keys * x.shape[3], x.shape[3]
-        else:
-            sb, sh, ss, _ = x.stride()
-        step = (sh if self.fold > 1 else sb) // ss if self.count > 1 else 0
-        dims = (power_of_two(max(self.count * self.width, self.count * step)), x.shape[1] // self.fold, 1, x.shape[3])
-        self.add(role, x, dims, (ss, ss if folded else sh, ss, 1))
-        table = self.constants.row_table(self.count, step, self.keys, self.width)[0]
-        return self.add(f"{role}_pages", table, (self.count, 1, self.width, 1), (self.width, self.width, 1, 1))
-
-    def _pages(self, table: Tensor) -> None:
-        """The user's page table, with a width that many calls share."""
-        count, size, width = self.count, self.call.k.shape[2], power_of_two(table.shape[1], 8)
-        padded = table.clamp(0, self.call.k.shape[0] - 1).int().contiguous()
-        if padded.shape != (count, width):
-            padded = torch.nn.functional.pad(padded, (0, width - table.shape[1]))
-        for role in ("k_pages", "v_pages"):
-            self.add(role, padded, (count, 1, width, 1), (width, width, 1, 1))
-        self.limits, self.most = (width * size, 0, 0), (1, width * size)
-
-    def stats(self, lse: Tensor, written: bool) -> None:
-        super().stats(lse.view(self.count, -1, 1), written)
-
-    def scores(self, role: str, x: Tensor, written: bool = False) -> None:
-        if self.fold > 1 and x.shape[:2] != (1, 1):
-            x = x.expand(self.batch, self.fold if x.shape[1] == 1 else -1, -1, -1)
-        padded = torch.nn.functional.pad(x, (0, self.limits[0] - x.shape[3] if x.shape[3] > 1 else 0)).contiguous()
-        self.plain(
-            role, padded if self.fold == 1 or x.shape[:2] == (1, 1) else padded.view(self.count, -1, 1, padded.shape[3])
-        )
+            self.copies.append((x, padded[: len(x), :, : x.shape[2], : x.shape[3]]))

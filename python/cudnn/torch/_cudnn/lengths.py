@@ -1,4 +1,4 @@
-"""Which sequence lengths get a plan of their own, and the small tensors that tell a shared plan the true ones."""
+"""Which batch sizes and sequence lengths get a plan of their own, and the small tensors that tell a shared plan the true ones."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ PROMOTION = 512  # The calls with one length after which it is worth a plan too.
 _REMEMBERED = 64
 _TABLE_ENTRIES = 2**21
 
-_exact: dict[object, set[tuple[int, int]]] = {}
+_exact: dict[object, set[tuple[int, ...]]] = {}
 _uses: dict[object, int] = {}
 _tensors: dict[object, Any] = {}
 _lock = threading.Lock()
@@ -31,21 +31,28 @@ def power_of_two(count: int, least: int = 1) -> int:
     return 1 << (max(count, least) - 1).bit_length()
 
 
-def is_exact(family: object, queries: int, keys: int, adaptive: bool) -> bool:
-    """Without `adaptive` the answer depends on the lengths alone, so that it is the same in every pass and run."""
-    if queries == bucket(queries) and keys == bucket(keys):
+def extended(x: Tensor, count: int, value: float = 0) -> Tensor:
+    """Contiguous, with `count` entries along its first axis."""
+    if len(x) == count:
+        return x.contiguous()
+    return torch.nn.functional.pad(x, (0, 0) * (x.ndim - 1) + (0, count - len(x)), value=value).contiguous()
+
+
+def is_exact(family: object, sizes: tuple[int, ...], buckets: tuple[int, ...], adaptive: bool) -> bool:
+    """Without `adaptive` the answer depends on the sizes alone, so that it is the same in every pass and run."""
+    if sizes == buckets:
         return True
     if not adaptive:
         return False
     with _lock:
         if len(_exact) > 4 * plans.CAPACITY:
             _exact.clear()
-        known, key = _exact.setdefault(family, set()), (family, queries, keys)
-        if (queries, keys) in known:
+        known, key = _exact.setdefault(family, set()), (family, sizes)
+        if sizes in known:
             return True
         uses = _uses.pop(key, 0) + 1
         if len(known) < FIRST_EXACT or (uses >= PROMOTION and len(known) < _REMEMBERED):
-            known.add((queries, keys))
+            known.add(sizes)
             return True
         _uses[key] = uses
         if len(_uses) > _REMEMBERED:
@@ -91,8 +98,20 @@ class Constants:
     def full(self, count: int, value: float, dtype: torch.dtype = torch.int32) -> Tensor:
         return self._get((count, value, dtype), lambda: torch.full((count,), value, dtype=dtype, device=self.device))
 
-    def multiples(self, count: int, step: int) -> Tensor:
-        return self._get((count, step), lambda: torch.arange(0, count * step, step, device=self.device))
+    def lengths(self, count: int, used: int, length: int) -> Tensor:
+        """Those of `count` sequences, of which all but the first `used` are empty."""
+        if used == count:
+            return self.full(count, length)
+        return self._get(("lengths", count, used, length), lambda: extended(self.full(used, length), count))
+
+    def offsets(self, count: int, used: int, step: int) -> Tensor:
+        """Where each of those sequences starts, and where the last one ends."""
+
+        def make() -> Tensor:
+            offsets = torch.arange(0, (count + 1) * step, step, device=self.device)
+            return offsets if used == count else offsets.clamp_(max=used * step)
+
+        return self._get(("offsets", count, used, step), make)
 
     def _row_tables(self, count: int, step: int, length: int, width: int, lengths: Tensor) -> Tensor:
         places = self._get(("places", width), lambda: torch.arange(width, dtype=torch.int32, device=self.device))

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from ... import cudnnGraphNotSupportedError
 from .._core import routing
-from .._core.call import FP8, Call, dequantized, like, new_output, sizes, without_pages
-from .arrangements import Decode, Exact, Ragged, may_be_short
+from .._core.call import FP8, Call, dequantized, like, new_output, sizes, with_small_pages, without_pages
+from .arrangements import Exact, Ragged, may_be_short
+from .decoding import Decode
 from .lengths import bucket, is_exact, power_of_two
 
 _WEIGHT_SCALE = 256.0  # FP8 softmax weights, which are at most 1, use the top of the type's range.
@@ -18,7 +19,12 @@ def _arrange(call: Call, bias_grad: bool = False) -> Exact:
     batch, queries, keys = sizes(call)
     if 0 in (*call.q.shape, *call.k.shape, call.v.shape[3], batch, queries, keys):
         raise cudnnGraphNotSupportedError("a tensor is empty")
+    if call.pages is not None and call.k.shape[2] != power_of_two(call.k.shape[2]):
+        return _arrange(with_small_pages(call))
     f = routing.facts(call, bias_grad)
+    # Dropout's mask depends on the plan's dims, so both passes must choose alike.
+    adaptive = not (call.dropout or call.deterministic)
+    count = power_of_two(batch) if f.packed or (adaptive and not call.training and call.q.dtype not in FP8) else batch
     if call.dropout and bias_grad:  # The mask depends on the plan's dims, so keep to the forward pass's kind of plan.
         a = _arrange(call)
         if reasons := routing.objections(f, isinstance(a, Ragged), False, batch, *a.most):
@@ -34,21 +40,21 @@ def _arrange(call: Call, bias_grad: bool = False) -> Exact:
                 call._replace(k=call.k[window], v=call.v[window], bias=bias, left=-1, right=-1, bottom_right=False)
             )
         if not routing.objections(f, False, True, batch, 1, power_of_two(keys, 1024)):
-            return Decode(call)
-    if f.paged:  # Only decoding has plans that serve many widths of a page table.
-        return _arrange(without_pages(call))
+            return Decode(call, batch if is_exact((f, "decode"), (batch,), (count,), adaptive) else count)
+    if f.paged:
+        is_refused = call.q.dtype in FP8 or routing.objections(f, True, True, batch, bucket(queries), bucket(keys))
+        return _arrange(without_pages(call)) if is_refused else Ragged(call, count)
     no_bucket = routing.objections(f, True, False, batch, bucket(queries), bucket(keys))
     if not (f.packed or f.has_lengths):
-        # Dropout's mask depends on the plan's dims, so both passes must choose alike.
-        adaptive = not (call.dropout or call.deterministic)
-        wanted = is_exact((f._replace(bias_grad=False), batch), queries, keys, adaptive)
+        family = f._replace(bias_grad=False), batch if call.training else 0
+        wanted = is_exact(family, (batch, queries, keys), (count, bucket(queries), bucket(keys)), adaptive)
         if (wanted or (no_bucket and call.q.dtype not in FP8)) and not routing.objections(
             f, False, False, batch, queries, keys
         ):
             return Exact(call)
     if no_bucket or call.q.dtype in FP8:
         raise cudnnGraphNotSupportedError("; ".join(no_bucket) or "FP8 has plans for exact lengths only")
-    return Ragged(call)
+    return Ragged(call, count)
 
 
 def _add_inputs(a: Exact) -> None:

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from .._core import routing
 from . import plans
-from .arrangements import Decode, Exact, watched
+from .arrangements import Exact, watched
+from .decoding import Decode
 from .lengths import Constants
 
 Shortcut = Callable[[Tensor, Tensor, Tensor], "Tensor | None"]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._core import checks, routing
-from .._core.call import FP8, SCHEMA, Call, dequantized, sizes
+from .._core.call import FP8, SCHEMA, Call, bound, dequantized, sizes
 from .._cudnn import lengths
 from . import fallback, ops, sharding
 
@@ -71,7 +71,7 @@ def _completed(call: Call) -> Call:
     )
     if (training or call.dropout) and q.dtype in FP8:
         call = dequantized(call)
-    left, right, bottom_right = call.left, call.right, call.bottom_right
+    left, right, bottom_right = bound(call.left), bound(call.right), call.bottom_right
     if bottom_right:
         _, queries, keys = sizes(call)
         if queries == 1:
@@ -80,14 +80,10 @@ def _completed(call: Call) -> Call:
         if (left < 0 and right < 0) or (whole and call.cu_q is call.cu_kv and queries == keys):
             bottom_right = False
     deterministic = call.deterministic or torch.are_deterministic_algorithms_enabled()
-    if (right, bottom_right, deterministic, training) == (
-        call.right,
-        call.bottom_right,
-        call.deterministic,
-        call.training,
-    ):
+    form = left, right, bottom_right, deterministic, training
+    if form == (call.left, call.right, call.bottom_right, call.deterministic, call.training):
         return call
-    return call._replace(right=right, bottom_right=bottom_right, deterministic=deterministic, training=training)
+    return call._replace(left=left, right=right, bottom_right=bottom_right, deterministic=deterministic, training=training)
 
 
 def _specialized(fact: Any) -> Any:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._core import checks, routing
-from .._core.call import Call
+from .._core.call import Call, bound
 from .._dispatch import ops
 from .aten import laid_out_like
 
@@ -28,7 +28,7 @@ def _call(a: _Arguments) -> Call:
     q, k, v, pages, used = a["query"], a["key"], a["value"], a.get("block_table"), a.get("seqused_k")
     if q.ndim != 3 or not k.ndim == v.ndim == 3 + (pages is not None):
         raise ValueError(f"query, key and value have {q.ndim, k.ndim, v.ndim} axes; each needs 3, and a paged cache 4")
-    left, right = (max(size, -1) for size in a.get("window_size") or (-1, -1))
+    left, right = (bound(max(size, -1)) for size in a.get("window_size") or (-1, -1))
     right, scale = 0 if a["is_causal"] else right, a.get("scale")
     k, v = (_by_head(x) if pages is None else x.transpose(1, 2) for x in (k, v))
     is_self = a["cu_seq_q"] is a["cu_seq_k"] and used is None
