@@ -5,15 +5,12 @@
 
 namespace bindings {
 
-/// The C++ object in an instance of a bound class, or null. Unlike a cast, it looks nothing up in a hash table.
+/// The C++ object in an instance of a bound class, or null.
 template <class Bound>
 Bound const* instance_of(py::handle object) {
     static auto* const type = reinterpret_cast<PyTypeObject*>(py::type::handle_of<Bound>().ptr());
-    if (CUDNN_FRONTEND_RARELY(!PyObject_TypeCheck(object.ptr(), type))) return nullptr;
-    // The layout is simple unless a Python class derives from several bound ones.
-    auto const* instance = reinterpret_cast<py::detail::instance const*>(object.ptr());
-    if (CUDNN_FRONTEND_RARELY(!instance->simple_layout)) return object.cast<Bound const*>();
-    return static_cast<Bound const*>(instance->simple_value_holder[0]);
+    bool const has_one = PyObject_TypeCheck(object.ptr(), type) && py::detail::is_holder_constructed(object.ptr());
+    return has_one ? object.cast<Bound const*>() : nullptr;
 }
 
 /// Arguments as Python passes them: the positional ones, then one for each name in the tuple `keywords`.
@@ -94,11 +91,12 @@ public:
 private:
     template <class Type>
     CUDNN_FRONTEND_OUTLINED Type convert(py::handle value, size_t parameter, char const* expected) const {
-        py::detail::make_caster<Type> caster;
-        if (!caster.load(value, true))
+        try {
+            return value.cast<Type>();
+        } catch (py::cast_error const&) {
             parameters_.refuse({"needs ", expected, " as ", parameters_.name(parameter), ", but got this ",
                                 type_name(value), ": ", std::string(py::repr(value))});
-        return py::detail::cast_op<Type>(std::move(caster));
+        }
     }
 
     Parameters const& parameters_;

@@ -1,4 +1,4 @@
-// Reads a torch tensor's address, device, type, dims and strides in one native call, with none of torch's headers.
+// Reads a torch tensor's address, device, type, dims and strides through DLPack's table of C functions.
 #pragma once
 
 #include "dlpack.h"
@@ -13,17 +13,11 @@ public:
         // A subclass may give data_ptr another meaning, so the type must be one of these two exactly.
         py::handle const type = py::type::handle_of(object);
         if (CUDNN_FRONTEND_RARELY(!type.is(tensor_)) && !type.is(parameter_)) return false;
-        if (CUDNN_FRONTEND_RARELY(!convert_)) {
-            if (describe_(object.ptr(), &view) == 0) return !is_negated(object);
-            PyErr_Clear();
-            return false;
-        }
-        try {
-            convert_(payload(object), &view);
-            return !is_negated_(payload(object));
-        } catch (std::exception const&) {
-            return false;
-        }
+        if (CUDNN_FRONTEND_RARELY(describe_(object.ptr(), &view) != 0)) return PyErr_Clear(), false;
+        PyObject* const negated = PyObject_CallOneArg(is_neg_.ptr(), object.ptr());
+        if (CUDNN_FRONTEND_RARELY(!negated)) throw py::error_already_set();
+        Py_DECREF(negated);
+        return negated == Py_False;
     }
 
     /// Whether its values are the negatives of those in its memory.
@@ -46,16 +40,14 @@ public:
         while (table && table->major != 1) table = table->older;
         if (!table || !table->describe) return;
         describe_ = table->describe;
+        is_neg_ = member(tensor, "is_neg").release();
         tensor_ = tensor.release();
         parameter_ = parameter.release();
-        find_shortcut(object);
     }
 
 private:
     static constexpr char const* CAPSULE = "dlpack_exchange_api";
     using Describe = int (*)(void* object, DLTensor* view);
-    using Convert = void (*)(void* const* tensor, DLTensor* view);
-    using Ask = bool (*)(void* const* tensor);
 
     // The layout that the DLPack standard fixes.
     struct Table {
@@ -66,27 +58,8 @@ private:
     };
 
     static py::object member(py::handle owner, char const* name) { return py::getattr(owner, name, py::none()); }
-    static void* const* payload(py::handle tensor) { return reinterpret_cast<void* const*>(tensor.ptr() + 1); }
 
-    /// The table's function copies the at::Tensor, which takes the GIL twice and costs more than the conversion that
-    /// it then calls. That conversion is called directly if torch exports it with the signature expected here, and
-    /// if `sample` shows that the at::Tensor, a pointer to its `_cdata`, follows the object's header.
-    void find_shortcut([[maybe_unused]] py::handle sample) {
-#ifdef __linux__
-        py::object const implementation = member(sample, "_cdata");
-        if (!PyLong_Check(implementation.ptr()) || *payload(sample) != to_address(implementation)) return;
-        if (fe::detail::Library const library = fe::detail::loaded_library("libtorch_cpu.so")) {
-            is_negated_ = reinterpret_cast<Ask>(fe::detail::find_symbol(library, "_ZN2at6native6is_negERKNS_6TensorE"));
-            if (!is_negated_) return;
-            convert_ = reinterpret_cast<Convert>(
-                fe::detail::find_symbol(library, "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor"));
-        }
-#endif
-    }
-
-    py::handle tensor_, parameter_;
-    Convert convert_ = nullptr;
-    Ask is_negated_ = nullptr;
+    py::handle tensor_, parameter_, is_neg_;
     Describe describe_ = nullptr;
     bool searched_ = false;
 };

@@ -26,6 +26,18 @@ PARTS = {
 VERSION_TESTS = ("version_tests_loaded", "version_tests_old_linked", "version_tests_old_loaded")
 SAMPLES = tuple(f"sample_{source.stem}" for source in sorted((ROOT / "samples" / "cpp").glob("*.cpp")))
 
+# The tests of what depends on torch's release: its hooks, compiler, autograd, DTensor and tensor objects.
+_NEAR_TORCH = (
+    "overrides",
+    "enable",
+    "shortcuts",
+    "sdpa_modes",
+    "flex_blocks",
+    "flex_shapes",
+    "distributed",
+    "torch_buffers",
+)
+
 
 def _pytest(name: str, variables: dict[str, str], *arguments: str) -> Step:
     command = [sys.executable, "-m", "pytest", "-q", "-n", str(CORES), *arguments]
@@ -43,6 +55,7 @@ class Suite:
         self.variables: dict[str, str] = {}
         self.has_catch2 = False
         self.torch_path: list[Path] | None = None
+        self.newest_torch: Path | None = None
         programs.provide_build_tools(store)
         self.driver = driver.provide(store)
         self.toolkit = toolkit.provide(store, self.driver)
@@ -80,6 +93,7 @@ class Suite:
             self.store.skip("the comparisons with NVIDIA's frontend", error)
         try:
             self.torch_path = pytorch.provide(self.store, self.toolkit)
+            self.newest_torch = pytorch.provide_newest(self.store, self.toolkit)
         except SetupError as error:
             self.store.skip("the tests that need torch", error)
         try:
@@ -151,12 +165,17 @@ class Suite:
         if self.torch_path is None:
             return
         path = {"PYTHONPATH": search_path([ROOT / "python", *inherited("PYTHONPATH"), *self.torch_path])}
+        # torch names the folder of its own cuDNN in a way that outranks the library path.
+        first = {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} libcudnn.so.9".strip()}
         for cudnn in self.matrix.runtimes if self.driver.has_gpu else [self.matrix.main]:
-            # torch names the folder of its own cuDNN in a way that outranks the library path.
-            first = {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} libcudnn.so.9".strip()}
             subset = [] if cudnn == self.matrix.main else ["-m", "gpu"]
             variables = self._on(cudnn) | path | first
             yield _pytest(f"Python with torch on cuDNN {cudnn}", variables, "test/python/with_torch", *subset)
+        if self.newest_torch:
+            newest = search_path([ROOT / "python", *inherited("PYTHONPATH"), self.newest_torch, *self.torch_path])
+            variables = self._on(self.matrix.main) | first | {"PYTHONPATH": newest}
+            files = [f"test/python/with_torch/test_{name}.py" for name in _NEAR_TORCH]
+            yield _pytest("Python with the newest torch", variables, *files, "-m", "not gpu")
 
     def toolchain_step(self) -> Step:
         newest = self.matrix.runtimes[-1]

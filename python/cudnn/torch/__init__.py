@@ -12,8 +12,9 @@ from ._api.flex import flex_attention
 from ._api.kv_cache import flash_attn_with_kvcache
 from ._api.merge import merge_attention
 from ._api.sdpa import route, scaled_dot_product_attention
-from ._core.routing import Route, last_route, strict
+from ._core.routing import Route, fallbacks, last_route, strict
 from ._cudnn.plans import calls, served_plan_names
+from ._dispatch import flops as _flops
 from ._dispatch import sharding as _sharding
 from ._hooks import overrides as _overrides
 from ._hooks import transformers as _transformers
@@ -26,6 +27,7 @@ __all__ = [
     "calls",
     "disable",
     "enable",
+    "fallbacks",
     "flash_attn_func",
     "flash_attn_kvpacked_func",
     "flash_attn_qkvpacked_func",
@@ -45,6 +47,7 @@ __all__ = [
 ]
 
 _blocks.register()
+_flops.register()
 _overrides.register_provider()
 _sharding.register()
 _transformers.register()

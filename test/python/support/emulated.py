@@ -1,4 +1,4 @@
-"""Runs a graph on the memory of CPU tensors, as a GPU would: the reference reads and writes them by dims and strides."""
+"""Runs a graph on the memory of CPU tensors, as a GPU would: the reference follows the dims and strides."""
 
 import numpy as np
 import torch

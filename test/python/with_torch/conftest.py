@@ -1,11 +1,13 @@
 import os
 
 import pytest
+import torch
 
 import cudnn
 from cudnn.torch._core import routing
 from cudnn.torch._cudnn import lengths, plans
 from cudnn.torch._cudnn.graphs import describe
+from cudnn.torch._dispatch import shortcuts
 from support import emulated
 from support.planning import plan
 from support.torch_cases import EMULATED
@@ -58,10 +60,17 @@ def emulator(planner, monkeypatch):
         emulated.execute(self.graph, buffers)
 
     monkeypatch.setattr(plans.Plan, "run", run)
+    monkeypatch.setattr(
+        plans, "empty_strided", lambda size, stride, dtype: torch.empty_strided(size, stride, dtype=dtype)
+    )
+    monkeypatch.setattr(shortcuts, "is_on_current_gpu", lambda x: x.is_cpu)
+    monkeypatch.setattr(shortcuts, "_known", {})
     return planner
 
 
 @pytest.fixture(autouse=True)
 def _emulate_if_asked(request):
-    if EMULATED in [x for x in getattr(getattr(request.node, "callspec", None), "params", {}).values() if type(x) is str]:
+    if EMULATED in [
+        x for x in getattr(getattr(request.node, "callspec", None), "params", {}).values() if type(x) is str
+    ]:
         request.getfixturevalue("emulator")

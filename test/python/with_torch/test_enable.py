@@ -1,14 +1,20 @@
 """cudnn.torch.enable() and disable()."""
 
+import importlib
+import types
+
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as imported_early
 
 import cudnn.torch
 from cudnn.torch._core import routing
+from support import torch_cases
 
 PYTORCH = torch._C._nn.scaled_dot_product_attention
+SCRIPT = [torch.jit.script] if hasattr(torch.jit, "script") else []  # Later releases have no TorchScript.
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
@@ -94,3 +100,47 @@ def test_results_stay_the_same(device, dtype):
     with cudnn.torch.enable():
         torch.testing.assert_close(imported_early(x, x, x, is_causal=True), expected, atol=2e-2, rtol=2e-2)
     assert cudnn.torch.last_route().backend == ("cudnn" if (device, dtype) == ("cuda", torch.bfloat16) else "pytorch")
+
+
+@pytest.fixture
+def on_the_cpu(monkeypatch):
+    monkeypatch.setattr(importlib.import_module("cudnn.torch._hooks.enable"), "_DISPATCH_KEYS", ("AutogradCPU", "CPU"))
+
+
+def test_sdpa_kernel_decides(on_the_cpu):
+    held = types.SimpleNamespace(function=PYTORCH)
+    with cudnn.torch.enable():
+        with sdpa_kernel(SDPBackend.MATH):
+            assert not comes_here() and not comes_here(held.function)
+        with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH]):
+            assert comes_here() and comes_here(held.function)
+
+
+@pytest.mark.parametrize("device", [torch_cases.EMULATED, DEVICES[1]])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_a_reference_in_an_object_comes_here(device, mode, request):
+    if device != "cuda":
+        request.getfixturevalue("on_the_cpu")
+    held = types.SimpleNamespace(function=PYTORCH)
+    with cudnn.torch.enable(), mode():
+        routing.last.route = None
+        inputs = torch_cases.qkv(device, grad=mode is torch.enable_grad)
+        torch_cases.compare(held.function, *inputs, {"is_causal": True, "enable_gqa": True})
+        assert cudnn.torch.last_route().backend == "cudnn"
+    assert not comes_here(held.function)
+
+
+def _causal(x):
+    return F.scaled_dot_product_attention(x, x, x, is_causal=True, scale=0.5)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("record", [torch.fx.symbolic_trace, *SCRIPT])
+def test_what_fx_and_torchscript_record_follows_the_switch(on_the_cpu, record):
+    x = torch.randn(1, 2, 5, 8)
+    expected = _causal(x)
+    with cudnn.torch.enable():
+        recorded = record(_causal)
+        torch.testing.assert_close(recorded(x), expected)
+        assert comes_here(lambda x, *_: recorded(x))
+    assert not comes_here(lambda x, *_: recorded(x))

@@ -38,7 +38,8 @@ def test_lengths_in_a_bucket_share_plans(planner, name, monkeypatch):
     monkeypatch.setattr(_lengths, "FIRST_EXACT", 0)
     for length in (270, 271, 300):
         train(*flex_cases.cases("cpu", length, length)[name][:2], length, length)
-    assert len(planner) == 6 and len(set(planner)) == 2
+    pieces = 2 if name == "prefix" else 1
+    assert len(planner) == 6 * pieces and len(set(planner)) == 2 * pieces
 
 
 def test_a_diagonal_that_ends_at_the_last_key_shares_plans(planner, monkeypatch):

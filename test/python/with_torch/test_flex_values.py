@@ -110,7 +110,7 @@ GAIN, SHORT = torch.ones(4, requires_grad=True), torch.ones(3, 3)
         (lambda s, b, h, q, kv: s.add_(1), NotImplementedError, "'add_'"),
         (lambda s, b, h, q, kv: torch.add(s, q, alpha=2), NotImplementedError, "'add'.*alpha"),
         (lambda s, b, h, q, kv: SHORT[s.long(), 0], NotImplementedError, "depends on the score"),
-        (lambda s, b, h, q, kv: s * GAIN[h], NotImplementedError, r"'GAIN' \(4,\) requires a gradient"),
+        (lambda s, b, h, q, kv: s.tanh() * GAIN[h], NotImplementedError, r"'GAIN' \(4,\) requires a gradient"),
         (lambda s, b, h, q, kv: (s + GAIN[h]).tanh(), NotImplementedError, "'GAIN'"),
         (lambda s, b, h, q, kv: s if q > kv else 0, TypeError, "torch.where"),
         (lambda s, b, h, q, kv: s + [1, 2][b], TypeError, "list indices"),

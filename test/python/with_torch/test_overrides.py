@@ -16,9 +16,10 @@ BACKWARD = torch.ops.aten._scaled_dot_product_cudnn_attention_backward.default
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request, monkeypatch):
     monkeypatch.setattr(overrides, "_DISPATCH_KEY", request.param.upper())
-    before, handle = cudnn.torch.calls["fwd"], cudnn.torch.install_sdpa_overrides()
+    before = cudnn.torch.calls["fwd"]
+    attention.activate_flash_attention_impl("CUDNN")
     yield request.param
-    handle.remove()
+    attention.restore_flash_attention_impl()
     assert (cudnn.torch.calls["fwd"] > before) == (request.param == "cuda")
 
 
@@ -149,8 +150,26 @@ def test_the_kernels_stay_until_the_last_handle_is_removed(monkeypatch):
         FORWARD(x, x, x, None, False)
 
 
-def test_the_provider_gives_way_to_pytorchs_own_switch(monkeypatch):
-    monkeypatch.setattr(attention._registry, "_FLASH_ATTENTION_IMPLS", {})
-    monkeypatch.setattr(attention, "enable_cudnn_sdp_python", print, raising=False)
-    overrides.register_provider()
-    assert attention.list_flash_attention_impls() == []
+if hasattr(attention, "enable_cudnn_sdp_python"):  # Later releases have these.
+
+    def test_pytorchs_own_switch(monkeypatch):
+        monkeypatch.setattr(overrides, "_DISPATCH_KEY", "CPU")
+        monkeypatch.setattr(cudnn, "__version__", "1.32.3")  # The least that it takes
+        x = torch.ones(1, 1, 2, 8)
+        attention.enable_cudnn_sdp_python(True)
+        assert torch.equal(FORWARD(x, x, x, None, False)[0], x)
+        attention.enable_cudnn_sdp_python(False)
+        with pytest.raises(NotImplementedError):
+            FORWARD(x, x, x, None, False)
+
+    def test_the_varlen_operator_takes_a_gradient_of_the_log_sum_exp(device):
+        starts, operators = torch.tensor([0, 128], dtype=torch.int32, device=device), torch.ops.torch_attn
+        q, k, v = (x[:1].detach().requires_grad_() for x in inputs(device))
+        pull = torch_cases.randn(4, 128, device=device).float()
+        tokens = [x.detach()[0].transpose(0, 1) for x in (q, k, v)]
+        out, lse, state = operators._varlen_attn(*tokens, starts, starts, 128, 128, backend=3, return_lse=True)
+        found = operators._varlen_attn_backward(
+            torch.zeros_like(out), *tokens, out, lse, starts, starts, 128, 128, False, state, backend=3, grad_lse=pull
+        )
+        expected = torch.autograd.grad(torch_cases.reference(q, k, v)[1], (q, k), pull[None].double())
+        torch.testing.assert_close([x.transpose(0, 1)[None] for x in found[:2]], list(expected), atol=2e-2, rtol=2e-2)

@@ -359,3 +359,30 @@ def test_scores_far_below_zero_under_a_mask_give_finite_gradients(length):
         torch_cases.compare(
             sdpa, *inputs, {"scale": 120 / 64, "attn_mask": torch.ones(length, length, device="cuda").tril() > 0}
         )
+
+
+def test_fallbacks_are_counted_by_their_reasons(planner):
+    cudnn.torch.fallbacks(clear=True)
+    x = torch.ones(1, 2, 128, 64)
+    for options in ({}, {}, {"softcap": 2.0}):
+        cudnn.torch.scaled_dot_product_attention(x, x, x, **options)
+    cudnn.torch.scaled_dot_product_attention(*[x.bfloat16()] * 3)
+    counts = cudnn.torch.fallbacks(clear=True)
+    assert {route.backend: count for route, count in counts.items()} == {"pytorch": 2, "math": 1}
+    assert all("float32" in route.reasons[0] for route in counts) and not cudnn.torch.fallbacks()
+
+
+def test_flops_are_counted_as_for_pytorchs_own_kernels(planner):
+    from torch.utils import flop_counter
+
+    q, k, v = (torch.ones(2, 4, n, 64, dtype=torch.bfloat16, requires_grad=True) for n in (128, 256, 256))
+    with flop_counter.FlopCounterMode(display=False) as counter:
+        cudnn.torch.scaled_dot_product_attention(q, k, v).sum().backward()
+    shapes = q.shape, k.shape, v.shape
+    expected = flop_counter.sdpa_flop_count(*shapes) + flop_counter.sdpa_backward_flop_count(q.shape, *shapes)
+    assert counter.get_total_flops() == expected
+
+    x, starts = torch.ones(30, 4, 64, dtype=torch.bfloat16), torch.tensor([0, 10, 30], dtype=torch.int32)
+    with flop_counter.FlopCounterMode(display=False) as counter:
+        cudnn.torch.flash_attn_varlen_func(x, x, x, starts, starts, 20, 20)
+    assert counter.get_total_flops() == 4 * 4 * 64 * (10 * 10 + 20 * 20)

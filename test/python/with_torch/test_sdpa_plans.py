@@ -5,7 +5,7 @@ import torch
 
 import cudnn.torch
 from cudnn.torch._cudnn import lengths as _lengths
-from cudnn.torch._cudnn import shortcuts
+from cudnn.torch._dispatch import shortcuts
 from support import torch_cases
 
 

@@ -10,9 +10,11 @@ from torch import Tensor
 from torch.nn.attention import flex_attention as _pytorch
 
 from .._core.call import Call, wide
-from .._dispatch.attend import attend, constant_when_compiled
-from .._score_mod.analysis import LONGEST
-from .._score_mod.blocks import with_blocks
+from .._core.modes import constant_when_compiled
+from .._dispatch import pieces, sparse
+from .._dispatch.attend import attend
+from .._score_mod import blocks
+from .._score_mod.analysis import LONGEST, facts_of
 from .._score_mod.dynamo import Doubles
 from .._score_mod.eager import Outside
 from .._score_mod.split import Recipe, recipe
@@ -75,6 +77,54 @@ def _with_few_columns(captured: list[Tensor], keys: int) -> list[Tensor]:
     return [x.expand(-1, -1, -1, keys) if i in widened else x for i, x in enumerate(captured)]
 
 
+def _call(
+    r: Recipe, outside: Outside, query: Tensor, key: Tensor, value: Tensor, scale: float, bottom_right: bool
+) -> Call:
+    captured = [
+        (outside.tensor(place).detach() if partner is None else outside.ranks(place, partner)).to(outside.trace.dtype)
+        for place, partner in r.inputs
+    ]
+    if len(captured) > 2 and torch.is_grad_enabled():
+        captured = _with_few_columns(captured, key.shape[2])
+    scaled = query
+    for place, power in r.factors:
+        scaled = scaled.to(wide(query)) * outside.tensor(place) ** power
+    return Call(
+        scaled.to(query.dtype), key, value, scale, r.left, r.right, bottom_right, r.softcap,
+        bias=_bias(r, outside, query), program=r.program, captured=captured,
+    )  # fmt: skip
+
+
+def _runs(block_mask: Any, outside: Outside, ids: int) -> pieces.Runs | None:
+    if torch.compiler.is_compiling():
+        return None
+    batch = outside.sizes[0]
+    return blocks.remembered(
+        block_mask, outside.trace, batch, lambda: pieces.runs_of(outside.tensor(ids)[:, 0, :, 0].expand(batch, -1))
+    )
+
+
+def _reason_to_skip_blocks(r: Recipe, trace: Trace, block_mask: Any, query: Tensor) -> str:
+    """Why PyTorch's kernel should run it; empty if cuDNN's should. cuDNN skips only what is outside its band."""
+    if (
+        not r.is_sparse
+        or r.documents is not None
+        or torch.compiler.is_compiling()
+        or not sparse.may_take(query, block_mask.seq_lengths[1])
+    ):
+        return ""
+    density = blocks.density(block_mask)
+    if density is None:
+        return ""
+    facts, (queries, keys) = facts_of(tuple(trace.nodes), LONGEST), block_mask.seq_lengths
+    if any(facts[place].sources >= {2, 3} for place, _ in r.inputs):
+        return "cuDNN would need the mask written out in full"
+    # The band's share, as that of a square less its two corners.
+    side = max(queries, keys)
+    share = 1 - sum(max(1 - bound / side, 0) ** 2 / 2 for bound in (r.left, r.right) if bound >= 0)
+    return "the mask hides most of the blocks that cuDNN would compute" if density < sparse.BREAK_EVEN * share else ""
+
+
 def flex_attention(
     query: Tensor,
     key: Tensor,
@@ -110,31 +160,41 @@ def flex_attention(
     score = SCORE if score_mod is None else _traced(trace, score_mod, *arguments)
     mask = None
     if block_mask is not None:
-        mask = with_blocks(trace, _traced(trace, block_mask.mask_mod, *arguments[1:]), block_mask)
+        mask = blocks.with_blocks(trace, _traced(trace, block_mask.mask_mod, *arguments[1:]), block_mask)
     nodes, is_long = tuple(trace.nodes), specialized(queries > LONGEST) or specialized(keys > LONGEST)
-    r = Recipe(*_recipe(nodes, score, mask, 0, is_long))
+    outside, runs = Outside(trace, (batch, heads, queries, keys)), None
+    is_square = block_mask is not None and type(query) is Tensor and specialized(queries == keys) and query.numel() > 0
+    r = Recipe(*_recipe(nodes, score, mask, 0, is_long, "documents prefix" if is_square else ""))
+    if (ids := r.documents) is not None:
+        runs = _runs(block_mask, outside, ids)
+        r = r if runs else Recipe(*_recipe(nodes, score, mask, 0, is_long))
     if r.stranded is not None:
         raise NotImplementedError(
             f"the captured tensor {_name_of(trace.tensors[r.stranded], score_mod)} requires a gradient, which only a "
-            "term that is added to the score last can have; detach it, or apply it to the query or key"
+            "term that is added to the score last can have, or a factor of the raw score that is the same for all "
+            "keys; detach it, or apply it to the query or key"
         )
     # Such a mask has the same plan at every length.
-    bottom_right = r.right > 0 and not r.terms and specialized(r.right == keys - queries)
+    bottom_right = r.right > 0 and not r.terms and runs is None and specialized(r.right == keys - queries)
     if bottom_right:
         r = Recipe(*_recipe(nodes, score, mask, r.right, is_long))
 
-    outside = Outside(trace, (batch, heads, queries, keys))
-    captured = [
-        (outside.tensor(place).detach() if partner is None else outside.ranks(place, partner)).to(trace.dtype)
-        for place, partner in r.inputs
-    ]
-    if len(captured) > 2 and torch.is_grad_enabled():
-        captured = _with_few_columns(captured, keys)
-    call = Call(
-        query, key, value, float(max(width, 1) ** -0.5 if scale is None else scale), r.left, r.right, bottom_right,
-        r.softcap, bias=_bias(r, outside, query), program=r.program, captured=captured,
-    )  # fmt: skip
-    out, lse = attend(call, return_lse or (return_aux is not None and return_aux.lse))
+    wants_lse = return_lse or (return_aux is not None and return_aux.lse)
+    results = None
+    if block_mask is not None and (reason := _reason_to_skip_blocks(r, trace, block_mask, query)):
+        options = {"score_mod": score_mod, "block_mask": block_mask, "scale": scale, "enable_gqa": enable_gqa}
+        results = sparse.attend(reason, wants_lse, query, key, value, **options)
+    if results is None:
+        call = _call(
+            r, outside, query, key, value, float(max(width, 1) ** -0.5 if scale is None else scale), bottom_right
+        )
+        if runs is not None:
+            results = pieces.by_runs(call, runs, wants_lse)
+        elif r.prefix is not None:
+            results = pieces.with_prefix(call, outside.value(r.prefix[0]) + r.prefix[1], wants_lse)
+        else:
+            results = attend(call, wants_lse)
+    out, lse = results
     if return_aux is not None:
         return out, _pytorch.AuxOutput(lse=lse, max_scores=None)
     return (out, lse) if return_lse else out

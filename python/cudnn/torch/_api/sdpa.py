@@ -11,18 +11,8 @@ from torch import Tensor
 
 from .._core import routing
 from .._core.call import Call
-from .._cudnn import shortcuts
-from .._dispatch import fallback
-from .._dispatch.attend import (
-    additive,
-    are_in_memory,
-    attend,
-    is_plain_eager,
-    is_transformed,
-    objections,
-    prepare,
-    reasons_for_pytorch,
-)
+from .._dispatch import fallback, shortcuts
+from .._dispatch.attend import additive, attend, objections, prepare, reasons_for_pytorch
 
 
 def _four_axes(x: Tensor, batch: Sequence[int], expand: bool = True) -> Tensor:
@@ -100,19 +90,9 @@ def scaled_dot_product_attention(
         return_lse: also return each row's natural log-sum-exp, float32 [B,H,Sq]; -inf for a row with no keys.
     """
     shortcut = None
-    if (
-        attn_mask is None
-        and not (dropout_p or return_lse or options)
-        and is_plain_eager()
-        and are_in_memory(query, key, value)
-        and query.is_cuda
-        and not (torch.is_grad_enabled() and (query.requires_grad or key.requires_grad or value.requires_grad))
-        and not (query.is_nested or is_transformed())
-    ):
-        cast = torch.is_autocast_enabled() and torch.get_autocast_dtype("cuda")
-        shortcut = shortcuts.key_of(query, key, value, is_causal, scale, enable_gqa, cast)
-        out = shortcuts.take(shortcut, query, key, value)
-        if out is not None:
+    if attn_mask is None and not (dropout_p or return_lse or options or torch.compiler.is_compiling()):
+        shortcut = shortcuts.key_of(query, key, value, (is_causal, scale, enable_gqa))
+        if (out := shortcuts.take(shortcut, query, key, value)) is not None:
             return out
     if query.is_nested and not (options or return_lse):
         routing.fall_back("pytorch", ("the tensors are nested",))
@@ -120,12 +100,7 @@ def scaled_dot_product_attention(
             query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
     call, leading = _make_call(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa, **options)
-    if shortcut is not None:
-        with shortcuts.watching() as launches:
-            out, lse = attend(call)
-        shortcuts.learn(shortcut, launches, query, key, value, out)
-    else:
-        out, lse = attend(call, return_lse)
+    out, lse = attend(call, return_lse, shortcut if call.q is query and leading is None else None)
     if leading is not None:
         out = out.reshape(*leading, *out.shape[2:])
         lse = lse if lse is None else lse.reshape(*leading, lse.shape[2])

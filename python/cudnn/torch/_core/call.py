@@ -94,11 +94,18 @@ def with_small_pages(call: Call) -> Call:
     small = size & -size
     (page, head, token, _), strides = call.k.stride(), call.v.stride()
     is_by_token = token >= call.k.shape[1] * head and strides[2] >= call.v.shape[1] * strides[1]
-    if call.pages is None or not (is_by_token and token) or page % (small * token) or page * strides[2] != strides[0] * token:
+    if (
+        call.pages is None
+        or not (is_by_token and token)
+        or page % (small * token)
+        or page * strides[2] != strides[0] * token
+    ):
         return without_pages(call)
     step, parts = page // (small * token), size // small
     k, v = (
-        x.as_strided(((blocks - 1) * step + parts, x.shape[1], small, x.shape[3]), (small * x.stride(2), *x.stride()[1:]))
+        x.as_strided(
+            ((blocks - 1) * step + parts, x.shape[1], small, x.shape[3]), (small * x.stride(2), *x.stride()[1:])
+        )
         for x in (call.k, call.v)
     )
     table = call.pages.clamp(0, blocks - 1)[:, :, None] * step + torch.arange(parts, device=k.device)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -30,6 +31,9 @@ class _Last(threading.local):
 
 last = _Last()
 _strict_blocks: list[object] = []
+_fallbacks: Counter[Route] = Counter()
+_counting = threading.Lock()
+_MOST_KINDS = 256  # Some reasons name sizes.
 
 
 def last_route() -> Route | None:
@@ -47,10 +51,26 @@ def strict() -> Iterator[None]:
         _strict_blocks.pop()
 
 
+def is_strict() -> bool:
+    return bool(_strict_blocks)
+
+
+def fallbacks(clear: bool = False) -> Counter[Route]:
+    """How many passes, in all threads, did not run on cuDNN, by route. Compiled code counts as it is traced."""
+    with _counting:
+        counts = _fallbacks.copy()
+        if clear:
+            _fallbacks.clear()
+    return counts
+
+
 def fall_back(backend: str, reasons: tuple[str, ...]) -> None:
     if _strict_blocks:
         raise cudnnGraphNotSupportedError("cuDNN cannot run this attention: " + "; ".join(reasons))
-    last.route = Route(backend, reasons)
+    route = last.route = Route(backend, reasons)
+    with _counting:
+        has_room = route in _fallbacks or len(_fallbacks) < _MOST_KINDS
+        _fallbacks[route if has_room else Route(backend, ("other reasons",))] += 1
 
 
 class Facts(NamedTuple):

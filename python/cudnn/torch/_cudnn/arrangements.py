@@ -1,4 +1,4 @@
-"""How a call's tensors are shown to cuDNN: as they are, or as a ragged batch in a bucket. decoding.py has a third way."""
+"""How a call's tensors are shown to cuDNN: as they are, or as a ragged batch in a bucket."""
 
 from __future__ import annotations
 
@@ -163,7 +163,9 @@ class Ragged(Exact):
         # Sharing offsets between tensors would put their equality into the plan's key, so each has a role of its own.
         key = f"{starts is self.starts[0]} {step}"
         if key not in self.offsets:
-            self.offsets[key] = self.constants.offsets(self.count, self.batch, step) if starts is None else starts * step
+            self.offsets[key] = (
+                self.constants.offsets(self.count, self.batch, step) if starts is None else starts * step
+            )
         dims = (self.count, x.shape[1], most, x.shape[3])
         self.add(role, x, dims, (most * token_stride, head_stride, token_stride, 1), f"{role}_offsets")
         self.column(f"{role}_offsets", self.offsets[key])

@@ -15,7 +15,7 @@ class Decode(Exact):
     keeps the kernel that splits the keys among the SMs. A ragged batch would lose that kernel."""
 
     def __init__(self, call: Call, batch: int) -> None:
-        """The plan is for `batch` sequences. Those beyond the call's have a query of zeros, and the pool's first key."""
+        """The plan is for `batch` sequences. The added ones have a query of zeros, and the pool's first key."""
         super().__init__(call)
         self.fold = 1  # With heads outermost, each KV head becomes a sequence of its own.
         if call.pages is None:

@@ -1,4 +1,4 @@
-"""Which batch sizes and sequence lengths get a plan of their own, and the small tensors that tell a shared plan the true ones."""
+"""Which sizes get a plan of their own, and the small tensors that tell a shared plan the true ones."""
 
 from __future__ import annotations
 

@@ -3,42 +3,18 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._core import checks, routing
 from .._core.call import FP8, SCHEMA, Call, bound, dequantized, sizes
+from .._core.modes import are_in_memory, constant_when_compiled, is_plain_eager, is_transformed
 from .._cudnn import lengths
-from . import fallback, ops, sharding
+from . import autograd, fallback, ops, sharding, shortcuts
 
-_Function = TypeVar("_Function")
-_PLAIN = Tensor, torch.nn.Parameter
 _tensors = operator.itemgetter(*(i for i, field in enumerate(SCHEMA.split(", ")[:-1]) if field.startswith("Tensor")))
-
-
-def constant_when_compiled(function: _Function) -> _Function:
-    """torch.compiler.assume_constant_result, without importing the compiler, which takes seconds."""
-    vars(function)["_dynamo_marked_constant"] = True
-    return function
-
-
-def is_plain_eager() -> bool:
-    """Whether nothing watches operators, so that the dispatcher can be left out."""
-    return not (torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
-
-
-def are_in_memory(*tensors: Tensor | None) -> bool:
-    """Whether their memory holds their values. The dispatcher resolves the others: lazy views, and subclasses."""
-    for x in tensors:  # noqa: SIM110 - A generator would slow the shortcuts.
-        if x is not None and (type(x) not in _PLAIN or x.is_neg() or x._is_zerotensor()):
-            return False
-    return True
-
-
-def is_transformed() -> bool:
-    return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)
 
 
 def additive(mask: Tensor, dtype: torch.dtype) -> Tensor:
@@ -83,7 +59,9 @@ def _completed(call: Call) -> Call:
     form = left, right, bottom_right, deterministic, training
     if form == (call.left, call.right, call.bottom_right, call.deterministic, call.training):
         return call
-    return call._replace(left=left, right=right, bottom_right=bottom_right, deterministic=deterministic, training=training)
+    return call._replace(
+        left=left, right=right, bottom_right=bottom_right, deterministic=deterministic, training=training
+    )
 
 
 def _specialized(fact: Any) -> Any:
@@ -125,21 +103,37 @@ def reasons_for_pytorch(call: Call, wants_lse: bool) -> tuple[str, ...]:
     return objections(call, not call.dropout) if is_able else ()
 
 
-def attend(call: Call, wants_lse: bool = False) -> tuple[Tensor, Tensor | None]:
-    """Runs a call. `training` and `philox` are filled in here. The log-sum-exp is [B,H,Sq], and None unless wanted."""
-    if sharding.is_distributed(call.q):
-        prepare(call)
-        return sharding.attend(call, wants_lse, attend)
-    call = prepare(call)
+def _run(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
     if reasons := reasons_for_pytorch(call, wants_lse):
         _note_fallback(*reasons)
         return fallback.run(call), None
     if call.dropout and call.philox is None:
         # A random operator follows manual_seed and checkpointing, and draws anew at each replay of a CUDA graph.
         call = call._replace(philox=torch.randint(2**40, (2,), device=call.q.device))
-    if not (call.training or call.q.is_meta) and is_plain_eager() and are_in_memory(*_tensors(call), *call.captured):
+    is_direct = is_plain_eager() and not (call.q.is_meta or (call.training and is_transformed()))
+    if is_direct and are_in_memory(*_tensors(call), *call.captured):
         with lengths.called_directly:
-            out, lse = ops.forward(call, wants_lse)
+            out, lse = autograd.attention(call) if call.training else ops.forward(call, wants_lse)
     else:
         out, lse = ops.attention(wants_lse, *call)
     return out, lse if wants_lse else None
+
+
+def attend(call: Call, wants_lse: bool = False, key: object = None) -> tuple[Tensor, Tensor | None]:
+    """Runs a call. `training` and `philox` are filled in here. The log-sum-exp is [B,H,Sq], and None unless wanted.
+
+    A caller that has looked for a shortcut itself passes its `key`.
+    """
+    if sharding.is_distributed(call.q):
+        prepare(call)
+        return sharding.attend(call, wants_lse, attend)
+    if key is None and not (wants_lse or torch.compiler.is_compiling()) and shortcuts.is_bare(call):
+        key = shortcuts.key_of(call.q, call.k, call.v, call[3:10])
+        if (repeated := shortcuts.take(key, call.q, call.k, call.v)) is not None:
+            return repeated, None
+    if key is None:
+        return _run(prepare(call), wants_lse)
+    with shortcuts.watching() as launches:
+        out, lse = _run(prepare(call), wants_lse)
+    shortcuts.learn(key, launches, call[:3], out)
+    return out, lse

@@ -10,27 +10,52 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._core.call import FP8, Call
+from .._core.modes import constant_when_compiled
 from .math import band
 
 _OTHERS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _switching = threading.Lock()  # PyTorch's choice of backends is one setting for all threads.
 
 
-def pytorch_attention(*args: Any, **kwargs: Any) -> Tensor:
-    """F.scaled_dot_product_attention, whether or not `enable` replaced it, and never on PyTorch's cuDNN backend."""
-    attention = torch._C._nn.scaled_dot_product_attention
-    if not args[0].is_cuda:
-        return attention(*args, **kwargs)
-    if torch.compiler.is_compiling():
-        with sdpa_kernel(_OTHERS):
-            return attention(*args, **kwargs)
+class _Inside(threading.local):
+    fallback = False
+
+
+_inside = _Inside()
+
+
+@constant_when_compiled
+def allows_cudnn() -> bool:
+    """Whether `sdpa_kernel` does, and this is no fallback. Another thread's fallback does not count."""
+    if _inside.fallback or torch.backends.cuda.cudnn_sdp_enabled():
+        return not _inside.fallback
+    with _switching:
+        return bool(torch.backends.cuda.cudnn_sdp_enabled())
+
+
+def _without_cudnn(*args: Any, **kwargs: Any) -> Tensor:
     with _switching:
         was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
         torch.backends.cuda.enable_cudnn_sdp(False)
         try:
-            return attention(*args, **kwargs)
+            return torch._C._nn.scaled_dot_product_attention(*args, **kwargs)
         finally:
             torch.backends.cuda.enable_cudnn_sdp(was_enabled)
+
+
+def pytorch_attention(*args: Any, **kwargs: Any) -> Tensor:
+    """F.scaled_dot_product_attention, whether or not `enable` replaced it, and never on PyTorch's cuDNN backend."""
+    attention = torch._C._nn.scaled_dot_product_attention
+    if torch.compiler.is_compiling():
+        if not args[0].is_cuda:
+            return attention(*args, **kwargs)
+        with sdpa_kernel(_OTHERS):
+            return attention(*args, **kwargs)
+    _inside.fallback = True
+    try:
+        return (_without_cudnn if args[0].is_cuda else attention)(*args, **kwargs)
+    finally:
+        _inside.fallback = False
 
 
 def can_run(call: Call) -> bool:

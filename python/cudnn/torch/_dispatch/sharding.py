@@ -122,18 +122,15 @@ def _strategies(schema: Any) -> Any:
         bias = _placement("bias", call.bias, split, True) if last and call.bias is not None else whole
         return [*gradients, bias, rows, rows, rows, *inputs]
 
-    def is_even(inputs: list[Any], _: Any) -> bool:
+    def is_even(inputs: list[Any]) -> bool:
         parts = [math.prod(mesh.size(i) for i, x in enumerate(inputs[0].placements) if x.is_shard(s)) for s in (0, 1)]
         return all(count == 1 or _can_split(call, split, count) for split, count in enumerate(parts))
 
     splits = [None, *(split for split in (_BATCH, _HEADS) if not call.dropout and call.q.shape[split] > 1)]
-    return expand_to_full_mesh_op_strategy(
-        mesh,
-        schema,
-        [row(split) for split in splits],
-        input_index=4 if is_backward else 2,
-        is_valid_strategy_cb=is_even,
-    )
+    rows = [row(split) for split in splits]
+    found = expand_to_full_mesh_op_strategy(mesh, schema, rows, input_index=4 if is_backward else 2)
+    found.strategies = [each for each in found.strategies if is_even(each.input_specs)]
+    return found
 
 
 def _register_rules(module: Any) -> None:

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from .._core import checks, routing
 from .._core.call import Call, bound
-from .._dispatch import ops
+from .._dispatch import autograd, ops
 from .aten import laid_out_like
 
 _Arguments = dict[str, Any]
 _CUDNN_BACKEND = 3  # SDPBackend.CUDNN_ATTENTION
 _KNOWN = frozenset(
     "query key value cu_seq_q cu_seq_k max_q max_k is_causal scale window_size enable_gqa seqused_k block_table "  # noqa: SIM905
-    "num_splits backend out grad_out lse rng_state".split()
+    "num_splits backend out grad_out lse rng_state return_lse grad_lse".split()
 )
 
 
@@ -56,18 +56,24 @@ def _forward_into(call: Call, a: _Arguments) -> Tensor:
 
 
 def _backward(call: Call, a: _Arguments) -> tuple[Tensor, ...]:
-    gradients = ops.backward(call, _by_head(a["grad_out"]), _by_head(a["out"]), a["lse"][None], False)
+    out, lse = _by_head(a["out"]), a["lse"][None]
+    gradients = ops.backward(call, _by_head(a["grad_out"]), out, lse, False)[:3]
+    if a.get("grad_lse") is not None:
+        more = autograd.through_lse(call, a["grad_lse"][None], out, lse, False)
+        gradients = gradients[0] + more[0], gradients[1] + more[1], gradients[2]
     return tuple(laid_out_like(x[0].transpose(0, 1), a[name]) for x, name in zip(gradients, ("query", "key", "value")))
 
 
-def _kernel(operator: Any, serve: Callable[[Call, _Arguments], Any], dispatch_key: str) -> Callable[..., Any]:
+def _kernel(
+    operator: Any, serve: Callable[[Call, _Arguments], Any], dispatch_key: str, is_flash: Callable[[], bool] = bool
+) -> Callable[..., Any]:
     previous = torch.library.get_kernel(operator, dispatch_key)
     defaults = {argument.name: argument.default_value for argument in operator._schema.arguments}
     unknown = defaults.keys() - _KNOWN
 
     def run(keyset: Any, *args: Any, **kwargs: Any) -> Any:
         a = defaults | dict(zip(defaults, args)) | kwargs
-        if a.get("backend", _CUDNN_BACKEND) == _CUDNN_BACKEND:
+        if a.get("backend", _CUDNN_BACKEND) == _CUDNN_BACKEND or is_flash():
             call = _call(a)
             reasons = tuple(f"the argument {name} is unknown" for name in unknown if a[name] is not defaults[name])
             if not reasons and call.q.is_cuda:  # PyTorch has no kernel of its own for another device.
@@ -80,8 +86,9 @@ def _kernel(operator: Any, serve: Callable[[Call, _Arguments], Any], dispatch_ke
     return run
 
 
-def kernels(dispatch_key: str) -> dict[str, Callable[..., Any]]:
-    """For the operators that this PyTorch has. Each takes the dispatch key set first."""
+def kernels(dispatch_key: str, is_flash: Callable[[], bool]) -> dict[str, Callable[..., Any]]:
+    """For the operators that this PyTorch has. Each takes the dispatch key set first. A later PyTorch chooses a
+    backend for each call, and those for flash attention come here only while `is_flash()`."""
     try:
         import torch.nn.attention.varlen
     except ImportError:
@@ -92,4 +99,6 @@ def kernels(dispatch_key: str) -> dict[str, Callable[..., Any]]:
         "_varlen_attn_backward": _backward,
     }
     found = {name: getattr(torch.ops.torch_attn, name, None) for name in served}
-    return {name: _kernel(op.default, served[name], dispatch_key) for name, op in found.items() if op is not None}
+    return {
+        name: _kernel(op.default, served[name], dispatch_key, is_flash) for name, op in found.items() if op is not None
+    }

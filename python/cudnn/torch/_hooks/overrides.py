@@ -18,6 +18,10 @@ _libraries: dict[str, Any] = {}
 _users: Counter[str] = Counter()
 
 
+def _is_flash() -> bool:
+    return bool(torch.nn.attention.current_flash_attention_impl() == "CUDNN")
+
+
 def _override(namespace: str) -> Any:
     library = torch.library.Library(namespace, "IMPL")
     with warnings.catch_warnings():
@@ -26,7 +30,7 @@ def _override(namespace: str) -> Any:
             library.impl("_scaled_dot_product_cudnn_attention", aten.forward, _DISPATCH_KEY)
             library.impl("_scaled_dot_product_cudnn_attention_backward", aten.backward, _DISPATCH_KEY)
         else:
-            for name, kernel in aten_varlen.kernels(_DISPATCH_KEY).items():
+            for name, kernel in aten_varlen.kernels(_DISPATCH_KEY, _is_flash).items():
                 library.impl(name, kernel, _DISPATCH_KEY, with_keyset=True)
     return library
 
@@ -61,7 +65,5 @@ def install_sdpa_overrides() -> _Handle:
 
 
 def register_provider() -> None:
-    """A PyTorch that has a switch for this module calls `install_sdpa_overrides` itself."""
-    attention = torch.nn.attention
-    if hasattr(attention, "register_flash_attention_impl") and not hasattr(attention, "enable_cudnn_sdp_python"):
-        attention.register_flash_attention_impl("CUDNN", register_fn=install_sdpa_overrides)
+    """A later PyTorch also has a switch of its own, `enable_cudnn_sdp_python`, that calls `install_sdpa_overrides`."""
+    torch.nn.attention.register_flash_attention_impl("CUDNN", register_fn=install_sdpa_overrides)

@@ -10,16 +10,9 @@ from torch import Tensor
 from .._api.sdpa import scaled_dot_product_attention
 from .._core.call import Call
 from .._core.imports import when_imported
-from .._dispatch.attend import attend
 from .._dispatch.context_parallel import current_mesh
+from .._dispatch.pieces import packed
 from .transformers_masks import make_mask, shape_of, unmasked_window
-
-
-def _packed(call: Call) -> Tensor:
-    """Attention with the batch's rows end to end."""
-    batch, _, length, _ = call.q.shape
-    q, k, v = (x.transpose(1, 2).flatten(0, 1).transpose(0, 1)[None] for x in call[:3])
-    return attend(call._replace(q=q, k=k, v=v))[0][0].transpose(0, 1).unflatten(0, (batch, length)).contiguous()
 
 
 def _across_ranks(mesh: Any, *inputs: Tensor, **options: Any) -> Tensor:
@@ -102,7 +95,7 @@ def attention(
                 float(softcap or 0), float(dropout), sinks=s_aux, cu_q=cu_q, cu_kv=cu_kv,
                 max_q=int(max_length_q or query.shape[0] * queries), max_kv=int(max_length_k or key.shape[0] * keys),
             )  # fmt: skip
-            return _packed(call), None
+            return packed(call)[0].transpose(1, 2).contiguous(), None
         mask = _both(mask, _same_sequence(query, key, cu_q, cu_kv))
 
     options = {}  # With none of these and no mask, a call takes a shortcut to its plan.

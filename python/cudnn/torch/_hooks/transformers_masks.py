@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._dispatch.attend import constant_when_compiled
+from .._core.modes import constant_when_compiled
 
 # The layers of these pass `sliding_window` on. In another model, the mask may be all that knows of the window.
 _TELL_THEIR_WINDOW = (

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Callable, TypeVar
 
 import torch
 from torch import Tensor
 
 from .._core.imports import when_imported
+from .._core.modes import is_plain_eager, is_transformed
+from .._cudnn import plans
 from .trace import BATCH, HEAD, KEY, QUERY, Trace, Value
+
+_Fact = TypeVar("_Fact")
 
 
 def _origin(block_mask: Any) -> tuple[Any, ...]:
@@ -60,6 +64,33 @@ def with_blocks(trace: Trace, mask: int, block_mask: Any) -> int:
 
     kept = holds(m.kv_num_blocks, m.kv_indices) & Value(trace, mask)
     return trace.place(kept if m.full_kv_indices is None else kept | holds(m.full_kv_num_blocks, m.full_kv_indices))
+
+
+def _may_wait(*tensors: Tensor) -> bool:
+    """Whether their values can be read on the host."""
+    is_real = all(type(x) in (Tensor, torch.nn.Parameter) and not x.is_meta for x in tensors)
+    return is_plain_eager() and not is_transformed() and is_real and not (tensors[0].is_cuda and plans.is_capturing())
+
+
+def density(block_mask: Any) -> float | None:
+    """The share of the scores that PyTorch's kernels compute. It is read once for each mask, where that is possible."""
+    if not hasattr(block_mask, "_cudnn_density") and _may_wait(block_mask.kv_num_blocks):
+        block_mask._cudnn_density = 1 - float(block_mask.sparsity()) / 100
+    return getattr(block_mask, "_cudnn_density", None)
+
+
+def remembered(block_mask: Any, trace: Trace, batch: int, find: Callable[[], _Fact]) -> _Fact | None:
+    """What `find` reads from the trace's tensors, once for each mask and state of those. None where nothing may wait,
+    as in a capture, whose replays have new values."""
+    if not _may_wait(block_mask.kv_num_blocks, *trace.tensors):
+        return None
+    # A tensor of inference mode does not count its changes.
+    tensors = [(x.data_ptr(), x.shape, x.stride(), object() if x.is_inference() else x._version) for x in trace.tensors]
+    state = trace.nodes, batch, tensors
+    if getattr(block_mask, "_cudnn_found", (None,))[0] != state:
+        block_mask._cudnn_found = state, find(), trace.tensors  # Held, so that no other tensor takes their addresses.
+    fact: _Fact = block_mask._cudnn_found[1]
+    return fact
 
 
 def register() -> None:

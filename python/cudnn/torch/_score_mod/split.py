@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._core.program import COMPARISONS
+from . import shapes
 from .analysis import CONSTANTS, EXACT, LONGEST, facts_of
 from .emit import KNOWN, Steps
 from .trace import KEY, QUERY, SCORE, Node
@@ -26,6 +27,10 @@ class Recipe(NamedTuple):
     terms: tuple[tuple[int, int], ...] = ()  # The nodes of the bias, and their signs
     guards: tuple[tuple[int, bool], ...] = ()  # Where these nodes lack these values, the bias is hidden and may be NaN.
     stranded: int | None = None  # A captured tensor whose gradient cannot be had
+    factors: tuple[tuple[int, int], ...] = ()  # The nodes by which the query is scaled, and their powers
+    documents: int | None = None  # The node of each token's document. The rest then holds within each run of those.
+    prefix: tuple[int, int] | None = None  # A node and a constant. Keys before their sum are kept beside causal ones.
+    is_sparse: bool = False  # The program hides scores, and so does work that a block mask could skip.
 
 
 class _Division:
@@ -36,6 +41,8 @@ class _Division:
         self.conditions: list[tuple[int, bool]] = []  # A score is kept where each of these nodes has this value.
         self.terms: list[tuple[int, int]] = []
         self.low, self.high = -math.inf, math.inf  # Of kv_idx - q_idx
+        self.documents: int | None = None
+        self.unknowns: list[Any] = []
 
     def constant(self, place: int) -> Any:
         op, held, args = self.nodes[place]
@@ -75,6 +82,14 @@ class _Division:
         op, held, args = self.nodes[place]
         if place in (QUERY, KEY) or op == "int":
             return int(place == QUERY), int(place == KEY), held if op == "int" else 0
+        if (
+            self.documents is not None
+            and op == "read"
+            and (form := shapes.within_document(self.nodes, place, self.documents))
+        ):
+            # Such as a document's start. It counts as a huge number of its own, so a band is left only if it cancels.
+            self.unknowns += [] if form in self.unknowns else [form]
+            return (0, 0, 2 ** (64 * (1 + self.unknowns.index(form)))) if self.facts[place].kind == "int" else None
         if op == "neg":
             return self.combined(None, args[0], -1)
         return self.combined(args[0], args[1], 1 if op == "add" else -1) if op in ("add", "sub") else None
@@ -106,6 +121,14 @@ class _Division:
             return False
         self.low, self.high = max(self.low, min(low - shift, 0)), min(self.high, max(high - shift, 0))
         return low <= shift <= high
+
+    def prefix(self, place: int, truth: bool) -> tuple[int, int] | None:
+        """Where the prefix ends, if the condition is that or causal."""
+        hidden = list(self.conjuncts(place, not truth))  # A score is hidden where all of these hold.
+        for (causal, hides), (other, is_negated) in (hidden, hidden[::-1]) if len(hidden) == 2 else ():
+            if self.band(causal, not hides) == (-math.inf, 0) and not is_negated:
+                return shapes.prefix_end(self.nodes, self.facts, other)
+        return None
 
     def scaled(self, place: int) -> tuple[int, float]:
         """A node as another times a constant."""
@@ -186,8 +209,23 @@ class _Division:
 
 
 @functools.lru_cache(maxsize=256)
-def recipe(nodes: tuple[Node, ...], score: int, mask: int | None, shift: int, is_long: bool) -> Recipe:
-    """`score` and `mask` are the nodes that the two functions returned. The band is about kv_idx - q_idx = shift."""
+def recipe(nodes: tuple[Node, ...], score: int, mask: int | None, shift: int, is_long: bool, cuts: str = "") -> Recipe:
+    """`score` and `mask` are the nodes that the two functions returned. The band is about kv_idx - q_idx = shift.
+
+    `cuts` may name "documents" and "prefix", if the caller can cut the sequence at those.
+    """
+    if score != SCORE and (scaled := shapes.without_factor(nodes, facts_of(nodes, math.inf))):
+        rest, product, factor = scaled
+        r = recipe(tuple(rest), SCORE if score == product else score, mask, shift, is_long, cuts)
+        return r._replace(factors=(*r.factors, (factor, 1 if nodes[product][0] == "mul" else -1)))
+    r = _recipe(nodes, score, mask, shift, is_long, cuts)
+    # A part of the sequence has positions of its own, so nothing else may depend on them.
+    if (r.documents is not None or r.prefix) and (r.inputs or r.terms or '"index"' in r.program):
+        return _recipe(nodes, score, mask, shift, is_long, "")
+    return r
+
+
+def _recipe(nodes: tuple[Node, ...], score: int, mask: int | None, shift: int, is_long: bool, cuts: str) -> Recipe:
     d = _Division(nodes, is_long)
     if mask is not None:
         if d.facts[mask].kind != "bool":
@@ -200,7 +238,14 @@ def recipe(nodes: tuple[Node, ...], score: int, mask: int | None, shift: int, is
     value = d.lower(core)
     for place, sign in addends:
         value = s("add" if sign > 0 else "sub", value, d.lower(place))
-    conditions = [x for x in d.conditions if not d.is_band(*x, shift)]
+    prefix, conditions = None, list(d.conditions)
+    for condition in d.conditions if "documents" in cuts else ():
+        if d.documents is None and (ids := shapes.document_ids(nodes, d.facts, *condition)) is not None:
+            d.documents = ids
+            conditions.remove(condition)
+    if "prefix" in cuts and len(d.conditions) == 1 and (prefix := d.prefix(*d.conditions[0])):
+        d.high, conditions = 0, []
+    conditions = [x for x in conditions if not d.is_band(*x, shift)]
     keep = s.one
     for place, truth in conditions:
         keep = s("logical_and", keep, d.lower(place) if truth else s("logical_not", d.lower(place)))
@@ -214,4 +259,7 @@ def recipe(nodes: tuple[Node, ...], score: int, mask: int | None, shift: int, is
         tuple(d.inputs),
         tuple(d.terms),
         () if all(d.is_finite(place) for place, _ in d.terms) else tuple(guards),
+        documents=d.documents,
+        prefix=prefix,
+        is_sparse=bool(conditions),
     )

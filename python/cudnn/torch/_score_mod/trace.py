@@ -93,8 +93,14 @@ class Trace:
                 x = torch.full((), x.item(), dtype=x.dtype, device=self.device)
             x = x.to(self.device)
         places = tuple([self.place(i) for i in index])
-        self.tensors.append(x)
-        held = len(self.tensors) - 1, kind_of(x.dtype), x.requires_grad and torch.is_grad_enabled()
+        known = [i for i, other in enumerate(self.tensors) if other is x]  # Equal reads must look equal.
+        if not known:
+            self.tensors.append(x)
+        held = (
+            known[0] if known else len(self.tensors) - 1,
+            kind_of(x.dtype),
+            x.requires_grad and torch.is_grad_enabled(),
+        )
         return self.add("read", held, places)
 
     def apply(self, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
