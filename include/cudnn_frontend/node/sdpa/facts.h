@@ -60,6 +60,7 @@ struct AttentionFacts : Facts {
     bool long_stride = false;                       ///< It also has a batch stride beyond the span of a sequence.
     bool dense_v = false, dense_input = false;      ///< V, or any of Q, K, V and dO, is neither ragged nor paged.
     int64_t v_page = 0;                             ///< The tokens in a page of V.
+    bool odd_pages = false;                         ///< Those in a page of K or V are no power of two.
     bool deterministic = false, dynamic_shapes = false, float_compute = true;
 
     /// 9 for SM 9.x.

@@ -117,6 +117,8 @@ public:
         note_operands(options.score_mod_bprop, f);
         note_scale(f);
         f.v_page = in(In::Page_table_V) ? dim(In::V, 2) : 0;
+        int64_t const k_page = in(In::Page_table_K) ? dim(In::K, 2) : 0;
+        f.odd_pages = (k_page & (k_page - 1)) != 0 || (f.v_page & (f.v_page - 1)) != 0;
         f.dense_v = !f.v_page && !is_ragged(in(In::V));
         for (In key : {In::Q, In::K, In::V, In::dO}) f.dense_input = f.dense_input || (in(key) && !is_ragged(in(key)));
         for (Tensor const* rows : {&in(In::Q), &out(Out::O)}) {

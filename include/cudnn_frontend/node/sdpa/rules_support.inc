@@ -102,6 +102,9 @@ CUDNN_FRONTEND_RULE("dbias-head-dim", REFUSE, BACKWARD_16,
 CUDNN_FRONTEND_RULE("paged", REFUSE, FORWARD,
     f.paged && f.usable < 90500,
     "paged caches need cuDNN 9.5.0", "FE")
+CUDNN_FRONTEND_RULE("page-size", REFUSE, FORWARD,
+    f.odd_pages,
+    "the size of a page must be a power of two; describe each page as several smaller ones", "measured")
 CUDNN_FRONTEND_RULE("paged-ragged", REFUSE, FORWARD,
     f.paged && f.ragged && f.version < 90700,
     "paged caches with ragged tensors need cuDNN 9.7.0", "FE")

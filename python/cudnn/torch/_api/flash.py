@@ -64,7 +64,8 @@ def flash_attn_varlen_func(
         deterministic=deterministic, cu_q=cu_seqlens_q, max_q=longest_q, max_kv=longest_kv, **keys,
     )  # fmt: skip
     out, lse = attend(call, return_attn_probs)
-    return out[0].transpose(0, 1) if lse is None else (out[0].transpose(0, 1), lse[0], None)
+    out = out.squeeze(0).transpose(0, 1)  # The gradient of `out[0]` would be a copy.
+    return out if lse is None else (out, lse.squeeze(0), None)
 
 
 def flash_attn_qkvpacked_func(qkv: Tensor, *args: Any, **kwargs: Any) -> Any:

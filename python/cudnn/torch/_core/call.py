@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -57,12 +57,10 @@ def sizes(call: Call) -> tuple[int, int, int]:
     return batch, queries, call.k.shape[2] if call.cu_kv is None else call.max_kv
 
 
-def lengths(given: Tensor | None, starts: Tensor | None, most: int, tokens: int) -> Tensor | None:
-    """Each sequence's int32 length, within its storage whatever the tensors hold. None if all are `most`."""
-    if starts is None:
-        return None if given is None else given.clamp(0, most).int()
-    room = starts.clamp(0, tokens).diff()
-    return (room if given is None else torch.minimum(room, given)).clamp(0, most).int()
+def lengths(given: Tensor | None, starts: Tensor | None, most: int) -> Tensor:
+    """Each sequence's int32 length, from one or both of these. Whatever they hold, it fits between its starts."""
+    room: Any = given if starts is None else starts.diff()
+    return (room if given is None or starts is None else torch.minimum(room, given)).clamp(0, most).int()
 
 
 def like(x: Tensor, width: int, dtype: torch.dtype) -> Tensor:

@@ -140,9 +140,9 @@ class Ragged(Exact):
         is_self = call.cu_q is call.cu_kv and call.q.shape[2] == call.k.shape[2]
         starts = self._starts(call.cu_q, call.q)
         self.starts = starts, starts if is_self else self._starts(call.cu_kv, call.k)
-        self.len_q = self.len_kv = self._lengths(call.len_q, call.cu_q, self.queries, call.q)
+        self.len_q = self.len_kv = self._lengths(call.len_q, self.starts[0], self.queries)
         if not (is_self and call.len_q is call.len_kv and self.queries == self.keys):
-            self.len_kv = self._lengths(call.len_kv, call.cu_kv, self.keys, call.k)
+            self.len_kv = self._lengths(call.len_kv, self.starts[1], self.keys)
         self.offsets: dict[str, Tensor] = {}
         if call.cu_kv is not None and call.training:
             self.limits = 0, bucket(call.q.shape[2]), bucket(call.k.shape[2])
@@ -153,9 +153,10 @@ class Ragged(Exact):
         starts = given.clamp(0, x.shape[2]).long()
         return starts if self.count == self.batch else torch.cat([starts, starts[-1:].expand(self.count - self.batch)])
 
-    def _lengths(self, given: Tensor | None, starts: Tensor | None, most: int, x: Tensor) -> Tensor:
-        found = lengths(given, starts, most, x.shape[2])
-        return self.constants.lengths(self.count, self.batch, most) if found is None else extended(found, self.count)
+    def _lengths(self, given: Tensor | None, starts: Tensor | None, most: int) -> Tensor:
+        if given is None and starts is None:
+            return self.constants.lengths(self.count, self.batch, most)
+        return lengths(None if given is None else extended(given, self.count), starts, most)
 
     def _ragged(self, role: str, x: Tensor, of_keys: bool, head_stride: int, token_stride: int) -> None:
         starts, most = self.starts[of_keys], self.most[of_keys]

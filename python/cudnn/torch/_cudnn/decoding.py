@@ -29,9 +29,10 @@ class Decode(Exact):
             self.limits, self.most = (keys, 0, 0), (1, keys)
         self.used, self.count = self.batch * self.fold, batch * self.fold
         self.len_q = self.constants.full(self.count, 1)
-        found = lengths(call.len_kv, None, self.keys, 0)
-        found = self.constants.full(self.used, self.keys) if found is None else self._each_head(found)
-        self.len_kv = extended(found, self.count, 1)
+        if call.len_kv is None:
+            self.len_kv = extended(self.constants.full(self.used, self.keys), self.count, 1)
+        else:
+            self.len_kv = extended(self._each_head(lengths(call.len_kv, None, self.keys)), self.count, 1)
 
     def _each_head(self, x: Tensor) -> Tensor:
         return x if self.fold == 1 else x[:, None].expand(-1, self.fold).flatten()

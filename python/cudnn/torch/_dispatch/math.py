@@ -25,15 +25,12 @@ class _Side:
 
     def __init__(self, x: Tensor, batch: int, most: int, given: Tensor | None, starts: Tensor | None) -> None:
         self.tokens, self.places = x.shape[2], torch.arange(most, device=x.device)
-        found = lengths(given, starts, most, self.tokens)
-        self.lengths = self.places.new_full((batch,), most) if found is None else found
+        starts = None if starts is None else starts.clamp(0, self.tokens)
+        is_full = given is None and starts is None
+        self.lengths = self.places.new_full((batch,), most) if is_full else lengths(given, starts, most)
         self.valid = self.places < self.lengths[:, None]
         # Padding points at a spare token after the last one.
-        self.index = (
-            None
-            if starts is None
-            else torch.where(self.valid, starts[:-1, None].clamp(min=0) + self.places, self.tokens)
-        )
+        self.index = None if starts is None else torch.where(self.valid, starts[:-1, None] + self.places, self.tokens)
 
     def spread(self, x: Tensor) -> Tensor:
         if self.index is not None:

@@ -34,7 +34,7 @@ def packed(call: Call, wants_lse: bool = False) -> Results:
     out, lse = attend(call._replace(q=q, k=k, v=v), wants_lse)
 
     def by_row(x: Tensor) -> Tensor:
-        return x[0].unflatten(1, (batch, length)).transpose(0, 1)
+        return x.squeeze(0).unflatten(1, (batch, length)).transpose(0, 1)
 
     return by_row(out), None if lse is None else by_row(lse)
 
