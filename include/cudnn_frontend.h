@@ -28,6 +28,7 @@
 #include "cudnn_frontend/graph.h"
 #include "cudnn_frontend/json.h"
 #include "cudnn_frontend/legacy/errata.h"
-#include "cudnn_frontend/legacy/find_plan.h"
+#include "cudnn_frontend/legacy/generator.h"
+#include "cudnn_frontend/legacy/reorder.h"
 #include "cudnn_frontend/score_modifiers.h"
 #include "cudnn_frontend_version.h"

@@ -1,6 +1,8 @@
 // A graph's structure to and from nlohmann::json. All of it is templates, so only programs that use it compile it.
 #pragma once
 
+#include "core/config.h"
+
 #ifndef CUDNN_FRONTEND_SKIP_JSON_LIB
 
 #include <nlohmann/json.hpp>

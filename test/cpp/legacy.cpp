@@ -1,7 +1,6 @@
-// The v0 builders. The tests on a GPU share this file, so that the builders are compiled once.
+// The v0 builders, from tensors to timed plans. legacy_operations.cpp has pooling and the norms.
 #include "legacy.h"
 
-#include <cuda_runtime_api.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -11,14 +10,12 @@ using support::check_words;
 
 namespace {
 
-template <class Value>
-Value attribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
-                cudnnBackendAttributeType_t type) {
-    Value value{};
-    int64_t count = 0;
-    REQUIRE(cudnnBackendGetAttribute(descriptor, name, type, 1, &count, &value) == CUDNN_STATUS_SUCCESS);
-    return value;
+/// INT8, in vectors of 32 along the axis.
+fe::Tensor vectors(Dims const& dims, int64_t axis) {
+    return tensor('w', dims, CUDNN_DATA_INT8).setVectorCountAndDimension(32, axis).build();
 }
+
+bool is_padded(int64_t padding) { return padding > 0; }
 
 fe::OperationGraph matmul_relu(double upper_clip, cudnnHandle_t handle = nullptr) {
     auto const product = fe::OperationBuilder(fe::DescriptorType_t::OPERATION_MATMUL_DESCRIPTOR)
@@ -41,6 +38,10 @@ TEST_CASE("a v0 tensor holds what it was given", "[legacy]") {
     CHECK(Dims(clone.getDim(), clone.getDim() + clone.getDimCount()) == Dims{2, 3, 4});
     CHECK(Dims(clone.getStride(), clone.getStride() + 3) == Dims{12, 4, 1});
     CHECK((clone.getId() == 8 && clone.getAlignment() == 16 && clone.isVirtualTensor()));
+    CHECK(Dims(clone.getDimArray(), clone.getDimArray() + clone.getDimensionCount()) == Dims{2, 3, 4});
+    CHECK(Dims(clone.getStrideArray(), clone.getStrideArray() + 3) == Dims{12, 4, 1});
+    CHECK(clone.getPackedElementCount() == 24);
+    CHECK(vectors({4, 2, 3, 3}, 1).getPackedElementCount() == 2304);
     CHECK(first.getDataType() == CUDNN_DATA_HALF);
     check_words(clone.describe(), {"tensor 8", "INT32", "[2,3,4]", "virtual"});
 
@@ -152,10 +153,26 @@ TEST_CASE("the v0 operations of TransformerEngine's FP8 attention are built", "[
     mask.setRngDesc(bernoulli.setBernoulliDistProbability(0.75).build()).setyDesc(scores);
     mask.setSeedDesc(tensor(3, {1, 1, 1, 1}, CUDNN_DATA_INT64).build())
         .setOffsetDesc(tensor(4, {1, 1, 1, 1}, CUDNN_DATA_INT64).build());
+    auto const fixed =
+        fe::OperationBuilder(CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR).setyDesc(scores).setRngDesc(bernoulli.build());
+    CHECK_REFUSED(fixed.build(), "setSeedDesc, setOffsetDesc");
+    auto const seeded = [&](int64_t seed) { return graph_of({fe::OperationBuilder(fixed).setSeed(seed).build()}); };
+    CHECK(seeded(1).getFeatureVector() != seeded(2).getFeatureVector());
     auto const turned = fe::OperationBuilder(CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR)
                             .setxDesc(scores)
                             .setyDesc(fe::TensorBuilder().cloneFrom(scores, 5).build())
                             .build();
+    auto const logical = [&] {
+        fe::OperationBuilder builder(CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR);
+        builder.setxDesc(scores).setyDesc(tensor(5, {2, 4, 32, 128}).build());
+        return builder.setReshapeMode(fe::ReshapeMode_t::LOGICAL).build();
+    };
+    if (fe::detail::versions().has(92200)) {
+        CHECK(attribute<int>(logical().get_raw_desc(), fe::detail::as_backend_enum<cudnnBackendAttributeName_t>(2202),
+                             fe::detail::as_backend_enum<cudnnBackendAttributeType_t>(31)) == 1);
+    } else {
+        check_throws(logical, {"LOGICAL", "9.22"}, 3);
+    }
     fe::OperationBuilder product(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR);
     product.setaMatDesc(turned.getOutputTensor())
         .setbMatDesc(tensor(6, {2, 4, 64, 32}).build())
@@ -168,6 +185,67 @@ TEST_CASE("the v0 operations of TransformerEngine's FP8 attention are built", "[
     std::set<std::pair<uint64_t, void*>> const pairs = {{9, &product}};
     CHECK(fe::VariantPackBuilder().setDataPointers(pairs).build().get_status() == CUDNN_STATUS_SUCCESS);
     check_throws([] { fe::set_error_and_throw_exception(nullptr, CUDNN_STATUS_NOT_SUPPORTED, "mine"); }, {"mine"}, 3);
+}
+
+TEST_CASE("a v0 program names a status and throws for its own reasons", "[legacy]") {
+    CHECK(fe::to_string(CUDNN_STATUS_NOT_SUPPORTED) == "CUDNN_STATUS_NOT_SUPPORTED");
+    CHECK_REFUSED(fe::throw_if([] { return true; }, "by function", CUDNN_STATUS_BAD_PARAM), "by function");
+    CHECK_REFUSED(fe::throw_if(true, "by value", CUDNN_STATUS_BAD_PARAM), "by value");
+    CHECK_NOTHROW(fe::throw_if([] { return false; }, "never", CUDNN_STATUS_BAD_PARAM));
+}
+
+TEST_CASE("the kinds of descriptor have their names and the backend's numbers", "[legacy]") {
+    using Kind = fe::DescriptorType_t;
+    int number = -1;
+    for (auto const& entry : _enum_info(Kind{})) CHECK((entry.backend == number++ && entry.value == number));
+    CHECK(static_cast<int>(Kind::OPERATION_ROPE_BWD_DESCRIPTOR) == number);
+    CHECK(fe::detail::to_backend(Kind::OPERATION_RNG_DESCRIPTOR) == CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR);
+    CHECK(json(Kind::RESAMPLE_DESCRIPTOR) == "RESAMPLE_DESCRIPTOR");
+}
+
+TEST_CASE("the v0 plan cache tells graphs apart by all that they were given", "[legacy]") {
+    auto const graph = [](fe::OperationBuilder const& builder) { return graph_of({builder.build()}); };
+    fe::OperationGraph const plain = graph(convolution(FORWARD));
+    auto const plans = plans_of(plain, nullptr, 2);
+    REQUIRE(plans.size() == 2);
+    fe::ExecutionPlanCache cache("convolutions");
+    fe::ExecutionPlan const* found = nullptr;
+    CHECK(cache.is_fastest_plan_stable(plain, plans[0].getTag()));
+    CHECK_FALSE(cache.get_plan_from_cache(plain, found));
+    for (auto const& plan : plans) cache.add_plan_to_cache(plain, plan);
+    REQUIRE(cache.get_plan_from_cache(graph(convolution(FORWARD)), found));
+    CHECK(found->get_raw_desc() == plans[0].get_raw_desc());
+
+    for (auto const& other : {convolution(DATA), convolution(FORWARD, CUDNN_DATA_DOUBLE),
+                              convolution(FORWARD).setBeta(1), convolution(FORWARD).setxDesc(tensor('X', X).build()),
+                              convolution(FORWARD).setxDesc(tensor('x', X).setAlignment(4).build()),
+                              convolution(FORWARD).setcDesc(window().setMathMode(CUDNN_CONVOLUTION).build())}) {
+        CHECK_FALSE(cache.get_plan_from_cache(graph(other), found));
+    }
+    fe::OperationGraph keyed = fused(), same_key = plain;
+    for (auto* each : {&keyed, &same_key}) each->setFeatureVector({4, 2});
+    CHECK(keyed.getFeatureVector() == fe::feature_vector_t{4, 2});
+    cache.add_plan_to_cache(keyed, plans[1]);
+    REQUIRE(cache.get_plan_from_cache(same_key, found));
+    CHECK(found->get_raw_desc() == plans[1].get_raw_desc());
+
+    fe::ExecutionPlanCache patient("patient", 2);
+    CHECK_FALSE(patient.is_fastest_plan_stable(plain, "a"));
+    CHECK_FALSE(patient.is_fastest_plan_stable(plain, "b"));
+    CHECK_FALSE(patient.is_fastest_plan_stable(keyed, "a"));
+    CHECK(patient.is_fastest_plan_stable(plain, "a"));
+}
+
+TEST_CASE("a filter of vectors is reordered by its dims in single elements", "[legacy]") {
+    auto const dims = [](fe::Tensor const& filter) { return fe::detail::v0::filter_dims(filter._fields, 2); };
+    CHECK(dims(vectors({32, 2, 3, 5}, 1)) == std::vector<int>{32, 64, 3, 5});
+    CHECK(dims(vectors({4, 32, 2, 3, 5}, 2)) == std::vector<int>{128, 64, 3, 5});
+    auto const reorder = [](fe::Tensor const& filter) {
+        return fe::cudnnReorderFilterAndBiasInt8x32(nullptr, filter, window().build(), nullptr, nullptr, nullptr,
+                                                    nullptr);
+    };
+    CHECK_REFUSED(reorder(vectors({32, 2, 3}, 1)), "[32,2,3]", "no filter");
+    CHECK_REFUSED(reorder(vectors({32, 2, 3, 5}, 1)), "cudnnReorderFilterAndBias", "CUDNN_STATUS_BAD_PARAM");
 }
 
 TEST_CASE("v0 plans outlive their graph, and load from JSON", "[legacy]") {
@@ -210,6 +288,7 @@ TEST_CASE("a v0 engine passes on the knobs that were chosen", "[legacy]") {
     support::Words wanted = {"ConvFwd_eng" + std::to_string(index) + "_"};
     for (auto& knob : engine.getSupportedKnobs()) {
         CHECK(knob.getChoice() == -1);
+        check_words(knob.describe(), {"knob ", " to " + std::to_string(knob.getMaxValue()), "choice -1"});
         std::string const key = "_k" + std::to_string(knob.getKnobType()) + "=";
         if (tag.find(key) == std::string::npos) continue;
         knob.setChoice(std::stoll(tag.substr(tag.find(key) + key.size())));
@@ -243,6 +322,26 @@ TEST_CASE("errata rules block plans by tag and version", "[legacy]") {
     CHECK_REFUSED(blocks(R"(, "knob": [2])", "ConvFwd_eng5"), "rule 0", "knob");
     CHECK_REFUSED(blocks("}, {", "ConvFwd_eng5"), "rule 1", "operation");
 
+    json const rules = json::parse(R"({"rules": [{"operation": "ConvFwd", "engine": 5}]})");
+    for (int64_t padding : {0, 1}) {
+        auto bound = std::bind(is_padded, padding);
+        CHECK(fe::check_errata<decltype(bound)>(rules, "ConvFwd_eng5", nullptr, bound) == (padding == 1));
+        CHECK(fe::check_errata(rules, "ConvFwd_eng5", nullptr, bound) == (padding == 1));
+    }
+
+    fe::OperationGraph const graph = graph_of({convolution(FORWARD).build()});
+    auto const fits = [&](char const* keys) {
+        json shaped = rules;
+        shaped["rules"][0].update(json::parse(keys));
+        return fe::check_errata(shaped, "ConvFwd_eng5", nullptr, graph, [] { return true; });
+    };
+    CHECK(fits(R"({"shape_format": "NCHW", "input_shape": [-1, 8, 6, 10], "filter_shape": [16, 8, 3, 3]})"));
+    CHECK(fits(R"({"shape_format": "NHWC", "input_shape": [2, 6, 10, 8]})"));
+    CHECK_FALSE(fits(R"({"shape_format": "NCHW", "input_shape": [2, 6, 10, 8]})"));
+    CHECK_FALSE(fits(R"({"shape_format": "NCHW", "filter_shape": [16, 8, 3]})"));
+    CHECK_REFUSED(fits(R"({"input_shape": [2, 8, 6, 10]})"), "rule 0", "shape_format");
+    CHECK_REFUSED(fits(R"({"shape_format": "NCHW", "input_shape": "2x8"})"), "rule 0", "array of integers");
+
     std::string const path = std::filesystem::temp_directory_path() / ("errata-" + std::to_string(getpid()) + ".json");
     json errata;
     CHECK_FALSE(fe::load_from_config(errata, path));
@@ -257,15 +356,6 @@ TEST_CASE("errata rules block plans by tag and version", "[legacy]") {
 }
 
 namespace {
-
-using Values = std::vector<float>;
-
-/// Small integers, so that every result is exact.
-Values pattern(Dims const& dims, int step) {
-    Values values(static_cast<size_t>(dims[0] * dims[1] * dims[2] * dims[3]));
-    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>((i * step + i / 11) % 7) - 3;
-    return values;
-}
 
 /// The results of all three directions, each from the other two tensors, and of the fused graph.
 struct Reference {
@@ -286,61 +376,6 @@ struct Reference {
 
     Values x = pattern(X, 3), w = pattern(W, 5), y = pattern(Y, 2), z = pattern(Y, 4), b = pattern(B, 1);
     Values forward = Values(y.size()), data = Values(x.size()), filter = Values(w.size()), activated = forward;
-};
-
-class Device {
-public:
-    Device() {
-        int count = 0;
-        if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) SKIP("there is no GPU");
-        REQUIRE(cudnnCreate(&handle) == CUDNN_STATUS_SUCCESS);
-    }
-    Device(Device const&) = delete;
-    Device& operator=(Device const&) = delete;
-    ~Device() {
-        cudnnDestroy(handle);
-        for (void* pointer : owned_) cudaFree(pointer);
-    }
-
-    void* upload(Values const& values) {
-        void*& pointer = owned_.emplace_back();
-        REQUIRE(cudaMalloc(&pointer, values.size() * 4) == cudaSuccess);
-        REQUIRE(cudaMemcpy(pointer, values.data(), values.size() * 4, cudaMemcpyHostToDevice) == cudaSuccess);
-        return pointer;
-    }
-
-    /// The result is the last of the `uids`, and starts as NaN.
-    fe::VariantPack pack(fe::executionPlans_t const& plans, Dims const& uids, std::vector<Values> const& inputs,
-                         size_t count) {
-        std::vector<void*> pointers(inputs.size());
-        for (size_t i = 0; i < inputs.size(); ++i) pointers[i] = upload(inputs[i]);
-        pointers.push_back(result_ = upload(Values(count, NAN)));
-        int64_t bytes = 0;
-        for (auto const& plan : plans) bytes = std::max(bytes, plan.getWorkspaceSize());
-        auto const size = static_cast<int64_t>(uids.size());
-        std::set<std::pair<uint64_t, void*>> pairs;
-        for (size_t i = 0; i < uids.size(); ++i) pairs.emplace(uids[i], pointers[i]);
-        fe::VariantPackBuilder builder;
-        builder.setWorkspacePointer(upload(Values(static_cast<size_t>(bytes / 4 + 1))));
-        // Both forms of the setter get their turn.
-        if (size > 3) return builder.setDataPointers(pairs).build();
-        return builder.setDataPointers(size, pointers.data()).setUids(size, uids.data()).build();
-    }
-
-    void check(fe::ExecutionPlan const& plan, fe::VariantPack const& pack, Values const& wanted) const {
-        INFO(plan.getTag());
-        Values found(wanted.size());
-        REQUIRE(cudaMemset(result_, 0xFF, found.size() * 4) == cudaSuccess);
-        REQUIRE(cudnnBackendExecute(handle, plan.get_raw_desc(), pack.get_raw_desc()) == CUDNN_STATUS_SUCCESS);
-        REQUIRE(cudaMemcpy(found.data(), result_, found.size() * 4, cudaMemcpyDeviceToHost) == cudaSuccess);
-        CHECK(found == wanted);
-    }
-
-    cudnnHandle_t handle = nullptr;
-
-private:
-    std::vector<void*> owned_;
-    void* result_ = nullptr;
 };
 
 }  // namespace
@@ -371,6 +406,52 @@ TEST_CASE("v0 convolutions give the right values, with each timed plan", "[gpu][
     check(graph_of({convolution(DATA).build()}, gpu.handle), {'y', 'w', 'x'}, {r.y, r.w}, r.data);
     check(graph_of({convolution(FILTER).build()}, gpu.handle), {'x', 'y', 'w'}, {r.x, r.y}, r.filter);
     check(fused(gpu.handle), {'x', 'w', 'z', 'b', 'y'}, {r.x, r.w, r.z, r.b}, r.activated);
+}
+
+TEST_CASE("cudnnFindPlanAndCache keeps a plan that gives the right values", "[gpu][legacy]") {
+    Device gpu;
+    Reference const r;
+    fe::OperationGraph graph = graph_of({convolution(FORWARD).build()}, gpu.handle);
+    auto const plans = plans_of(graph, gpu.handle, 1);
+    REQUIRE(plans.size() == 1);
+    auto const pack = gpu.pack(plans, {'x', 'w', 'y'}, {r.x, r.w}, r.y.size());
+    fe::GeneratorSource const source = [](fe::OperationGraph& g) {
+        fe::EngineConfigList configs;
+        fe::get_heuristics_list<2>({"heuristics_instant", "heuristics_fallback"}, g, fe::AllowAll, configs);
+        return configs;
+    };
+    fe::EngineConfigGenerator const generator(1, &source);
+    auto const others = [&](fe::ExecutionPlan const& plan) { return plan.getTag() != plans[0].getTag(); };
+    constexpr auto ONCE = fe::CUDNN_FIND_SAMPLE_ONCE;
+    CHECK(generator.cudnnFindPlan<ONCE>(gpu.handle, graph, pack, others).at(0).getExecutionTime() > 0);
+
+    fe::ExecutionPlanCache cache("twice", 2);
+    fe::ExecutionPlan const* kept = nullptr;
+    for (bool stable : {false, true}) {
+        gpu.check(generator.cudnnFindPlanAndCache<ONCE>(gpu.handle, graph, pack, cache, others), pack, r.forward);
+        REQUIRE(cache.get_plan_from_cache(graph, kept) == stable);
+    }
+    gpu.check(*kept, pack, r.forward);
+    auto const all = [](fe::ExecutionPlan const&) { return true; };
+    check_throws([&] { generator.cudnnFindPlanAndCache<ONCE>(gpu.handle, graph, pack, cache, all); }, {"no plan"}, 3);
+}
+
+TEST_CASE("a reordered filter and bias hold the same bytes in another order", "[gpu][legacy]") {
+    Device gpu;
+    fe::Tensor const filter = vectors({32, 2, 3, 3}, 1);
+    Values const weights = pattern({32, 16, 3, 3}, 5), bias = pattern({1, 32, 1, 1}, 3);
+    void* const results[] = {gpu.upload(Values(weights.size(), NAN)), gpu.upload(Values(bias.size(), NAN))};
+    REQUIRE(fe::cudnnReorderFilterAndBiasInt8x32(gpu.handle, filter, window().build(), gpu.upload(weights), results[0],
+                                                 gpu.upload(bias), results[1]) == CUDNN_STATUS_SUCCESS);
+    auto const bytes = [](Values const& values) {
+        return std::string(reinterpret_cast<char const*>(values.data()), values.size() * 4);
+    };
+    for (int i : {0, 1}) {
+        Values const& given = i ? bias : weights;
+        std::string const before = bytes(given), after = bytes(Device::download(results[i], given.size()));
+        CHECK(std::multiset<char>(before.begin(), before.end()) == std::multiset<char>(after.begin(), after.end()));
+        CHECK((i == 1 || before != after));
+    }
 }
 
 TEST_CASE("a v0 plan that was loaded from JSON gives the right values", "[gpu][legacy]") {

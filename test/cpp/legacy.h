@@ -1,6 +1,8 @@
 // Convolutions made with the v0 builders, in the way of PyTorch: with temporaries, and x, w, y for every direction.
 #pragma once
 
+#include <cuda_runtime_api.h>
+
 #include "support.h"
 
 namespace legacy {
@@ -88,6 +90,83 @@ inline fe::executionPlans_t plans_of(fe::OperationGraph graph, cudnnHandle_t han
         }};
     return fe::EngineConfigGenerator(2, sources).cudnnGetPlan(handle, graph, max);
 }
+
+template <class Value>
+Value attribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
+                cudnnBackendAttributeType_t type) {
+    Value value{};
+    int64_t count = 0;
+    REQUIRE(cudnnBackendGetAttribute(descriptor, name, type, 1, &count, &value) == CUDNN_STATUS_SUCCESS);
+    return value;
+}
+
+using Values = std::vector<float>;
+
+/// Small integers, so that every result is exact.
+inline Values pattern(Dims const& dims, int step) {
+    Values values(static_cast<size_t>(dims[0] * dims[1] * dims[2] * dims[3]));
+    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>((i * step + i / 11) % 7) - 3;
+    return values;
+}
+
+class Device {
+public:
+    Device() {
+        int count = 0;
+        if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) SKIP("there is no GPU");
+        REQUIRE(cudnnCreate(&handle) == CUDNN_STATUS_SUCCESS);
+    }
+    Device(Device const&) = delete;
+    Device& operator=(Device const&) = delete;
+    ~Device() {
+        cudnnDestroy(handle);
+        for (void* pointer : owned_) cudaFree(pointer);
+    }
+
+    void* upload(Values const& values) {
+        void*& pointer = owned_.emplace_back();
+        REQUIRE(cudaMalloc(&pointer, values.size() * 4) == cudaSuccess);
+        REQUIRE(cudaMemcpy(pointer, values.data(), values.size() * 4, cudaMemcpyHostToDevice) == cudaSuccess);
+        return pointer;
+    }
+
+    /// The result is the last of the `uids`, and starts as NaN.
+    fe::VariantPack pack(fe::executionPlans_t const& plans, Dims const& uids, std::vector<Values> const& inputs,
+                         size_t count) {
+        std::vector<void*> pointers(inputs.size());
+        for (size_t i = 0; i < inputs.size(); ++i) pointers[i] = upload(inputs[i]);
+        pointers.push_back(result_ = upload(Values(count, NAN)));
+        int64_t bytes = 0;
+        for (auto const& plan : plans) bytes = std::max(bytes, plan.getWorkspaceSize());
+        auto const size = static_cast<int64_t>(uids.size());
+        std::set<std::pair<uint64_t, void*>> pairs;
+        for (size_t i = 0; i < uids.size(); ++i) pairs.emplace(uids[i], pointers[i]);
+        fe::VariantPackBuilder builder;
+        builder.setWorkspacePointer(upload(Values(static_cast<size_t>(bytes / 4 + 1))));
+        // Both forms of the setter get their turn.
+        if (size > 3) return builder.setDataPointers(pairs).build();
+        return builder.setDataPointers(size, pointers.data()).setUids(size, uids.data()).build();
+    }
+
+    static Values download(void const* pointer, size_t count) {
+        Values found(count);
+        REQUIRE(cudaMemcpy(found.data(), pointer, count * 4, cudaMemcpyDeviceToHost) == cudaSuccess);
+        return found;
+    }
+
+    void check(fe::ExecutionPlan const& plan, fe::VariantPack const& pack, Values const& wanted) const {
+        INFO(plan.getTag());
+        REQUIRE(cudaMemset(result_, 0xFF, wanted.size() * 4) == cudaSuccess);
+        REQUIRE(cudnnBackendExecute(handle, plan.get_raw_desc(), pack.get_raw_desc()) == CUDNN_STATUS_SUCCESS);
+        CHECK(download(result_, wanted.size()) == wanted);
+    }
+
+    cudnnHandle_t handle = nullptr;
+
+private:
+    std::vector<void*> owned_;
+    void* result_ = nullptr;
+};
 
 inline void check_throws(std::function<void()> const& action, support::Words const& words, int family = 2) {
     try {

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from compiling import INCLUDE, NO_JSON, compile_cleanly
+from compiling import INCLUDE, NO_JSON, WARNINGS, compile_cleanly, run, third_party
 
 LIBRARY = INCLUDE / "cudnn_frontend"
 LAYERS = ["core", "backend", "model", "store", "kernel", "run", "node", "faults", "plan", "inspect", "legacy"]
@@ -14,7 +14,8 @@ FORWARDING = [
 ]
 LEGACY_FORWARDING = (
     "find_plan get_plan EngineConfig Errata ExecutionPlan Filters Heuristics MatMulDesc Operation OperationGraph "
-    "PointWiseDesc Tensor VariantPack"
+    "PointWiseDesc Tensor VariantPack ConvDesc Engine EngineConfigGenerator EngineFallbackList ExecutionPlanCache "
+    "Logging ReductionDesc Reorder_Tensor Resample Rng"
 )
 
 
@@ -47,6 +48,27 @@ def test_nlohmann_is_included_unless_skipped(skipped):
     """The list of dependencies tells, even where nlohmann is in a folder that the compiler always searches."""
     files = compile_cleanly("g++", "-M", *([NO_JSON] if skipped else []), "-xc++", INCLUDE / "cudnn_frontend.h")
     assert ("nlohmann/json.hpp" in files) != skipped
+
+
+def test_a_program_without_json_needs_no_nlohmann(tmp_path):
+    source = tmp_path / "user.cpp"
+    source.write_text(
+        "#include <cudnn_frontend.h>\n"
+        "#if __has_include(<nlohmann/json.hpp>) == defined(CUDNN_FRONTEND_SKIP_JSON_LIB)\n#error\n#endif\n"
+        "std::string text() { return cudnn_frontend::graph::Graph().print(); }\n"
+    )
+    result = run("g++", "-std=c++17", *WARNINGS, "-I", INCLUDE, *third_party(json=False), "-fsyntax-only", source)
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("#define CUDNN_FRONTEND_UNUSED(v) (void)(v)", ""), ("", "#define CUDNN_FRONTEND_UNUSED(X) ((void)X)")],
+)
+def test_a_program_may_define_the_unused_macro(before, after, tmp_path):
+    source = tmp_path / "user.cpp"
+    source.write_text(f"{before}\n#include <cudnn_frontend.h>\n{after}\nCUDNN_FRONTEND_UNUSED(mine)\n")
+    assert "(void)" in compile_cleanly("g++", "-E", "-P", NO_JSON, source).splitlines()[-1]
 
 
 def layer(file):

@@ -42,4 +42,12 @@
 #define CUDNN_FRONTEND_THROW_ABI
 #endif
 
-#define CUDNN_FRONTEND_UNUSED(x) ((void)(x))
+// Some programs define this too, after the include. A second definition is silent only if it has the same tokens.
+#ifndef CUDNN_FRONTEND_UNUSED
+#define CUDNN_FRONTEND_UNUSED(X) ((void)X)
+#endif
+
+// A program that uses no JSON needs no nlohmann_json.
+#if !defined(CUDNN_FRONTEND_SKIP_JSON_LIB) && !__has_include(<nlohmann/json.hpp>)
+#define CUDNN_FRONTEND_SKIP_JSON_LIB
+#endif

@@ -22,6 +22,11 @@ public:
     int64_t getChoice() const { return _choice; }
     void setChoice(int64_t value) { _choice = value; }
 
+    std::string describe() const {
+        return concat({"knob ", from_backend<KnobType_t>(_type), " from ", _min, " to ", _max, " by ", _stride,
+                       ", choice ", _choice});
+    }
+
     int _type = 0;
     int64_t _min = 0, _max = 0, _stride = 0, _choice = -1;
 };
@@ -42,24 +47,22 @@ private:
 };
 
 template <bool Throws>
-class EngineBuilder {
+class EngineBuilder : public OfGraph<EngineBuilder<Throws>> {
 public:
-    EngineBuilder& setOperationGraph(OperationGraph_v8 const& graph) { return graph_ = graph, given_ = true, *this; }
     EngineBuilder& setGlobalEngineIdx(int64_t index) { return index_ = index, *this; }
 
     Later<Engine<>, Throws> build() const {
-        Later<Descriptor, Throws> d = start(CUDNN_BACKEND_ENGINE_DESCRIPTOR, "engine");
-        need(d, given_, {"setOperationGraph was not called"});
-        d.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph_._input("setOperationGraph"));
-        need(d, index_ >= 0 && index_ < graph_.getEngineCount(),
-             {"setGlobalEngineIdx must be given an index below the graph's ", graph_.getEngineCount(), " engines"});
+        auto const& graph = this->graph_;
+        auto d = start_on(graph, CUDNN_BACKEND_ENGINE_DESCRIPTOR, "engine", CUDNN_ATTR_ENGINE_OPERATION_GRAPH,
+                          CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_ENGINE_DEVICEPROP));
+        need(d, index_ >= 0 && index_ < graph.getEngineCount(),
+             {"setGlobalEngineIdx must be given an index below the graph's ", graph.getEngineCount(), " engines"});
         d.set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index_);
-        if (graph_._device) d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_ENGINE_DEVICEPROP), graph_._device);
-        std::string const fault = d.finalize().ok() ? objection(graph_._bars, d) : "";
-        if (!fault.empty()) absorb(d, fail(error_code_t::GRAPH_NOT_SUPPORTED, {"it ", fault}));
+        std::string const fault = d.finalize().ok() ? objection(graph._bars, d) : "";
+        if (!fault.empty()) refuse(d, {"it ", fault});
 
         Later<Engine<>, Throws> engine;
-        engine._graph_tag = graph_.getTag();
+        engine._graph_tag = graph.getTag();
         std::vector<Descriptor> infos;
         absorb(d, d.get(CUDNN_ATTR_ENGINE_KNOB_INFO, CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, "knob", infos, MAX_KNOBS));
         for (auto const& info : infos) {
@@ -69,26 +72,22 @@ public:
             absorb(d, info.get(CUDNN_ATTR_KNOB_INFO_MAXIMUM_VALUE, knob._max));
             absorb(d, info.get(CUDNN_ATTR_KNOB_INFO_STRIDE, knob._stride));
         }
-        engine.template _adopt<Throws>(d, {"engine ", index_, " of ", graph_.getTag()});
+        engine.template _adopt<Throws>(d, {"engine ", index_, " of ", graph.getTag()});
         return engine;
     }
 
 private:
-    Later<OperationGraph_v8, Throws> graph_;
-    bool given_ = false;
     int64_t index_ = -1;
 };
 
 template <bool Throws>
 class EngineConfigBuilder {
 public:
-    EngineConfigBuilder& setEngine(Later<Engine<>, Throws> const& engine) {
-        return engine_ = engine, given_ = true, *this;
-    }
+    EngineConfigBuilder& setEngine(Later<Engine<>, Throws> const& engine) { return engine_ = engine, *this; }
 
     EngineConfig_v8 build() const {
         Later<Descriptor, Throws> d = start(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "engine configuration");
-        need(d, given_, {"setEngine was not called"});
+        need(d, engine_.get_raw_desc(), {"setEngine was not called, or was given an engine that was never built"});
         d.set(CUDNN_ATTR_ENGINECFG_ENGINE, engine_._input("setEngine"));
         std::vector<Descriptor> choices;
         std::string chosen;
@@ -109,7 +108,6 @@ public:
 
 private:
     Later<Engine<>, Throws> engine_;
-    bool given_ = false;
 };
 
 }  // namespace detail::v0

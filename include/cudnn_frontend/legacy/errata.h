@@ -1,14 +1,14 @@
 // The errata filter: JSON rules that block plans by their tags. `Json` is nlohmann::json.
 #pragma once
 
-#include "product.h"
+#include "operation_graph.h"
 
 namespace cudnn_frontend {
 namespace detail::v0 {
 
-/// Sets `blocks` if the rule matches. Gives what is wrong with the rule, or null.
+/// Sets `blocks` if the rule matches. Gives what is wrong with the rule, or null. Its shapes count only with a graph.
 template <class Json>
-char const* match_rule(Json const& rule, std::string const& tag, bool& blocks) {
+char const* match_rule(Json const& rule, std::string const& tag, OperationGraph_v8 const& graph, bool& blocks) {
     if (!rule.contains("operation") || !rule["operation"].is_string()) return "\"operation\" must be a string";
     if (!rule.contains("engine") || !rule["engine"].is_number_integer()) return "\"engine\" must be an integer";
     for (char const* key : {"cudnn_version_start", "cudnn_version_end"}) {
@@ -27,6 +27,18 @@ char const* match_rule(Json const& rule, std::string const& tag, bool& blocks) {
         for (auto const& knob : rule["knob"]) {
             if (!knob.is_string()) return "\"knob\" must be an array of strings";
             matches = matches && tag.find(knob.template get<std::string>()) != std::string::npos;
+        }
+    }
+    for (char const* key : {"input_shape", "filter_shape"}) {
+        if (!graph.get_raw_desc() || !rule.contains(key)) continue;
+        Json const &shape = rule[key], format = rule.value("shape_format", Json());
+        if (format != "NCHW" && format != "NHWC") return R"(a shape needs a "shape_format" of "NCHW" or "NHWC")";
+        Dims dims = *key == 'i' ? graph._image : graph._filter;
+        if (format == "NHWC" && dims.size() > 2) std::rotate(dims.begin() + 1, dims.begin() + 2, dims.end());
+        matches = matches && shape.size() == dims.size();
+        for (size_t i = 0; i < shape.size(); ++i) {
+            if (!shape.is_array() || !shape[i].is_number_integer()) return "a shape must be an array of integers";
+            matches = matches && (shape[i] == -1 || shape[i] == dims[i]);
         }
     }
     blocks = blocks || matches;
@@ -57,9 +69,10 @@ bool load_from_config(Json& errata, std::string const& path) {
     return true;
 }
 
-/// True if a rule blocks the plan with this tag and `applies()` is true.
-template <class Json, class Condition, bool Throws = detail::v0::THROWS>
-bool check_errata(Json const& errata, std::string const& plan_tag, cudnnHandle_t, Condition&& applies) {
+/// True if a rule blocks the graph's plan with this tag and `applies()` is true. Programs name `Condition` themselves.
+template <class Condition, class Json, bool Throws = detail::v0::THROWS>
+bool check_errata(Json const& errata, std::string const& plan_tag, cudnnHandle_t, OperationGraph const& graph,
+                  Condition applies) {
     if (errata.is_null()) return false;
     if (!errata.contains("rules") || !errata["rules"].is_array() ||
         (errata.contains("version") && errata["version"] != 1)) {
@@ -68,11 +81,16 @@ bool check_errata(Json const& errata, std::string const& plan_tag, cudnnHandle_t
     }
     bool blocks = false;
     for (size_t i = 0; i < errata["rules"].size(); ++i) {
-        if (char const* problem = detail::v0::match_rule(errata["rules"][i], plan_tag, blocks)) {
+        if (char const* problem = detail::v0::match_rule(errata["rules"][i], plan_tag, graph, blocks)) {
             detail::v0::complain<Throws>(CUDNN_STATUS_BAD_PARAM, {"errata rule ", i, ": ", problem});
         }
     }
     return blocks && applies();
+}
+
+template <class Condition, class Json, bool Throws = detail::v0::THROWS>
+bool check_errata(Json const& errata, std::string const& plan_tag, cudnnHandle_t handle, Condition applies) {
+    return check_errata<Condition&, Json, Throws>(errata, plan_tag, handle, {}, applies);
 }
 
 }  // namespace cudnn_frontend

@@ -12,6 +12,7 @@ public:
     std::string const& getTag() const { return _tag; }
     /// In milliseconds, as time_sorted_plan measured it; 0 before.
     float getExecutionTime() const { return _milliseconds; }
+    void setExecutionTime(float milliseconds) { _milliseconds = milliseconds; }
 
     template <class Note = cudnnBackendNumericalNote_t>
     std::vector<Note> getAllNumericNotes() const {
@@ -50,20 +51,13 @@ private:
 
 namespace detail::v0 {
 
+/// Only `loadFromJson` needs device properties.
 template <bool Throws>
-class ExecutionPlanBuilder {
+class ExecutionPlanBuilder : public OnDevice<ExecutionPlanBuilder<Throws>> {
     using Self = ExecutionPlanBuilder;
     using Part = Later<Descriptor, Throws>;
 
 public:
-    Self& setHandle(cudnnHandle_t handle) { return handle_ = handle, *this; }
-
-    /// In place of a handle, for `loadFromJson`.
-    Self& setDeviceProperties(std::shared_ptr<Later<DeviceProperties, Throws> const> const& device) {
-        sm_ = device ? device->_sm_version() : 0;
-        return device_ = device ? shared_input(device, "setDeviceProperties") : Descriptor(), *this;
-    }
-
     Self& setEngineConfig(EngineConfig_v8 const& config) {
         return config_ = config._input("setEngineConfig"), graph_tag_ = config._graph_tag, *this;
     }
@@ -74,10 +68,10 @@ public:
 
     ExecutionPlan_v8 build() const {
         Part d = begin();
-        need(d, handle_ || versions().has(90800), {"setHandle was not called, or was given null"});
-        set_required(d, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config_, "setEngineConfig");
+        need(d, this->handle_ || versions().has(90800), {"setHandle was not called, or was given null"});
+        need(d, static_cast<bool>(config_), {"setEngineConfig was not called"});
         ExecutionPlan_v8 plan;
-        if (d.ok()) absorb(d, inspect(config_, plan));
+        if (config_) inspect(d.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config_), config_, plan);
         return finish(d.finalize(), plan);
     }
 
@@ -85,23 +79,21 @@ public:
     ExecutionPlan_v8 loadFromJson(std::string const& text) const {
         Part d = begin();
         // With neither, cuDNN crashes.
-        need(d, handle_ || device_, {"loadFromJson needs setHandle or setDeviceProperties first"});
+        need(d, this->handle_ || this->device_, {"loadFromJson needs setHandle or setDeviceProperties first"});
         need(d, !text.empty(), {"loadFromJson was given no text"});
-        if (!handle_ && device_) d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP), device_);
+        if (!this->handle_ && this->device_)
+            d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP), this->device_);
         std::string renumbered = text;
         renumber_kernel(renumbered);
         d.set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, renumbered).finalize();
-        Part config;
-        absorb(d, read_part(d, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                            "engine configuration", config));
+        Part const config = part_of(d, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                                    "engine configuration");
         ExecutionPlan_v8 plan;
-        if (d.ok()) absorb(d, inspect(config, plan));
-        Part engine;
-        if (d.ok()) absorb(d, read_engine(config, engine));
+        inspect(d, config, plan);
         Settings settings;
-        settings.sm_version = handle_ ? 0 : sm_;
-        std::string const fault = d.ok() ? objection(SavedGraph(text).bars(settings), engine) : "";
-        if (!fault.empty()) absorb(d, fail(error_code_t::GRAPH_NOT_SUPPORTED, {"its engine ", fault}));
+        settings.sm_version = this->handle_ ? 0 : this->sm_;
+        std::string const fault = d.ok() ? objection(SavedGraph(text).bars(settings), engine_of(config)) : "";
+        if (!fault.empty()) refuse(d, {"its engine ", fault});
         return finish(d, plan);
     }
 
@@ -109,17 +101,16 @@ private:
     Part begin() const {
         Part d = start(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "execution plan");
         // EXECUTION_PLAN_HANDLE, by number: the headers deprecate it.
-        if (handle_) d.set(Gated(400, 0, ""), handle_);
+        if (this->handle_) d.set(numbered(400), this->handle_);
         return d;
     }
 
-    error_t inspect(Part const& config, ExecutionPlan_v8& plan) const {
-        Part engine;
-        plan._tag = graph_tag_;
-        CHECK_CUDNN_FRONTEND_ERROR(read_engine(config, engine));
-        CHECK_CUDNN_FRONTEND_ERROR(append_name(config, engine, plan._tag));
-        CHECK_CUDNN_FRONTEND_ERROR(read_notes<NumericalNote_t>(engine, plan._numerical_notes));
-        return read_notes<BehaviorNote_t>(engine, plan._behavior_notes);
+    void inspect(Part& d, Part const& config, ExecutionPlan_v8& plan) const {
+        if (!d.ok()) return;
+        Part const engine = engine_of(config);
+        plan._tag = graph_tag_ + name_of(d, config, engine);
+        plan._numerical_notes = notes_of<NumericalNote_t>(d, engine);
+        plan._behavior_notes = notes_of<BehaviorNote_t>(d, engine);
     }
 
     static ExecutionPlan_v8 finish(Part& d, Later<ExecutionPlan_v8, Throws>& plan) {
@@ -128,9 +119,7 @@ private:
         return std::move(plan);
     }
 
-    cudnnHandle_t handle_ = nullptr;
-    Part device_, config_;
-    int sm_ = 0;
+    Part config_;
     std::string graph_tag_;
 };
 

@@ -14,12 +14,12 @@ struct Outline {
         Descriptor tensor;
     };
     struct Known {
-        void const* descriptor;
+        Descriptor descriptor;
         detail::Tensor tensor;
     };
     std::string operation;
     std::vector<Use> uses;
-    std::vector<Known> known = {};  ///< cuDNN does not tell all that a descriptor was given.
+    std::vector<Known> known = {};  ///< With replaced ones. cuDNN does not tell all that a tensor was given.
 };
 
 CUDNN_FRONTEND_COLD inline Outline::Known known(Tensor_v8 const& given) {
@@ -37,19 +37,17 @@ CUDNN_FRONTEND_COLD inline Outline::Known known(Tensor_v8 const& given) {
     t.is_virtual = f.is_virtual;
     t.by_value = f.by_value;
     if (f.ragged_offset) t.ragged_offset = make_tensor();
-    return {given._input("").raw(), tensor};
+    return {given._input(""), tensor};
 }
 
-/// `sm` is 0 for the current GPU's. A graph with a descriptor that no TensorBuilder made cannot be judged.
-CUDNN_FRONTEND_COLD inline Bars find_bars(std::vector<Outline> const& operations, int sm) {
+/// None for a graph with a descriptor that no TensorBuilder made, which cannot be judged.
+CUDNN_FRONTEND_COLD inline Sites find_sites(std::vector<Outline> const& operations) {
     IndexMap by_uid, by_descriptor;
     Tensors tensors;
     for (Outline const& each : operations) {
         for (Outline::Known const& entry : each.known) {
-            int64_t const uid = data(entry.tensor).uid;
-            if (!by_uid.has(uid)) by_uid.set(uid, tensors.size());
+            by_descriptor.set(reinterpret_cast<intptr_t>(entry.descriptor.raw()), tensors.size());
             tensors.push_back(entry.tensor);
-            by_descriptor.set(reinterpret_cast<intptr_t>(entry.descriptor), by_uid.find(uid));
         }
     }
     Sites sites;
@@ -57,13 +55,13 @@ CUDNN_FRONTEND_COLD inline Bars find_bars(std::vector<Outline> const& operations
         sites.begin({each.operation});
         for (Outline::Use const& use : each.uses) {
             size_t const position = by_descriptor.find(reinterpret_cast<intptr_t>(use.tensor.raw()));
-            if (use.tensor && position == IndexMap::ABSENT) return {};
-            if (use.tensor) sites.add(use.port, tensors[position], use.is_input);
+            if (position == IndexMap::ABSENT) return {};
+            int64_t const uid = data(tensors[position]).uid;
+            if (!by_uid.has(uid)) by_uid.set(uid, position);
+            sites.add(use.port, tensors[by_uid.find(uid)], use.is_input);
         }
     }
-    Settings settings;
-    settings.sm_version = sm;
-    return Bars::of(sites.all, settings);
+    return sites;
 }
 
 /// Why the engine would get its graph wrong; empty if it would not.

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "../backend/cuda_api.h"
-#include "generator.h"
+#include "execution_plan.h"
 #include "variant_pack.h"
 
 namespace cudnn_frontend {
+
+using executionPlans_t = std::vector<ExecutionPlan>;
 
 /// One timed run, the median of three, or the best of up to 100 that end when two agree within 5%.
 enum CudnnFindSamplingTechnique {
@@ -18,27 +20,28 @@ namespace detail::v0 {
 
 template <CudnnFindSamplingTechnique Technique, class Plan>
 error_t time_plan(cudnnHandle_t handle, Plan& plan, VariantPack_v8 const& pack, Stopwatch& stopwatch) {
-    CUDNN_FRONTEND_REQUIRE(plan.get_status() == CUDNN_STATUS_SUCCESS, INVALID_VALUE, plan.get_error());
-    CUDNN_FRONTEND_REQUIRE(pack._has_workspace || plan.getWorkspaceSize() == 0, INVALID_VARIANT_PACK,
-                           "it needs a workspace, and the variant pack has none");
+    if (plan.get_status()) return fail(error_code_t::INVALID_VALUE, {plan.get_error()});
+    if (!pack._has_workspace && plan.getWorkspaceSize())
+        return fail(error_code_t::INVALID_VARIANT_PACK, {"it needs a workspace, and the variant pack has none"});
     auto const run = [&] {
         return check_cudnn(execute_plan(handle, plan.get_raw_desc(), pack.get_raw_desc()), "cudnnBackendExecute");
     };
     forget_last_error();
-    CHECK_CUDNN_FRONTEND_ERROR(run());
+    error_t result = run();
 
     constexpr bool MEDIAN = Technique == CUDNN_FIND_SAMPLE_MEDIAN_OF_THREE;
     constexpr int RUNS = Technique == CUDNN_FIND_SAMPLE_ONCE ? 1 : MEDIAN ? 3 : 100;
     float best = FLT_MAX, second = FLT_MAX;
     for (int i = 0; i < RUNS && (MEDIAN || i < 2 || best < 0.95F * second); ++i) {
         float time = 0;
-        CHECK_CUDNN_FRONTEND_ERROR(stopwatch.start());
-        CHECK_CUDNN_FRONTEND_ERROR(run());
-        CHECK_CUDNN_FRONTEND_ERROR(stopwatch.stop(time));
+        if (result.is_good()) result = stopwatch.start();
+        if (result.is_good()) result = run();
+        if (result.is_good()) result = stopwatch.stop(time);
+        if (result.is_bad()) return result;
         second = std::min(second, std::max(best, time));
         best = std::min(best, time);
     }
-    plan._milliseconds = MEDIAN ? second : best;
+    plan.setExecutionTime(MEDIAN ? second : best);
     return {};
 }
 

@@ -3,12 +3,12 @@
 
 #include <functional>
 
-#include "execution_plan.h"
+#include "find_plan.h"
 #include "heuristics.h"
+#include "plan_cache.h"
 
 namespace cudnn_frontend {
 
-using executionPlans_t = std::vector<ExecutionPlan>;
 using GeneratorSource = std::function<EngineConfigList(OperationGraph&)>;
 /// True rejects the plan.
 using Predicate = std::function<bool(ExecutionPlan const&)>;
@@ -47,6 +47,26 @@ public:
 
     Plans cudnnGetPlan(cudnnHandle_t handle, OperationGraph_v8& graph, size_t max = 1000) const {
         return cudnnGetPlan(handle, graph, Reject(), max);
+    }
+
+    /// The same plans, timed and fastest first. `reject` must drop those that the pack's workspace is too small for.
+    template <CudnnFindSamplingTechnique Technique, bool Throws = THROWS>
+    Plans cudnnFindPlan(cudnnHandle_t handle, OperationGraph_v8& graph, VariantPack_v8 const& pack,
+                        Reject const& reject = {}) const {
+        return time_sorted_plan<Technique, Throws>(handle, cudnnGetPlan(handle, graph, reject), pack);
+    }
+
+    /// The fastest of them, which goes into the cache once it has won often enough.
+    template <CudnnFindSamplingTechnique Technique, bool Throws = THROWS, class Cache>
+    ExecutionPlan_v8 cudnnFindPlanAndCache(cudnnHandle_t handle, OperationGraph_v8& graph, VariantPack_v8 const& pack,
+                                           Cache& cache, Reject const& reject = {}) const {
+        Plans const plans = cudnnFindPlan<Technique, Throws>(handle, graph, pack, reject);
+        if (plans.empty()) {
+            complain<Throws>(CUDNN_STATUS_NOT_SUPPORTED, {"cudnnFindPlanAndCache: no plan runs for ", graph.getTag()});
+            return {};
+        }
+        if (cache.is_fastest_plan_stable(graph, plans[0].getTag())) cache.add_plan_to_cache(graph, plans[0]);
+        return plans[0];
     }
 
 private:

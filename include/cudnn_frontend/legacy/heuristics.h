@@ -12,15 +12,13 @@ namespace detail::v0 {
 template <class Graph, class List>
 error_t read_configs(Graph const& graph, Descriptor const& heuristic, int64_t capacity, List& out) {
     std::vector<Descriptor> configs;
-    CHECK_CUDNN_FRONTEND_ERROR(heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                                             "engine configuration", configs, capacity));
+    error_t result = heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                                   "engine configuration", configs, capacity);
     for (auto const& config : configs) {
-        Descriptor engine;
-        if (!graph._bars.empty() && (read_engine(config, engine).is_bad() || !objection(graph._bars, engine).empty()))
-            continue;
-        out.push_back(std::make_shared<typename List::value_type::element_type>(config));
+        if (result.is_good() && (graph._bars.empty() || objection(graph._bars, engine_of(config)).empty()))
+            out.push_back(std::make_shared<typename List::value_type::element_type>(config));
     }
-    return {};
+    return result;
 }
 
 /// Reads its results only when they are asked for: PyTorch mostly wants the best one alone.
@@ -66,58 +64,49 @@ public:
 };
 
 template <class Graph>
-Descriptor make_heuristic(Graph const& graph, bool given, HeurMode_t mode) {
-    Later<Descriptor, std::is_void_v<Graph>> d = start(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "heuristic");
-    need(d, given, {"setOperationGraph was not called"});
-    d.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph._input("setOperationGraph"));
+Descriptor make_heuristic(Graph const& graph, HeurMode_t mode) {
+    auto d = start_on(graph, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, "heuristic", CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH,
+                      CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP));
     d.set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
-    if (graph._device) d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP), graph._device);
     std::unique_lock<std::mutex> lock(mode_b_mutex(), std::defer_lock);
     if (mode == HeurMode_t::B) lock.lock();
     return d.finalize();
 }
 
 template <bool Throws>
-class EngineHeuristicsBuilder {
+class EngineHeuristicsBuilder : public OfGraph<EngineHeuristicsBuilder<Throws>> {
     using Self = EngineHeuristicsBuilder;
 
 public:
-    Self& setOperationGraph(OperationGraph_v8 const& graph) { return graph_ = graph, given_ = true, *this; }
     Self& setHeurMode(Either<HeurMode_t, cudnnBackendHeurMode_t> mode) { return mode_ = mode.value, *this; }
 
     Later<EngineHeuristics<>, Throws> build() const {
         Later<EngineHeuristics<>, Throws> heuristics;
-        heuristics._graph = graph_;
-        heuristics.template _adopt<Throws>(make_heuristic(graph_, given_, mode_), {"heuristics for ", graph_.getTag()});
+        heuristics._graph = this->graph_;
+        heuristics.template _adopt<Throws>(make_heuristic(this->graph_, mode_),
+                                           {"heuristics for ", this->graph_.getTag()});
         return heuristics;
     }
 
 private:
-    Later<OperationGraph_v8, Throws> graph_;
-    bool given_ = false;
     HeurMode_t mode_ = from_backend<HeurMode_t>(CUDNN_HEUR_MODE_INSTANT);
 };
 
 template <bool Throws>
-class EngineFallbackListBuilder {
+class EngineFallbackListBuilder : public OfGraph<EngineFallbackListBuilder<Throws>> {
     using Self = EngineFallbackListBuilder;
 
 public:
-    Self& setOperationGraph(OperationGraph_v8 const& graph) { return graph_ = graph, given_ = true, *this; }
     /// Has no effect: the graph tells its operations.
     Self& setOperation(Either<DescriptorType_t, cudnnBackendDescriptorType_t>) { return *this; }
 
     Later<EngineFallbackList<>, Throws> build() const {
         Later<EngineFallbackList<>, Throws> list;
-        auto d = make_heuristic(graph_, given_, HeurMode_t::FALLBACK);
-        absorb(d, read_configs(graph_, d, -1, list._configs));
-        list.template _adopt<Throws>(d, {"fallback list for ", graph_.getTag()});
+        auto d = make_heuristic(this->graph_, HeurMode_t::FALLBACK);
+        absorb(d, read_configs(this->graph_, d, -1, list._configs));
+        list.template _adopt<Throws>(d, {"fallback list for ", this->graph_.getTag()});
         return list;
     }
-
-private:
-    Later<OperationGraph_v8, Throws> graph_;
-    bool given_ = false;
 };
 
 }  // namespace detail::v0
@@ -159,7 +148,7 @@ auto get_heuristics_list(std::array<std::string, Count> const& modes,
         bool const exact = name == "heuristics_mode_b";
         if (fast || exact || name == "heuristics_fallback") {
             HeurMode_t const slower = exact ? HeurMode_t::B : HeurMode_t::FALLBACK;
-            detail::Descriptor d = detail::v0::make_heuristic(graph, true, fast ? HeurMode_t::A : slower);
+            detail::Descriptor d = detail::v0::make_heuristic(graph, fast ? HeurMode_t::A : slower);
             std::remove_reference_t<decltype(out)> found;
             detail::v0::absorb(d, detail::v0::read_configs(graph, d, -1, found));
             if (!d.ok()) detail::log_line({"ERROR: ", name, ": ", d.error().err_msg});

@@ -8,63 +8,58 @@
 namespace cudnn_frontend {
 namespace detail::v0 {
 
-inline error_t read_part(Descriptor const& whole, Gated attribute, Gated type, char const* what, Descriptor& part) {
+/// If the read fails, so does the part.
+inline Descriptor part_of(Descriptor const& whole, Gated attribute, Gated type, char const* what) {
     std::vector<Descriptor> parts;
-    CHECK_CUDNN_FRONTEND_ERROR(whole.get(attribute, type, what, parts, 1));
-    CUDNN_FRONTEND_REQUIRE(!parts.empty(), CUDNN_BACKEND_API_FAILED, "cuDNN does not tell the ", what);
-    part = parts[0];
-    return {};
+    error_t const result = whole.get(attribute, type, what, parts, 1);
+    if (result.is_good() && !parts.empty()) return parts[0];
+    Descriptor failed(type, what);
+    absorb(failed, result);
+    need(failed, false, {"cuDNN does not tell the ", what});
+    return failed;
 }
 
-inline error_t read_engine(Descriptor const& config, Descriptor& engine) {
-    return read_part(config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, "engine", engine);
+inline Descriptor engine_of(Descriptor const& config) {
+    return part_of(config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, "engine");
 }
 
-/// Gives the backend's numbers. `Note` is NumericalNote_t or BehaviorNote_t.
+/// Gives the backend's numbers, and a failure to `d`. `Note` is NumericalNote_t or BehaviorNote_t.
 template <class Note>
-error_t read_notes(Later<Descriptor, std::is_void_v<Note>> const& engine, Dims& notes) {
+Dims notes_of(Descriptor& d, Later<Descriptor, std::is_void_v<Note>> const& engine) {
     bool const numerical = std::is_same_v<Note, NumericalNote_t>;
-    CHECK_CUDNN_FRONTEND_ERROR(engine.get(
-        numerical ? CUDNN_ATTR_ENGINE_NUMERICAL_NOTE : CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, _enum_info(Note{}), notes));
+    Dims notes;
+    absorb(d, engine.get(numerical ? CUDNN_ATTR_ENGINE_NUMERICAL_NOTE : CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                         _enum_info(Note{}), notes));
     for (int64_t& note : notes) note = to_backend(static_cast<Note>(note));
-    return {};
-}
-
-inline bool lists(Dims const& notes, int wanted) {
-    for (int64_t note : notes) {
-        if (note == wanted) return true;
-    }
-    return false;
+    return notes;
 }
 
 template <class Note, bool Throws>
 bool has_note(cudnnBackendDescriptor_t config, int wanted) {
-    Descriptor engine;
-    Dims notes;
-    error_t result = read_engine(Descriptor::borrow(config, "engine configuration"), engine);
-    if (result.is_good()) result = read_notes<Note>(engine, notes);
-    if (result.is_bad()) complain<Throws>(CUDNN_STATUS_BAD_PARAM, {"cannot read the notes: ", result.err_msg});
-    return lists(notes, wanted);
+    Descriptor d = Descriptor::borrow(config, "engine configuration");
+    Dims const notes = notes_of<Note>(d, engine_of(d));
+    if (!d.ok()) complain<Throws>(CUDNN_STATUS_BAD_PARAM, {"cannot read the notes: ", d.error().err_msg});
+    return contains(notes, wanted);
 }
 
-/// Appends "eng5_k2=1": the engine, then each knob by the backend's number.
+/// "eng5_k2=1": the engine, then each knob by the backend's number. A failure goes to `d`.
 template <class Config>
-error_t append_name(Config const& config, Config const& engine, std::string& name) {
+std::string name_of(Config& d, Config const& config, Config const& engine) {
     int64_t index = 0;
-    CHECK_CUDNN_FRONTEND_ERROR(engine.get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index));
+    absorb(d, engine.get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, index));
     std::vector<Config> choices;
-    CHECK_CUDNN_FRONTEND_ERROR(config.get(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
-                                          "knob choice", choices, MAX_KNOBS));
+    absorb(d, config.get(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, "knob choice",
+                         choices, MAX_KNOBS));
     // Newer releases list them in no fixed order, and names must not depend on it.
     std::map<int, Later<int64_t, std::is_void_v<Config>>> knobs;
     for (auto const& choice : choices) {
         int type = 0;
-        CHECK_CUDNN_FRONTEND_ERROR(choice.get(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1, &type));
-        CHECK_CUDNN_FRONTEND_ERROR(choice.get(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, knobs[type]));
+        absorb(d, choice.get(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1, &type));
+        absorb(d, choice.get(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, knobs[type]));
     }
-    append(name, {"eng", index});
+    std::string name = concat({"eng", index});
     for (auto const& knob : knobs) append(name, {"_k", knob.first, "=", knob.second});
-    return {};
+    return name;
 }
 
 }  // namespace detail::v0

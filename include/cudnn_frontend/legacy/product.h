@@ -23,6 +23,7 @@ private:
 
 using ManagedOpaqueDescriptor = std::shared_ptr<OpaqueBackendPointer>;
 using EngineConfigList = std::vector<ManagedOpaqueDescriptor>;
+using feature_vector_t = std::vector<int64_t>;
 
 namespace detail::v0 {
 
@@ -47,6 +48,20 @@ struct Either {
 };
 
 using AnyDataType = Either<DataType_t, cudnnDataType_t>;
+
+/// A builder with a compute type.
+template <class Self>
+class Computes {
+public:
+    Self& setComputeType(AnyDataType type) { return compute_ = type.value, static_cast<Self&>(*this); }
+    Self& setMathPrecision(AnyDataType type) { return setComputeType(type); }
+
+protected:
+    DataType_t compute_ = DataType_t::FLOAT;
+};
+
+/// CUDNN_TYPE_NAN_PROPOGATION, which the headers deprecate.
+constexpr int NAN_PROPAGATION_TYPE = 10;
 
 template <bool Throws>
 CUDNN_FRONTEND_COLD void report([[maybe_unused]] cudnnStatus_t status, std::string const& message) {
@@ -77,6 +92,10 @@ inline void absorb(Descriptor& d, error_t const& result) {
     if (result.is_bad()) d.reject(result, status_of(result));
 }
 
+inline void refuse(Descriptor& d, Pieces message) { absorb(d, fail(error_code_t::GRAPH_NOT_SUPPORTED, message)); }
+
+constexpr Gated numbered(int id) { return {id, 0, ""}; }
+
 inline Descriptor start(Gated type, char const* what) {
     forget_last_error();
     return {type, what};
@@ -92,11 +111,6 @@ CUDNN_FRONTEND_COLD inline Descriptor empty_input(char const* setter) {
 template <class Managed>
 Descriptor shared_input(Managed const& input, char const* setter) {
     return input && input->_descriptor() ? input->_descriptor() : empty_input(setter);
-}
-
-inline void set_required(Descriptor& d, Gated attribute, Descriptor const& input, char const* setter) {
-    need(d, static_cast<bool>(input), {setter, " was not called"});
-    if (input) d.set(attribute, input);
 }
 
 /// The copy of an array argument. Setters cannot fail, so a bad one is reported by `check`.
@@ -160,5 +174,18 @@ template <bool Throws = detail::v0::THROWS>
 void set_error_and_throw_exception(std::nullptr_t, cudnnStatus_t status, char const* message) {
     detail::v0::complain<Throws>(status, {message ? message : ""});
 }
+
+/// The same if `failed`, a truth value or a function that gives one, is true.
+template <class Condition, bool Throws = detail::v0::THROWS>
+void throw_if(Condition failed, char const* message, cudnnStatus_t status) {
+    if constexpr (std::is_invocable_v<Condition>) {
+        throw_if<bool, Throws>(failed(), message, status);
+    } else if (failed) {
+        set_error_and_throw_exception<Throws>(nullptr, status, message);
+    }
+}
+
+/// The enumerator's name.
+inline std::string to_string(cudnnStatus_t status) { return detail::get_error_string(status); }
 
 }  // namespace cudnn_frontend

@@ -10,11 +10,24 @@ namespace cudnn_frontend {
 
 class ConvDesc_v8 : public detail::v0::Product {
 public:
+    int64_t getSpatialDimCount() const { return _count; }
+
     DataType_t _compute = DataType_t::NOT_SET;
+    int64_t _count = 0;
 };
 
 class PointWiseDesc_v8 : public detail::v0::Product {
 public:
+    /// The operands and the result.
+    int64_t getPortCount() const {
+        // The backend numbers its modes by kind. 24 is FLOOR_MOD, which old headers lack.
+        int const mode = detail::to_backend(_mode);
+        if (mode == CUDNN_POINTWISE_BINARY_SELECT) return 4;
+        bool const binary = (mode >= 0 && mode < 10 && mode != CUDNN_POINTWISE_SQRT) || mode == CUDNN_POINTWISE_ATAN2 ||
+                            mode == 24 || (mode >= CUDNN_POINTWISE_RELU_BWD && mode <= CUDNN_POINTWISE_LOGICAL_OR);
+        return binary ? 3 : 2;
+    }
+
     PointwiseMode_t _mode = PointwiseMode_t::NOT_SET;
     std::string _words;  ///< As a Site spells the operation.
 };
@@ -31,13 +44,12 @@ class RngDesc_v8 : public detail::v0::Product {};
 namespace detail::v0 {
 
 template <bool Throws>
-class ConvDescBuilder {
+class ConvDescBuilder : public Computes<ConvDescBuilder<Throws>> {
     using Self = ConvDescBuilder;
 
 public:
-    Self& setComputeType(AnyDataType type) { return compute_ = type.value, *this; }
-    Self& setDataType(AnyDataType type) { return setComputeType(type); }
-    Self& setComputePrecision(AnyDataType type) { return setComputeType(type); }
+    Self& setDataType(AnyDataType type) { return this->setComputeType(type); }
+    Self& setComputePrecision(AnyDataType type) { return this->setComputeType(type); }
     /// The default, CONVOLUTION, flips the filter.
     Self& setMathMode(Either<ConvolutionMode_t, cudnnConvolutionMode_t> mode) { return mode_ = mode.value, *this; }
     Self& setSpatialDimCount(int64_t count) { return count_ = count, *this; }
@@ -55,7 +67,7 @@ public:
         pre_.check(d, "setPrePadding", count_);
         post_.check(d, "setPostPadding", count_);
         dilation_.check(d, "setDilation", count_);
-        d.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, compute_)
+        d.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, this->compute_)
             .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, mode_)
             .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, count_)
             .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, pre_.values)
@@ -63,29 +75,27 @@ public:
             .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, dilation_.values)
             .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, stride_.values);
         ConvDesc_v8 settings;
-        settings._compute = compute_;
-        settings._adopt<Throws>(
-            d.finalize(), {mode_, " in ", compute_, " (strides ", stride_.values, ", padding ", pre_.values, " and ",
-                           post_.values, ", dilation ", dilation_.values, ")"});
+        settings._compute = this->compute_;
+        settings._count = count_;
+        settings._adopt<Throws>(d.finalize(),
+                                {mode_, " in ", this->compute_, " (strides ", stride_.values, ", padding ", pre_.values,
+                                 " and ", post_.values, ", dilation ", dilation_.values, ")"});
         return settings;
     }
 
 private:
-    DataType_t compute_ = DataType_t::FLOAT;
     ConvolutionMode_t mode_ = ConvolutionMode_t::CONVOLUTION;
     int64_t count_ = 0;
     Array stride_, pre_, post_, dilation_;
 };
 
 template <bool Throws>
-class PointWiseDescBuilder {
+class PointWiseDescBuilder : public Computes<PointWiseDescBuilder<Throws>> {
     using Self = PointWiseDescBuilder;
     using Mode = PointwiseMode_t;
 
 public:
     Self& setMode(Either<Mode, cudnnPointwiseMode_t> mode) { return mode_ = mode.value, *this; }
-    Self& setComputeType(AnyDataType type) { return compute_ = type.value, *this; }
-    Self& setMathPrecision(AnyDataType type) { return setComputeType(type); }
     Self& setReluLowerClip(double value) { return lower_ = value, *this; }
     Self& setReluUpperClip(double value) { return upper_ = value, *this; }
     Self& setClipping(double lower, double upper) { return lower_ = lower, upper_ = upper, *this; }
@@ -96,16 +106,17 @@ public:
     Self& setAxis(int64_t axis) { return axis_ = axis, *this; }
 
     PointWiseDesc_v8 build() const {
+        DataType_t const compute = this->compute_;
         PointWiseDesc_v8 settings;
         settings._mode = mode_;
         bool clips = false, leaks = false;
         Descriptor d = start(CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "pointwise settings");
         need(d, mode_ != Mode::NOT_SET, {"setMode was not called"});
-        d.set(CUDNN_ATTR_POINTWISE_MODE, mode_).set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute_);
+        d.set(CUDNN_ATTR_POINTWISE_MODE, mode_).set(CUDNN_ATTR_POINTWISE_MATH_PREC, compute);
         if (mode_ == Mode::RELU_FWD || mode_ == Mode::RELU_BWD) {
             // POINTWISE_NAN_PROPAGATION goes by number: the headers deprecate it.
-            double const highest = compute_ == DataType_t::FLOAT ? FLT_MAX : DBL_MAX;
-            d.propagate_nan(Gated(2, 0, ""))
+            double const highest = compute == DataType_t::FLOAT ? FLT_MAX : DBL_MAX;
+            d.propagate_nan(numbered(2))
                 .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, lower_)
                 .set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, std::min(upper_, highest))
                 .set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, slope_);
@@ -120,23 +131,20 @@ public:
         } else if (mode_ == Mode::GEN_INDEX) {
             d.set(CUDNN_ATTR_POINTWISE_AXIS, axis_);
         }
-        settings._words = Sites::pointwise({mode_}, clips, leaks, {compute_}, axis_);
-        settings._adopt<Throws>(d.finalize(), {"pointwise ", mode_, " in ", compute_});
+        settings._words = Sites::pointwise({mode_}, clips, leaks, {compute}, axis_);
+        settings._adopt<Throws>(d.finalize(), {"pointwise ", mode_, " in ", compute});
         return settings;
     }
 
 private:
     Mode mode_ = Mode::NOT_SET;
-    DataType_t compute_ = DataType_t::FLOAT;
     double lower_ = 0, upper_ = DBL_MAX, slope_ = 0, elu_alpha_ = 1, softplus_beta_ = 1, swish_beta_ = 1;
     int64_t axis_ = -1;
 };
 
 template <bool Throws>
-class MatMulDescBuilder {
+class MatMulDescBuilder : public Computes<MatMulDescBuilder<Throws>> {
 public:
-    MatMulDescBuilder& setComputeType(AnyDataType type) { return compute_ = type.value, *this; }
-    MatMulDescBuilder& setMathPrecision(AnyDataType type) { return setComputeType(type); }
     /// What the result holds beyond the sizes that override tensors give.
     MatMulDescBuilder& setPaddingValue(double value) { return padding_ = value, *this; }
 
@@ -144,36 +152,33 @@ public:
         Descriptor d = start(CUDNN_BACKEND_MATMUL_DESCRIPTOR, "matmul settings");
         d.set_unless_default(CUDNN_ATTR_MATMUL_PADDING_VALUE, padding_, 0.0);
         MatMulDesc_v8 settings;
-        settings._adopt<Throws>(d.set(CUDNN_ATTR_MATMUL_COMP_TYPE, compute_).finalize(), {"matmul in ", compute_});
+        settings._adopt<Throws>(d.set(CUDNN_ATTR_MATMUL_COMP_TYPE, this->compute_).finalize(),
+                                {"matmul in ", this->compute_});
         return settings;
     }
 
 private:
-    DataType_t compute_ = DataType_t::FLOAT;
     double padding_ = 0;
 };
 
 template <bool Throws>
-class ReductionDescBuilder {
+class ReductionDescBuilder : public Computes<ReductionDescBuilder<Throws>> {
     using Self = ReductionDescBuilder;
 
 public:
-    Self& setComputeType(AnyDataType type) { return compute_ = type.value, *this; }
-    Self& setMathPrecision(AnyDataType type) { return setComputeType(type); }
     Self& setReductionOp(Either<ReductionMode_t, cudnnReduceTensorOp_t> mode) { return mode_ = mode.value, *this; }
 
     ReductionDesc_v8 build() const {
         Descriptor d = start(CUDNN_BACKEND_REDUCTION_DESCRIPTOR, "reduction settings");
         need(d, mode_ != ReductionMode_t::NOT_SET, {"setReductionOp was not called"});
-        d.set(CUDNN_ATTR_REDUCTION_COMP_TYPE, compute_).set(CUDNN_ATTR_REDUCTION_OPERATOR, mode_);
+        d.set(CUDNN_ATTR_REDUCTION_COMP_TYPE, this->compute_).set(CUDNN_ATTR_REDUCTION_OPERATOR, mode_);
         ReductionDesc_v8 settings;
         settings._words = concat({"reduction ", mode_});
-        settings._adopt<Throws>(d.finalize(), {"reduction ", mode_, " in ", compute_});
+        settings._adopt<Throws>(d.finalize(), {"reduction ", mode_, " in ", this->compute_});
         return settings;
     }
 
 private:
-    DataType_t compute_ = DataType_t::FLOAT;
     ReductionMode_t mode_ = ReductionMode_t::NOT_SET;
 };
 

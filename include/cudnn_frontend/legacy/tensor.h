@@ -1,6 +1,7 @@
 // TensorBuilder.
 #pragma once
 
+#include "../faults/sites.h"
 #include "product.h"
 
 namespace cudnn_frontend {
@@ -28,6 +29,11 @@ public:
     int64_t getDimCount() const { return _fields.dim.size(); }
     int64_t const* getDim() const { return _fields.dim.values.data(); }
     int64_t const* getStride() const { return _fields.stride.values.data(); }
+    int64_t getDimensionCount() const { return getDimCount(); }
+    int64_t const* getDimArray() const { return getDim(); }
+    int64_t const* getStrideArray() const { return getStride(); }
+    /// Each element of a vector counts.
+    int64_t getPackedElementCount() const { return detail::volume(_fields.dim.values) * _fields.vector_count; }
     int64_t getAlignment() const { return _fields.alignment; }
     bool isVirtualTensor() const { return _fields.is_virtual; }
 

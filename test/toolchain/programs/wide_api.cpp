@@ -92,6 +92,13 @@ size_t rank_plans(cudnnHandle_t handle, fe::Tensor const& tensor, void* memory) 
     };
     auto const pack = fe::VariantPackBuilder().setDataPointers(1, &memory).build();
     auto const plans = fe::EngineConfigGenerator(1, &source).cudnnGetPlan(handle, graph);
+    fe::ExecutionPlanCache cache("plans");
+    fe::ExecutionPlan const* kept = nullptr;
+    fe::EngineConfigGenerator(1, &source).cudnnFindPlanAndCache<fe::CUDNN_FIND_SAMPLE_ONCE>(handle, graph, pack, cache);
+    fe::throw_if([&] { return !cache.get_plan_from_cache(graph, kept); }, "no plan", CUDNN_STATUS_NOT_SUPPORTED);
+    builder.setResampleDesc(fe::ResampleDescBuilder().setSpatialDim(1, tensor.getDim()).build());
+    builder.setPeerStatTensor({tensor}).setPrevRunningMeanAndVar(tensor, tensor).setComputeType(CUDNN_DATA_FLOAT);
+    fe::cudnnReorderFilterAndBiasInt8x32(handle, tensor, fe::ConvDesc(), memory, memory, nullptr, nullptr);
     return fe::time_sorted_plan<fe::CUDNN_FIND_SAMPLE_ONCE>(handle, plans, pack).size();
 }
 
