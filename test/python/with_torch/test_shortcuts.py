@@ -80,3 +80,18 @@ def test_a_second_derivative_is_refused_and_the_result_may_be_changed(device):
             dq.sum().backward()
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             attention(*inputs).mul_(2).sum().backward()
+
+
+@pytest.mark.parametrize("layout", ["bhsd", "bshd"])
+@pytest.mark.parametrize("kind", ["none", "bool", "float", "each head", "one for all", "expanded"])
+def test_decoding_step_by_step(device, arranged, layout, kind):
+    generator = torch.Generator().manual_seed(0)
+    for keys in (40, 41, 42, 43):
+        arranged.clear()
+        shapes = (2, 4, 1, 16), (2, 2, keys, 16), (2, 2, keys, 16)
+        inputs = [torch_cases.tensor(shape, layout, torch.bfloat16, device, generator) for shape in shapes]
+        noise = torch_cases.randn(2, 4, 1, keys, device=device, seed=keys)
+        masks = {"none": None, "bool": noise[:, :1] > 0, "float": noise[:, :1].float(), "each head": noise}
+        masks |= {"one for all": noise[:1, :1], "expanded": noise[:, :1].expand_as(noise)}
+        torch_cases.compare(attention, *inputs, {"attn_mask": masks[kind]})
+    assert not arranged

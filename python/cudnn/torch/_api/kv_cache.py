@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._dispatch.attend import additive, attend
+from .._core.call import additive
+from .._dispatch.attend import attend
 from .flash import heads_first, make_call
 from .sdpa import scaled_dot_product_attention
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from .._core import routing
-from .._core.call import Call
+from .._core.call import Call, additive
 from .._dispatch import fallback, shortcuts
-from .._dispatch.attend import additive, attend, objections, prepare, reasons_for_pytorch
+from .._dispatch.attend import attend, objections, prepare, reasons_for_pytorch
 
 
 def _four_axes(x: Tensor, batch: Sequence[int], expand: bool = True) -> Tensor:
@@ -90,9 +90,9 @@ def scaled_dot_product_attention(
         return_lse: also return each row's natural log-sum-exp, float32 [B,H,Sq]; -inf for a row with no keys.
     """
     shortcut = None
-    if attn_mask is None and not (dropout_p or return_lse or options or torch.compiler.is_compiling()):
-        shortcut = shortcuts.key_of(query, key, value, (is_causal, scale, enable_gqa))
-        if (out := shortcuts.take(shortcut, query, key, value)) is not None:
+    if not (dropout_p or return_lse or options or torch.compiler.is_compiling()):
+        shortcut = shortcuts.key_of(query, key, value, (is_causal, scale, enable_gqa), attn_mask)
+        if (out := shortcuts.take(shortcut, query, key, value, attn_mask)) is not None:
             return out
     if query.is_nested and not (options or return_lse):
         routing.fall_back("pytorch", ("the tensors are nested",))

@@ -81,6 +81,19 @@ def wide(x: Tensor) -> torch.dtype:
     return torch.float64 if x.dtype == torch.float64 else torch.float32
 
 
+def additive(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """A mask as a bias of rank 4, in which an axis that was expanded has size 1 again."""
+    mask = mask[(None,) * (4 - mask.ndim)] if mask.ndim < 4 else mask
+    if not mask.requires_grad:
+        for axis in range(mask.ndim):
+            if mask.stride(axis) == 0 and mask.shape[axis] > 1:
+                mask = mask.narrow(axis, 0, 1)
+    if mask.dtype != torch.bool:
+        return mask
+    # Only -inf makes a row with no keys zero; a large negative number would make it the mean of V.
+    return torch.where(mask, mask.new_zeros((), dtype=torch.bfloat16 if dtype in FP8 else dtype), -torch.inf)
+
+
 def dequantized(call: Call) -> Call:
     q, k, v = (x.float() if call.descale is None else x.float() * call.descale[i] for i, x in enumerate(call[:3]))
     return call._replace(q=q.bfloat16(), k=k.bfloat16(), v=v.bfloat16(), descale=None)

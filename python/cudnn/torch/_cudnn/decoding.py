@@ -87,9 +87,15 @@ class Decode(Exact):
         super().stats(self._with_all_rows(lse, written).view(self.count, -1, 1), written)
 
     def scores(self, role: str, x: Tensor, written: bool = False) -> None:
-        if self.fold > 1 and x.shape[:2] != (1, 1):
-            x = x.expand(self.batch, self.fold if x.shape[1] == 1 else -1, -1, -1)
-        padded = torch.nn.functional.pad(x, (0, self.limits[0] - x.shape[3] if x.shape[3] > 1 else 0)).contiguous()
-        if self.fold > 1 and x.shape[:2] != (1, 1):
-            padded = extended(padded.view(self.used, -1, 1, padded.shape[3]), self.count)
-        self.plain(role, extended(padded, self.count) if len(padded) > 1 else padded)
+        self.plain(role, folded_bias(x, self.batch, self.fold, self.count, self.limits[0]))
+
+
+def folded_bias(x: Tensor, batch: int, fold: int, count: int, width: int) -> Tensor:
+    """A bias for a plan with `count` sequences of `width` keys, `fold` of them for each of the call's."""
+    is_folded = fold > 1 and x.shape[:2] != (1, 1)
+    if is_folded:
+        x = x.expand(batch, fold if x.shape[1] == 1 else -1, -1, -1)
+    x = torch.nn.functional.pad(x, (0, width - x.shape[3] if x.shape[3] > 1 else 0)).contiguous()
+    if is_folded:
+        x = x.view(batch * fold, -1, 1, x.shape[3])
+    return extended(x, count) if len(x) > 1 else x

@@ -17,19 +17,6 @@ from . import autograd, fallback, ops, sharding, shortcuts
 _tensors = operator.itemgetter(*(i for i, field in enumerate(SCHEMA.split(", ")[:-1]) if field.startswith("Tensor")))
 
 
-def additive(mask: Tensor, dtype: torch.dtype) -> Tensor:
-    """A mask as a bias of rank 4, in which an axis that was expanded has size 1 again."""
-    mask = mask[(None,) * (4 - mask.ndim)] if mask.ndim < 4 else mask
-    if not mask.requires_grad:
-        for axis in range(mask.ndim):
-            if mask.stride(axis) == 0 and mask.shape[axis] > 1:
-                mask = mask.narrow(axis, 0, 1)
-    if mask.dtype != torch.bool:
-        return mask
-    # Only -inf makes a row with no keys zero; a large negative number would make it the mean of V.
-    return torch.where(mask, mask.new_zeros((), dtype=torch.bfloat16 if dtype in FP8 else dtype), -torch.inf)
-
-
 def _autocast(x: Any, dtype: torch.dtype) -> Any:
     eligible = x is not None and x.dtype in (torch.float32, torch.float16, torch.bfloat16)
     return x.to(dtype) if eligible else x

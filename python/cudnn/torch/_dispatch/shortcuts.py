@@ -1,4 +1,4 @@
-"""A repeated call with no tensors but q, k and v goes from their shapes straight to its plans, in both passes."""
+"""A repeated call goes from its shapes straight to its plans, if it has only q, k, v and, in decoding, a mask."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 
 from .._core import routing
-from .._core.call import Call
+from .._core.call import Call, additive
 from .._core.modes import are_in_memory, is_plain_eager, is_transformed
 from .._cudnn import plans
 from .._cudnn.arrangements import Exact, watched
-from .._cudnn.decoding import Decode
+from .._cudnn.decoding import Decode, folded_bias
 from .._cudnn.lengths import Constants
 from . import autograd
 
-Shortcut = Callable[[Tensor, Tensor, Tensor], "Tensor | None"]
+Shortcut = Callable[..., "Tensor | None"]
 _Launches = list[tuple[Exact, plans.Plan]]
 _known: dict[object, Shortcut] = {}
 
@@ -32,7 +32,9 @@ def is_on_current_gpu(x: Tensor) -> bool:
     return bool(x.is_cuda and x.get_device() == plans.current_device())
 
 
-def key_of(q: Tensor, k: Tensor, v: Tensor, options: tuple[Any, ...]) -> tuple[Any, ...] | None:
+def key_of(
+    q: Tensor, k: Tensor, v: Tensor, options: tuple[Any, ...], mask: Tensor | None = None
+) -> tuple[Any, ...] | None:
     """None if the call can have no shortcut. For one query it leaves out what changes with the number of keys, and the
     shortcut checks that part."""
     if not (is_plain_eager() and are_in_memory(q, k, v) and is_on_current_gpu(q)) or q.is_nested or is_transformed():
@@ -41,6 +43,14 @@ def key_of(q: Tensor, k: Tensor, v: Tensor, options: tuple[Any, ...]) -> tuple[A
     training = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
     if len(shape) == len(keys) == len(values) == 4 and shape[2] == 1 and not training:
         rest: Any = keys[0], keys[1], keys[3], (keys[2] - 1).bit_length(), k.stride(2)
+        if mask is not None:
+            if not are_in_memory(mask) or mask.requires_grad or mask.ndim != 4 or mask.shape[3] != keys[2]:
+                return None
+            if torch.is_autocast_enabled() and mask.is_floating_point():
+                return None
+            rest = rest, mask.shape[:3], mask.dtype, mask.device, tuple([not stride for stride in mask.stride()])
+    elif mask is not None:
+        return None
     else:
         rest = keys, k.stride(), values, v.stride()
     types = q.dtype, k.dtype, v.dtype, q.get_device(), k.get_device(), v.get_device()
@@ -48,12 +58,12 @@ def key_of(q: Tensor, k: Tensor, v: Tensor, options: tuple[Any, ...]) -> tuple[A
     return shape, q.stride(), rest, types, options, training, cast, torch._C._get_deterministic_algorithms()
 
 
-def take(key: object, q: Tensor, k: Tensor, v: Tensor) -> Tensor | None:
+def take(key: object, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor | None:
     shortcut = _known.get(key)
     if shortcut is None or (q.data_ptr() | k.data_ptr() | v.data_ptr()) % 16:
         return None
     routing.last.route = routing.ON_CUDNN
-    return shortcut(q, k, v)
+    return shortcut(q, k, v) if mask is None else shortcut(q, k, v, mask)
 
 
 class _Replay:
@@ -120,9 +130,10 @@ class _Repeated(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
 def _decode(plan: plans.Plan, model: Tensor, a: Decode) -> Shortcut:
     size, stride, dtype, device = tuple(model.shape), model.stride(), model.dtype, model.device
     count, width, folded, rows, head_stride = a.count, a.width, a.fold > 1, a.layouts[1][2][0], a.layouts[1][3][1]
+    batch, fold = a.batch, a.fold
     by_head = folded or a.call.k.shape[1] == 1
 
-    def run(q: Tensor, k: Tensor, v: Tensor) -> Tensor | None:
+    def run(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor | None:
         shape, strides = k.shape, k.stride()
         if shape != v.shape or strides != v.stride() or not Decode.is_paged(shape, strides, by_head):
             return None
@@ -132,7 +143,8 @@ def _decode(plan: plans.Plan, model: Tensor, a: Decode) -> Shortcut:
         constants = Constants(device, is_direct=True)
         table, keys = constants.row_table(count, step, shape[2], width)
         out = plans.empty_strided(size, stride, dtype)
-        plan.run((q, k, table, v, table, out, constants.full(count, 1), keys))
+        bias = () if mask is None else (folded_bias(additive(mask, dtype), batch, fold, count, width),)
+        plan.run((q, k, table, v, table, *bias, out, constants.full(count, 1), keys))
         return out
 
     return run
@@ -160,7 +172,8 @@ def learn(key: object, launches: _Launches, inputs: Sequence[Any], out: Tensor) 
         return
     (a, plan), (q, k, v) = launches[0], inputs
     statistics = a.buffers[-1:] if a.call.training else []
-    if not _is_plain(launches, (q, k, v, out, *statistics)):
+    bias = [x for layout, x in zip(a.layouts, a.buffers) if layout[0] == "bias" and type(a) is Decode]
+    if not _is_plain(launches, (q, k, v, *bias, out, *statistics)):
         return
     if len(_known) >= plans.CAPACITY:
         _known.clear()

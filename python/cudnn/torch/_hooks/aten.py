@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from .._core import checks
-from .._core.call import Call
+from .._core.call import Call, additive
 from .._dispatch import ops
-from .._dispatch.attend import additive
 
 
 def laid_out_like(x: Tensor, model: Tensor) -> Tensor:

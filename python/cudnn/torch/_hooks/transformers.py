@@ -98,7 +98,7 @@ def attention(
             return packed(call)[0].transpose(1, 2).contiguous(), None
         mask = _both(mask, _same_sequence(query, key, cu_q, cu_kv))
 
-    options = {}  # With none of these and no mask, a call takes a shortcut to its plan.
+    options = {}  # With none of these but a mask in decoding, a call takes a shortcut to its plan.
     if queries == 1 and mask is None and (bottom_right or keys == 1):
         if window[0] >= 0:
             key, value = key[:, :, -window[0] - 1 :], value[:, :, -window[0] - 1 :]
