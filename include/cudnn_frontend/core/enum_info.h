@@ -95,7 +95,7 @@ void enum_from_json(Json const& json, Enum& value) {
 
 // A list calls X(member, backend value, first cuDNN version) for each member.
 #define CUDNN_FRONTEND_ENUM_MEMBER(name, backend, since) name,
-#define CUDNN_FRONTEND_ENUM_ENTRY(name, backend, since) {#name, static_cast<int64_t>(Enum::name), backend, since},
+#define CUDNN_FRONTEND_ENUM_ENTRY(name, backend, since) {#name, int64_t(Enum::name), backend, since},
 
 #define CUDNN_FRONTEND_ENUM_INFO(Name, backend_type, LIST)                                                  \
     inline ::cudnn_frontend::detail::EnumInfo const& _enum_info(Name) {                                     \
