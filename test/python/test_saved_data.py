@@ -34,6 +34,17 @@ def test_a_file_reads_the_same_in_every_encoding_of_json(text, encoding, mark):
     assert [read(form(data)) for form in (bytes, bytearray, memoryview, list)] == [text] * 4
 
 
+def test_text_may_begin_with_a_byte_order_mark(text):
+    assert read("\ufeff" + text) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32-be"])
+def test_the_limits_are_checked_before_parsing_in_every_encoding(encoding):
+    """The text is no JSON from its first character, which a parser would report."""
+    with pytest.raises(NotSupported, match="nested deeper"):
+        read(("?" + "[" * 100).encode(encoding))
+
+
 @pytest.mark.parametrize("options", [{"sort_keys": True}, {"indent": "\t"}, {"separators": (",", ":")}])
 def test_json_reads_the_same_after_another_program_rewrote_it(text, options):
     assert json.loads(text)["tensors"][0]["name"] == NAME

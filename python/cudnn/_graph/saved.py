@@ -21,11 +21,20 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _parse(graph: native._Graph, data: str | bytes) -> object:
+class _Decoder(json.JSONDecoder):
+    """Holds the text to the limits before anything is built from it."""
+
+    def __init__(self) -> None:
+        super().__init__(object_pairs_hook=_no_repeats)
+
+    def decode(self, s: str, *args: Any, **kwargs: Any) -> Any:
+        native._Graph._check_json_size(s)
+        return super().decode(s, *args, **kwargs)
+
+
+def _parse(data: str | bytes) -> object:
     try:
-        text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
-        graph._check_json_size(text)
-        return json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_no_repeats)
+        return json.loads(data.removeprefix("\ufeff") if isinstance(data, str) else data, cls=_Decoder)
     except ValueError as error:
         if isinstance(data, str):
             message = f"the text is no JSON graph: {error}"
@@ -50,4 +59,4 @@ def read_saved(graph: native._Graph, data: Any, handle: int | None, warm_up: boo
         if _BLOB_MAGIC.startswith(data[: len(_BLOB_MAGIC)]):
             graph._read_plan(handle, data, warm_up)
             return
-    graph._read_json(_parse(graph, data))
+    graph._read_json(_parse(data))
