@@ -1,6 +1,7 @@
 """The wrappers for functions that make graphs."""
 
 import json
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -38,9 +39,23 @@ def test_jit_over_a_cache_builds_once_for_all_threads():
         cudnn.jit(make)
 
 
-def test_the_cache_drops_its_oldest_entry():
+def test_the_cache_drops_the_entry_that_was_unused_for_longest():
     calls = []
     cached = cudnn.graph_cache(key_fn=abs, maxsize=2)(calls.append)
-    for value in (1, -1, 2, 1, 3, 2, 1):
+    for value in (1, -1, 2, 1, 3, 1, 2):
         cached(value)
-    assert calls == [1, 2, 3, 1]
+    assert calls == [1, 2, 3, 2]
+
+
+def test_the_cache_keeps_neither_arguments_nor_failures():
+    @cudnn.graph_cache(key_fn=lambda numbers: "same")
+    def inverse(numbers):
+        return 1 / min(numbers)
+
+    with pytest.raises(ZeroDivisionError):
+        inverse({0})
+    numbers = {4}
+    assert inverse(numbers) == 0.25 == inverse({2})
+    held = weakref.ref(numbers)
+    del numbers
+    assert held() is None

@@ -53,25 +53,24 @@ def jit(
 
 
 def graph_cache(key_fn: Callable[..., Hashable], maxsize: int = 256) -> Callable[[_Function], _Function]:
-    """Remembers a function's results by `key_fn` of its arguments. Above `maxsize`, the oldest is dropped."""
+    """Remembers a function's results by `key_fn` of its arguments. It keeps the `maxsize` that were used last."""
     if maxsize < 0:
         raise ValueError(f"maxsize is {maxsize}; it cannot be negative")
 
     def decorate(function: _Function) -> _Function:
-        results: dict[Hashable, Any] = {}
-        lock = threading.Lock()
+        # The cache holds a list for each key, and not the call, whose arguments it would keep alive.
+        results_of: Callable[[Hashable], list[Any]] = functools.lru_cache(maxsize)(lambda key: [])
+        lock = threading.Lock()  # Threads that miss at once must get the same list.
 
         @functools.wraps(function)
         def cached(*args: Any, **kwargs: Any) -> Any:
             key = key_fn(*args, **kwargs)
-            with contextlib.suppress(KeyError):
-                return results[key]
-            made = function(*args, **kwargs)
             with lock:
-                made = results.setdefault(key, made)
-                while len(results) > maxsize:
-                    del results[next(iter(results))]
-            return made
+                results = results_of(key)
+            if not results:
+                results.append(function(*args, **kwargs))
+                del results[1:]
+            return results[0]
 
         return cached
 
