@@ -10,8 +10,6 @@ foreach(source ${sources})
     add_executable(sample_${name} ${source})
     target_link_libraries(sample_${name} PRIVATE cudnn_frontend cudnn_frontend::backend)
     target_compile_options(sample_${name} PRIVATE ${CUDNN_FRONTEND_WARNINGS})
-    target_compile_definitions(sample_${name} PRIVATE
-        SAMPLE_DEVICE_PROFILE="${PROJECT_SOURCE_DIR}/python/cudnn/devices/h100.json")
     set_target_properties(sample_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
     # tools/quickstart builds the attention sample alone, which is faster with no precompiled header.
     if(name STREQUAL attention)

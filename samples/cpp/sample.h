@@ -144,8 +144,10 @@ public:
             std::printf("%s, cuDNN %s\n", gpu.name, version.c_str());
             return;
         }
-        std::ifstream file(SAMPLE_DEVICE_PROFILE, std::ios::binary);
-        if (!file) fail("there is no GPU, and " SAMPLE_DEVICE_PROFILE " cannot be read");
+        std::string const here = __FILE__;
+        std::string const path = here.substr(0, here.rfind("sample.h")) + "../../python/cudnn/devices/h100.json";
+        std::ifstream file(path, std::ios::binary);
+        if (!file) fail("there is no GPU, and " + path + " cannot be read; run this where it was compiled");
         profile_ = std::make_shared<fe::DeviceProperties>();
         check(profile_->deserialize({std::istreambuf_iterator<char>(file), {}}));
         driver_ = find_driver(status);

@@ -2,7 +2,7 @@ import json
 import os
 from pathlib import Path
 
-from compiling import LOADED, NO_JSON, PROGRAMS, ROOT, compile_cleanly, facts, needed_libraries, setting
+from compiling import LOADED, NO_JSON, PROGRAMS, ROOT, compile_cleanly, facts, needed_libraries, run, setting
 
 
 def nvidia_libraries(program):
@@ -67,3 +67,10 @@ def test_a_loaded_program_starts_without_cudnn_and_gets_it_late(tmp_path):
     assert "cuDNN 9 is not loaded" in printed["before"]
     assert printed["after"] == "OK"
     assert printed["version"] == setting("VERSION")
+
+
+def test_a_sample_needs_only_the_plain_compiler_line(tmp_path):
+    libraries = [Path(setting("CUDNN"), "lib/libcudnn.so.9"), setting("CUDART")]
+    compile_cleanly("g++", ROOT / "samples/cpp/matmul_bias_gelu.cpp", *libraries, "-o", tmp_path / "sample")
+    printed = run(tmp_path / "sample", cwd=tmp_path, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""}).stdout
+    assert "building for the bundled H100 profile" in printed
