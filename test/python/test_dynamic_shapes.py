@@ -115,20 +115,26 @@ def test_a_product_follows_its_overrides(rows):
 
 
 def overridable_attention(profile):
+    if cudnn.backend_version() < 92100:
+        pytest.skip("this cuDNN overrides no shape of attention")
     graph = new_graph(cudnn, profile, is_override_shape_enabled=True)
     inputs, output, _ = attention(graph, 256)
+    return plan(cudnn, graph), [x.get_uid() for x in (*inputs, output)]
+
+
+def test_overrides_of_attention_are_refused_before_cudnn_9_21():
+    graph = new_graph(cudnn, is_override_shape_enabled=True)
+    attention(graph, 256)
     if cudnn.backend_version() >= 92100:
-        return plan(cudnn, graph), [x.get_uid() for x in (*inputs, output)]
-    with pytest.raises(cudnn.cudnnGraphNotSupportedError, match=r"overriding shapes needs cuDNN 9\.21"):
-        graph.validate()
-    return None, None
+        assert plan(cudnn, graph, compile_kernels=False).get_execution_plan_count()
+    else:
+        with pytest.raises(cudnn.cudnnGraphNotSupportedError, match=r"overriding shapes needs cuDNN 9\.21"):
+            graph.validate()
 
 
 def test_dense_attention_on_hopper_refuses_another_length_also_from_its_blob():
     """cuDNN would compute with the length of the build."""
     graph, uids = overridable_attention("h100")
-    if graph is None:
-        return
     loaded = new_graph(cudnn)
     loaded.deserialize(graph.serialize())
     for each in (graph, loaded):
@@ -139,8 +145,6 @@ def test_dense_attention_on_hopper_refuses_another_length_also_from_its_blob():
 @pytest.mark.gpu
 def test_attention_follows_another_batch_size():
     graph, uids = overridable_attention(None)
-    if graph is None:
-        return
     other = new_graph(cudnn, None)
     inputs, output, answer = attention(other, 256, batch=1)
     other.build()

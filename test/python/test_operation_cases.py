@@ -16,9 +16,9 @@ from support.operations.first_plans import summary
 from support.planning import new_graph, plan, whole
 
 HERE = Path(__file__).parent
-# Its one engine needs a GPU and a cuBLASLt that is newer than CUDA 13.0's.
-NO_ENGINE = {"moe_grouped_matmul_bwd"}
-RUNNABLE = [name for name, settings in CASES.items() if settings["profile"] == "h100" and name not in NO_ENGINE]
+RUNNABLE = [name for name, settings in CASES.items() if settings["profile"] == "h100"]
+# Its engine is cuBLASLt's. This is how cuDNN fails on a release of that library that lacks grouped products.
+LACKING = {"moe_grouped_matmul_bwd": "cublasLtMatmulDescSetAttribute|create_cublas_handle"}
 
 
 def is_too_old(name):
@@ -30,17 +30,27 @@ def check_refusal(case):
         plan(cudnn, whole(case.graph))
 
 
+def plan_or_skip(name, graph):
+    """Skips only if cuDNN took the graph as far as a library that this machine lacks."""
+    try:
+        plan(cudnn, graph)
+    except cudnn.cudnnGraphNotSupportedError as error:
+        if name in LACKING and re.search(LACKING[name], str(error)):
+            pytest.skip("needs a GPU and a cuBLASLt that is newer than CUDA 13.0's")
+        raise
+
+
 @pytest.mark.per_version
 @pytest.mark.parametrize("name", CASES)
 def test_it_builds_and_its_blob_loads(name):
     case = Case(cudnn, name)
-    if is_too_old(name) or name in NO_ENGINE:
+    if is_too_old(name):
         return check_refusal(case)
     # With a GPU present cuDNN also loads the kernel, which fails for another architecture.
     if name not in RUNNABLE and gpu.available():
         assert plan(cudnn, case.graph, compile_kernels=False).get_execution_plan_count() > 0
         return
-    plan(cudnn, case.graph)
+    plan_or_skip(name, case.graph)
     loaded = new_graph(cudnn, CASES[name]["profile"])
     loaded.deserialize(case.graph.serialize())
     assert (loaded.get_plan_name(), loaded.get_workspace_size()) == (
@@ -100,7 +110,7 @@ def test_its_values_are_right(name):
     case = Case(cudnn, name, on_gpu=True)
     if is_too_old(name):
         return check_refusal(case)
-    plan(cudnn, case.graph)
+    plan_or_skip(name, case.graph)
     case.run_and_check()
 
 

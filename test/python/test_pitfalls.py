@@ -11,6 +11,7 @@ from cudnn._verify import launch
 from support import simulated
 from support.fusion_grid import GRID
 from support.planning import new_graph, plan, whole
+from support.refused_variants import INVALID, WITHOUT_ENGINE, words_for
 from support.variants import MUTANTS, describe
 
 NotSupported = cudnn.cudnnGraphNotSupportedError
@@ -208,26 +209,53 @@ def least_alignment(monkeypatch):
     monkeypatch.setattr(launch.Launcher, "run", shifted_run)
 
 
+def refusal(step, *arguments):
+    """The message, or None."""
+    try:
+        step(*arguments)
+    except (NotSupported, RuntimeError, ValueError) as error:
+        return str(error)
+    return None
+
+
+def is_as_listed(message, table, name):
+    words = words_for(table, name)
+    return bool(words and re.search(words, message)) if message else not words
+
+
+@pytest.mark.per_version
+def test_just_the_listed_variants_are_invalid():
+    found = {name: refusal(described(name).validate) for name in [*GRID, *MUTANTS()]}
+    assert {name: message for name, message in found.items() if not is_as_listed(message, INVALID, name)} == {}
+
+
+@pytest.mark.per_version
+@pytest.mark.hides_gpu
+def test_no_variant_but_those_listed_lacks_an_engine():
+    """All else can be split. Strides and alignments of attention are left to the GPU's test, since they take long."""
+    names = [x for x in MUTANTS() if re.search(r"MOE|SDPA.*: ([A-Z]|other side)", x) and not words_for(INVALID, x)]
+    found = {name: refusal(plan, cudnn, described(name), False) for name in names}
+    assert len(found) > 50
+    assert {name: said for name, said in found.items() if said and not is_as_listed(said, WITHOUT_ENGINE, name)} == {}
+
+
 @pytest.mark.gpu
 @pytest.mark.per_version
 @pytest.mark.parametrize("part", range(PARTS))
-def test_each_variant_is_right_unless_it_is_invalid_or_attention_that_a_row_refuses(part, least_alignment):
+def test_each_variant_is_right_unless_it_is_listed_as_refused(part, least_alignment):
     ran, wrong = 0, {}
     for name in [*GRID, *MUTANTS()][::STEP][part::PARTS]:
-        graph = described(name, None)
-        try:
-            graph.validate()
-        except (NotSupported, RuntimeError, ValueError):
+        if words_for(INVALID, name):
             continue
-        try:
-            plan(cudnn, graph)
-        except NotSupported as error:
-            assert re.search("SDPA|MOE|ragged|reordered|vectors|PEER|BILINEAR", repr(graph) + str(error)), (name, error)
+        graph = described(name, None)
+        if message := refusal(plan, cudnn, graph):
+            assert is_as_listed(message, WITHOUT_ENGINE, name), (name, message)
             continue
         try:
             result = cudnn.verify(graph, {"one": 1} if "zero_centered" in name else None)
         except ValueError as error:
-            assert re.search("past a multiple of its alignment|offsets .* leave too little room", str(error)), name
+            is_loose = '"alignment"' in repr(graph) and "past a multiple of its alignment" in str(error)
+            assert is_loose or re.search("offsets .* leave too little room", str(error)), (name, error)
             continue
         ran += 1
         if "zero_centered" in name and name.endswith("IN_1: HALF"):

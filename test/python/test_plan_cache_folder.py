@@ -200,13 +200,16 @@ def test_a_setting_that_is_no_number_is_named(tmp_path):
 
 @pytest.mark.per_version
 def test_a_folder_of_format_version_1_still_opens_and_another_cudnn_rebuilds(tmp_path):
+    """An entry that is not read is written anew, as another file."""
     for file in FIXTURE.iterdir():
         shutil.copyfile(file, tmp_path / file.name)
         (tmp_path / file.name).chmod(0o600)
-    made_by = cudnn.backend_version() == 91900 and any(
-        b"CUDA %d" % cuda_of_cudnn() in x.read_bytes() for x in FIXTURE.iterdir()
-    )
-    assert finish(start(tmp_path)) == ("hit" if made_by else "miss", [])
+    machine = b"\ncuDNN %d CUDA %d\n" % (cudnn.backend_version(), cuda_of_cudnn())
+    own = sum(machine in file.read_bytes() for file in FIXTURE.iterdir())  # The candidates, and perhaps the plan.
+    before = {(file.name, file.stat().st_ino) for file in tmp_path.iterdir()}
+    assert finish(start(tmp_path)) == ("hit" if own == 2 else "miss", [])
+    after = {(file.name, file.stat().st_ino) for file in tmp_path.iterdir()}
+    assert before <= after and len(after - before) == 2 - own
 
 
 def cuda_of_cudnn():
