@@ -70,7 +70,7 @@ TEST_CASE("helpers build the allowed candidates, and none after a stop") {
     for (auto const& candidate : plans.candidates) allowed += plans.filters.objection(candidate).empty();
     detail::ParallelBuild build(plans.lowered, plans.filters, plans.candidates);
     SECTION("all") {
-        { detail::Helpers const helpers(3, detail::ParallelBuild::work, &build); }
+        { detail::Helpers const helpers = build.start(4); }
         CHECK(built_count(graph) > 0);
         CHECK(built_count(graph) <= allowed);
         CHECK_FALSE(plans.at(0).launch);

@@ -133,6 +133,14 @@ def test_check_support_succeeds_only_if_build_plans_will(graph, bars_split):
         assert cudnn.plan_cache.statistics().misses == misses
 
 
+@pytest.mark.parametrize("step", ["check_support", "build_plans", "build_plan_at_index"])
+def test_a_bad_number_of_threads_is_an_error_and_no_refusal(step, monkeypatch):
+    graph = plan(cudnn, layer(), compile_kernels=False)
+    monkeypatch.setenv("CUDNN_FRONTEND_BUILD_THREADS", "many")
+    with pytest.raises(RuntimeError, match=r"^CUDNN_FRONTEND_BUILD_THREADS is 'many'"):
+        getattr(graph, step)(*[0] * step.endswith("index"))
+
+
 def test_layers_share_their_workspace():
     sizes = [plan(cudnn, layer(layers=count)).get_workspace_size() for count in (2, 300)]
     assert sizes[0] == sizes[1] > 0

@@ -111,23 +111,53 @@ private:
     Thread threads_[MAX_THREADS] = {};
 };
 
-/// Calls `job(data, i)` for each i below `count`, on as many threads as builds may use. A job that throws on a helper
-/// is left undone.
-CUDNN_FRONTEND_COLD inline void side_by_side(size_t count, void (*job)(void*, size_t), void* data) {
-    struct Queue {
-        size_t count;
-        void (*job)(void*, size_t);
-        void* data;
-        std::atomic<size_t> next{0};
-    } queue{count, job, data};
-    auto const work = [](void* shared) {
-        auto& jobs = *static_cast<Queue*>(shared);
-        for (size_t i = 0; (i = jobs.next++) < jobs.count;) jobs.job(jobs.data, i);
-    };
-    int64_t threads = 1;
-    (void)default_thread_count(threads);
-    Helpers const helpers(std::min(threads, static_cast<int64_t>(count)) - 1, work, &queue);
-    work(&queue);
-}
+/// Calls of `job(data, i)` for each i below a count, which threads take in order. One that throws on a helper is left
+/// undone.
+class Jobs {
+public:
+    Jobs(size_t count, void (*job)(void*, size_t), void* data) : count_(count), job_(job), data_(data) {}
+
+    /// Does them all, on as many threads as builds may use.
+    CUDNN_FRONTEND_COLD error_t run() {
+        int64_t threads = 1;
+        CHECK_CUDNN_FRONTEND_ERROR(default_thread_count(threads));
+        Helpers const helpers = start(threads);
+        work(this);
+        return {};
+    }
+
+    /// Helpers for `threads` in all. The caller is one of them, and calls `step` while they live.
+    Helpers start(int64_t threads) {
+        return {in_turn_ ? 0 : std::min(threads, static_cast<int64_t>(count_)) - 1, work, this};
+    }
+
+    /// Does the next one, or returns false if none is left.
+    CUDNN_FRONTEND_COLD bool step() {
+        size_t const position = next_++;
+        if (position >= count_) return false;
+        job_(data_, position);
+        ++finished_;
+        return true;
+    }
+
+    /// No further one is begun.
+    void stop() { next_ = count_; }
+
+    size_t finished() const { return finished_; }
+
+protected:
+    size_t count_;
+    bool in_turn_ = false;
+
+private:
+    static void work(void* self) {
+        while (static_cast<Jobs*>(self)->step()) {
+        }
+    }
+
+    void (*job_)(void*, size_t);
+    void* data_;
+    std::atomic<size_t> next_{0}, finished_{0};
+};
 
 }  // namespace cudnn_frontend::detail

@@ -215,6 +215,7 @@ struct Plans {
     CUDNN_FRONTEND_OUTLINED error_t build_at(int64_t index) {
         if (no_op) return {};
         CHECK_CUDNN_FRONTEND_ERROR(check_index(index));
+        CHECK_CUDNN_FRONTEND_ERROR(check_threads());
         std::string const objection = prepare(index);
         CUDNN_FRONTEND_REQUIRE(objection.empty(), GRAPH_EXECUTION_PLAN_CREATION_FAILED, "plan ", index, " (",
                                at(index).name(), "): ", objection);
@@ -229,7 +230,7 @@ struct Plans {
         bool const is_kept = is_selection_allowed(), builds_all = policy == BuildPlanPolicy_t::ALL;
         bool const may_be_tuned = !is_kept && !builds_all;
         if (builds_all && (multithreaded || ParallelBuild::is_default()))
-            CHECK_CUDNN_FRONTEND_ERROR(build_in_parallel(lowered, filters, candidates));
+            CHECK_CUDNN_FRONTEND_ERROR(ParallelBuild(lowered, filters, candidates).run());
         if (!is_kept) {
             int64_t index = selected = -1;
             CHECK_CUDNN_FRONTEND_ERROR(find_first(index));
@@ -244,6 +245,12 @@ struct Plans {
 private:
     static constexpr int64_t HAND_PICKED = -1;
     static constexpr size_t MOST_NODES = 250;
+
+    /// Any candidate may use threads. A bad number of them must not pass for that candidate's refusal.
+    static error_t check_threads() {
+        int64_t threads = 1;
+        return default_thread_count(threads);
+    }
 
     /// That of the first split candidate, which is appended if there is none.
     CUDNN_FRONTEND_COLD int64_t split_index() {
@@ -265,6 +272,7 @@ private:
     /// Builds the first candidate that can be built. Where cuDNN's own fail to compile, that is a split one.
     CUDNN_FRONTEND_OUTLINED error_t find_first(int64_t& index) {
         CHECK_CUDNN_FRONTEND_ERROR(check_filters());
+        CHECK_CUDNN_FRONTEND_ERROR(check_threads());
         Refusals failures;
         int failed = 0;
         bool has_split = false;

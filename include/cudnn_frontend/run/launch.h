@@ -38,7 +38,7 @@ CUDNN_FRONTEND_OUTLINED inline error_t find_kernels(Layout const& layout, int64_
         Module const* found = nullptr;
         (void)static_cast<Wanted*>(shared)->find(static_cast<size_t>(static_cast<Wanted*>(shared)->steps[i]), found);
     };
-    if (wanted.steps.size() > 1) side_by_side(wanted.steps.size(), job, &wanted);
+    if (wanted.steps.size() > 1) CHECK_CUDNN_FRONTEND_ERROR(Jobs(wanted.steps.size(), job, &wanted).run());
     while (modules.size() < layout.steps.size()) {
         modules.push_back(nullptr);
         CHECK_CUDNN_FRONTEND_ERROR(wanted.find(modules.size() - 1, modules.back()));

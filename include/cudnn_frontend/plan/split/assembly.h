@@ -214,7 +214,8 @@ CUDNN_FRONTEND_COLD inline error_t build_split(SplitSource const& source, Filter
     for (;; options.postponed = nullptr, postponed.clear()) {
         Partition partition(options, candidate.choice);
         CHECK_CUDNN_FRONTEND_ERROR(partition.run());
-        if (!partition.compile(postponed)) continue;
+        CHECK_CUDNN_FRONTEND_ERROR(Partition::compile(postponed));
+        if (!partition.adopt(postponed)) continue;
         CHECK_CUDNN_FRONTEND_ERROR(Assembly(source, partition).run(candidate));
         break;
     }

@@ -34,13 +34,16 @@ public:
         return {};
     }
 
-    /// False if one of them fails, which only another partition can mend.
-    CUDNN_FRONTEND_COLD bool compile(std::vector<Postponed>& postponed) {
+    CUDNN_FRONTEND_COLD static error_t compile(std::vector<Postponed>& postponed) {
         auto const job = [](void* list, size_t i) {
             Postponed& each = static_cast<Postponed*>(list)[i];
             (void)each.graph.compile(each.plan);
         };
-        side_by_side(postponed.size(), job, postponed.data());
+        return Jobs(postponed.size(), job, postponed.data()).run();
+    }
+
+    /// False if one of them did not compile, which only another partition can mend.
+    CUDNN_FRONTEND_COLD bool adopt(std::vector<Postponed> const& postponed) {
         auto part = parts.begin();
         for (Postponed const& each : postponed) {
             if (!each.plan.launch) return false;
