@@ -82,6 +82,7 @@ Buffer read_dlpack(py::handle object, intptr_t stream = UNORDERED);
 void bind_errors(py::module_& module);
 void bind_enums(py::module_& module);
 void bind_backend(py::module_& module);
+void bind_cuda_runtime(py::module_& module);
 void bind_handles(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_attention_support(py::module_& module);

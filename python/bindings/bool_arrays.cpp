@@ -2,7 +2,6 @@
 #include "bool_arrays.h"
 
 #include "captures.h"
-#include "driver.h"
 
 namespace bindings {
 namespace {
@@ -84,13 +83,14 @@ void launch_bit_kernel(char const* name, int64_t threads, void** parameters, cud
     RelaxedCapture const relaxed;  // The first launch on a GPU loads the kernels.
     static void* const library = [] {
         void* loaded = nullptr;
-        call_driver("cuLibraryLoadData", &loaded, +BIT_KERNELS, nullptr, nullptr, 0U, nullptr, nullptr, 0U);
+        check(CUDNN_FRONTEND_DRIVER(cuLibraryLoadData, &loaded, +BIT_KERNELS, nullptr, nullptr, 0U, nullptr, nullptr,
+                                    0U));
         return loaded;
     }();
     void* kernel = nullptr;
-    call_driver("cuLibraryGetKernel", &kernel, library, name);
+    check(CUDNN_FRONTEND_DRIVER(cuLibraryGetKernel, &kernel, library, name));
     auto const blocks = static_cast<unsigned>(fe::detail::divide_up(threads, 256));
-    call_driver("cuLaunchKernel", kernel, blocks, 1U, 1U, 256U, 1U, 1U, 0U, stream, parameters, nullptr);
+    check(CUDNN_FRONTEND_DRIVER(cuLaunchKernel, kernel, blocks, 1U, 1U, 256U, 1U, 1U, 0U, stream, parameters, nullptr));
 }
 
 int64_t room_for_bits(int64_t elements) { return fe::detail::round_up(fe::detail::divide_up(elements, 8), 256); }

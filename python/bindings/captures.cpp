@@ -3,8 +3,6 @@
 
 #include <list>
 
-#include "driver.h"
-
 namespace bindings {
 namespace {
 
@@ -44,7 +42,7 @@ void release_unused(bool unload) {
 cudaGraph_t captured_graph(cudaStream_t stream) {
     int status = 0;
     cudaGraph_t graph = nullptr;
-    call_driver("cuStreamGetCaptureInfo_v2", stream, &status, nullptr, &graph, nullptr, nullptr);
+    check(CUDNN_FRONTEND_DRIVER(cuStreamGetCaptureInfo_v2, stream, &status, nullptr, &graph, nullptr, nullptr));
     return graph;
 }
 
@@ -54,8 +52,9 @@ void keep_with(cudaGraph_t graph, std::shared_ptr<const fe::detail::Launch> plan
     kept.plan = std::move(plan);
     kept.capsules = std::move(capsules);
     cudaUserObject_t owner = nullptr;
-    call_driver("cuUserObjectCreate", &owner, &kept, &mark_unused, 1U, unsigned{cudaUserObjectNoDestructorSync});
-    call_driver("cuGraphRetainUserObject", graph, owner, 1U, unsigned{cudaGraphUserObjectMove});
+    check(CUDNN_FRONTEND_DRIVER(cuUserObjectCreate, &owner, &kept, &mark_unused, 1U,
+                                unsigned{cudaUserObjectNoDestructorSync}));
+    check(CUDNN_FRONTEND_DRIVER(cuGraphRetainUserObject, graph, owner, 1U, unsigned{cudaGraphUserObjectMove}));
 }
 
 void release_kept() { release_unused(true); }

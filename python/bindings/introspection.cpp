@@ -22,17 +22,6 @@ void add_results(fe::detail::Nodes const& nodes, Tensors& results) {
     }
 }
 
-/// The caption, the clusters' titles, the boxes and the arrows, as cudnn/_svg.py takes them.
-py::tuple picture(PyGraph const& self, bool expand) {
-    auto const shown = self->_picture(expand);
-    py::list boxes;
-    py::list arrows;
-    for (auto const& box : shown.boxes)
-        boxes.append(py::make_tuple(box.text, box.kind.color, box.kind.is_tensor, box.cluster));
-    for (auto const& arrow : shown.arrows) arrows.append(py::make_tuple(arrow.from, arrow.to, arrow.text));
-    return py::make_tuple(shown.caption, shown.clusters, boxes, arrows);
-}
-
 }  // namespace
 
 void bind_introspection(GraphClass& graph) {
@@ -46,7 +35,7 @@ void bind_introspection(GraphClass& graph) {
         .def(
             "to_dot", [](PyGraph const& self, bool expand) { return self->to_dot(expand); }, "expand"_a = false,
             "A picture for Graphviz, in any state. `expand` shows the primitives that cuDNN is given.")
-        .def("_picture", picture)
+        .def("_box_count", [](PyGraph const& self) { return self->_picture(false).boxes.size(); })
         .def("_infer", [](PyGraph& self) { check(self->_infer()); })
         // FlashInfer calls this one, to leave unused tensors out of its overrides.
         .def("_variant_pack_uids", [](PyGraph const& self) { return self->get_variant_pack_uids_sorted(); })

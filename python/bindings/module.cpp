@@ -93,6 +93,7 @@ PYBIND11_MODULE(_compiled_module, module) {
     bind_errors(module);
     bind_enums(module);
     bind_backend(module);
+    bind_cuda_runtime(module);
     bind_handles(module);
     bind_tensor(module);
     bind_attention_support(module);

@@ -27,6 +27,7 @@ Value to_reference(py::handle port, py::handle object, Tensors& tensors, bool in
 
 Value to_ports(py::dict const& ports, Tensors& tensors) {
     Value record(Value::RECORD);
+    record.items.reserve(ports.size());
     for (auto const& port : ports) record.put(py::str(port.first), to_reference(port.first, port.second, tensors));
     return record;
 }
@@ -49,10 +50,14 @@ private:
     py::dict callbacks_;
 };
 
-Tensors add_node(PyGraph& self, std::string const& operation, py::dict const& inputs, py::dict const& outputs,
-                 py::dict const& fields, py::dict const& callbacks) {
+Tensors add_node(PyGraph& self, std::string const& operation, py::handle name, py::handle compute,
+                 py::dict const& inputs, py::dict const& outputs, py::dict const& fields, py::dict const& callbacks) {
     Tensors tensors;
     Value record = to_value(fields);
+    record.items.reserve(record.items.size() + 4);
+    record.put("name", to_value(name));
+    // Asking a member of pybind11's enums for its name would take longer than all the rest.
+    record.put("compute_data_type", Value(fe::detail::concat({to_data_type(compute)})));
     record.put("inputs", to_ports(inputs, tensors));
     record.put("outputs", to_ports(outputs, tensors));
     auto const node = fe::detail::make_node(fe::detail::tag_of(operation.c_str()));

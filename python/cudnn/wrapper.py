@@ -194,7 +194,7 @@ class Graph:
         if not self._built:
             self._wanted_order = list(inputs), list(outputs)
             return
-        ins, outs = ([self._labels.find(key) for key in keys] for keys in (inputs, outputs))
+        ins, outs = self._labels.find_all(inputs), self._labels.find_all(outputs)
         knows_roles = bool(self._outputs)  # A deserialized plan does not.
         listed, unwritten = collections.Counter(ins + outs), set(outs).difference(self._outputs)
         for x, count in listed.items():
@@ -226,20 +226,15 @@ class Graph:
 
     def _call_with_dict(self, given: dict[Any, Any], options: dict[str, Any]) -> dict[Any, Any]:
         buffers: dict[tensor, Any] = {}
-        for key, buffer in given.items():
-            x = self._labels.find(key)
+        for x, buffer in zip(self._labels.find_all(given), given.values()):
             if buffers.setdefault(x, buffer) is not buffer:
                 raise ValueError(f"the dict has two different buffers for tensor {describe(x)}")
         if missing := [describe(x) for x in self._inputs if x not in buffers]:
             raise RuntimeError(f"the dict has no buffer for {', '.join(missing)}")
         absent = [x for x in self._outputs if x not in buffers]
         results = self._run(buffers, absent, options)
-        given.update((x.name if self._is_named(x) else x, result) for x, result in zip(absent, results))
+        given.update(zip(self._labels.keys(absent), results))
         return given
-
-    def _is_named(self, x: tensor) -> bool:
-        """Whether its name leads back to it."""
-        return (self._labels.by_port.get(x.name) or self._graph.tensors.get(x.name)) is x
 
     def _run(self, buffers: dict[tensor, Any], absent: list[tensor], options: dict[str, Any]) -> list[Any]:
         given = options.pop("handle", None)

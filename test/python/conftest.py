@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,8 @@ def pytest_itemcollected(item):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not gpu.available():
         pytest.skip("needs a GPU")
+    if item.get_closest_marker("graphviz") and not shutil.which("dot"):
+        pytest.skip("needs Graphviz")
 
 
 def pytest_pyfunc_call(pyfuncitem):

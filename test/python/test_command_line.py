@@ -91,6 +91,13 @@ def test_a_chosen_device_replaces_the_saved_one(dumped):
     assert done.returncode == 0 and "Device: h100" in done.stdout and "Plan filters" in done.stdout
 
 
+def test_only_svg_needs_graphviz(saved, tmp_path):
+    assert command("draw", saved, PATH=str(tmp_path)).stdout.startswith("digraph")
+    done = command("draw", saved, "-o", tmp_path / "x.svg", PATH=str(tmp_path))
+    assert done.returncode == 3 and "needs Graphviz" in done.stderr and not (tmp_path / "x.svg").exists()
+
+
+@pytest.mark.graphviz
 def test_draw(saved, dumped, tmp_path):
     graph = cudnn.pygraph()
     graph.deserialize(saved.read_text())

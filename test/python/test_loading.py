@@ -114,6 +114,37 @@ def test_the_choice_between_two_cuda_runtimes(tmp_path):
     assert chosen("ctypes.CDLL('libcudart.so.13')", name=str(tmp_path / "libcudart.so.12")) == 12
 
 
+def test_device_memory_comes_from_the_chosen_cuda_runtime(tmp_path):
+    """The stand-in has one block of host memory, and fails as a GPU does after a kernel's fault."""
+    source = """
+static char block[8];
+int cudaMalloc(void** at, unsigned long bytes) { *at = block; return bytes > 8 ? 2 : 0; }
+int cudaMemset(char* at, int byte, unsigned long bytes) { while (bytes--) at[bytes] = byte; return 0; }
+int cudaMemcpy(char* to, char* from, unsigned long n, int kind) { while (n--) to[n] = from[n]; return kind != 4; }
+int cudaFree(void* at) { return 700; }
+int cudaDeviceSynchronize() { return 700; }
+int cudaGetLastError() { return 0; }
+const char* cudaGetErrorName(int status) { return status == 2 ? "full" : "fault"; }
+const char* cudaGetErrorString(int status) { return "why"; }
+"""
+    stub(tmp_path / "libother.so", source)
+    code = """
+import ctypes
+from cudnn._runtime import cuda_runtime as cuda
+address, text = cuda.allocate(8), ctypes.create_string_buffer(8)
+cuda.fill(address, ord("x"), 5), cuda.copy(ctypes.addressof(text), address + 2, 4), cuda.free(address)
+print(text.value.decode())
+for call in (lambda: cuda.allocate(2**32 + 1), cuda.synchronize):
+    try: call()
+    except RuntimeError as error: print(error)
+"""
+    assert run_python("-c", code, CUDNN_FRONTEND_CUDART_LIB_NAME=str(tmp_path / "libother.so")).splitlines() == [
+        "xxx",
+        "cudaMalloc failed with full: why",
+        "cudaDeviceSynchronize failed with fault: why",
+    ]
+
+
 def test_without_nvrtc_the_error_has_cudnns_reason_and_blames_the_installation(tmp_path):
     code = """
 import cudnn

@@ -1,16 +1,13 @@
-"""Pictures, as Graphviz and our own layout draw them."""
+"""Pictures, as DOT and as Graphviz draws them."""
 
-import itertools
 import json
-import os
-import shutil
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 import cudnn
-from cudnn._graph import svg
 from support.attention_case import AttentionGraph
 from support.attention_features import FEATURES
 from support.graphs import matmul_bias_gelu, qkv
@@ -30,21 +27,11 @@ NAMES = {
 }
 
 
-@pytest.fixture(params=["graphviz", "own"])
-def layout(request, monkeypatch):
-    if request.param == "own":
-        monkeypatch.setenv("PATH", "")
-    elif not shutil.which("dot"):
-        pytest.skip("Graphviz is not installed")
-    return request.param
-
-
-def shown(graph, layout, expand=False):
+def shown(graph, expand=False):
     """The lines of each box, arrow and cluster, and all lines."""
     root = ElementTree.fromstring(graph.to_svg(expand))
-    assert (root.find("{*}g[@class='graph']") is not None) == (layout == "graphviz")
     tags = {x.tag.partition("}")[2] for x in root.iter()}
-    assert tags <= {"svg", "g", "title", "text", "path", "polygon", "rect"}
+    assert tags <= {"svg", "g", "title", "text", "path", "polygon"}
     found = {
         kind: [[text.text for text in x.findall("{*}text")] for x in root.findall(f".//{{*}}g[@class='{kind}']")]
         for kind in ("node", "edge", "cluster")
@@ -60,9 +47,10 @@ def attention(graph, **options):
     return graph
 
 
-def test_arrows_have_the_inferred_types_and_shapes(graph, layout):
+@pytest.mark.graphviz
+def test_arrows_have_the_inferred_types_and_shapes(graph):
     matmul_bias_gelu(graph)
-    found = shown(graph, layout)
+    found = shown(graph)
     assert len(found["node"]) == 7 and ["matmul", "'product'"] in found["node"]
     assert sorted(found["edge"]) == [
         ["A", "HALF [2,72,40]"],
@@ -74,51 +62,57 @@ def test_arrows_have_the_inferred_types_and_shapes(graph, layout):
     ]
 
 
-def test_attention_is_one_box_with_its_score_mod_as_a_cluster(graph, layout):
-    found = shown(attention(graph, use_causal_mask=True), layout)
+@pytest.mark.graphviz
+def test_attention_is_one_box_with_its_score_mod_as_a_cluster(graph):
+    found = shown(attention(graph, use_causal_mask=True))
     assert ["sdpa", "'attn'", "right_bound: 0"] in found["node"] and "matmul" not in found["all"]
     assert found["cluster"] == [["score_mod of 'attn'"]] and ["score_mod", "FLOAT [2,4,128,128]"] in found["edge"]
 
 
 @pytest.mark.per_version
-def test_expanded_attention_is_its_primitives(graph, layout):
-    found = shown(attention(graph, implementation=cudnn.attention_implementation.COMPOSITE), layout, expand=True)
+@pytest.mark.graphviz
+def test_expanded_attention_is_its_primitives(graph):
+    found = shown(attention(graph, implementation=cudnn.attention_implementation.COMPOSITE), expand=True)
     assert found["all"].count("matmul") == 2 and "pointwise TANH_FWD" in found["all"] and "sdpa" not in found["all"]
     assert ["B (view)", "HALF [2,4,64,128]"] in found["edge"]
 
 
 @pytest.mark.parametrize("name", NAMES, ids=range(len(NAMES)))
-def test_names_stay_text(name, layout):
+@pytest.mark.graphviz
+def test_names_stay_text(name):
     graph = new_graph(cudnn, name=name)
     graph.relu(graph.tensor([1, 8, 8], name=name), name=name).set_name("y").set_output(True)
-    found, expected = shown(graph, layout), NAMES[name] or name
+    found, expected = shown(graph), NAMES[name] or name
     assert (len(found["node"]), len(found["edge"])) == (3, 2)
     assert [expected] in found["node"] and found["all"].count(expected) == 2
     assert any(line.startswith(f"'{expected[:100]}") for line in found["all"])
     assert json.loads(repr(graph))["nodes"][0]["name"] == name
 
 
-def test_bytes_that_are_no_utf8_are_spelled_out(graph, layout):
+@pytest.mark.graphviz
+def test_bytes_that_are_no_utf8_are_spelled_out(graph):
     graph.relu(graph.tensor([1, 8, 8], name=b"a\xff\xc3\xed\xa0\x80"))
-    assert ["a\\xff\\xc3\\xed\\xa0\\x80"] in shown(graph, layout)["node"]
+    assert ["a\\xff\\xc3\\xed\\xa0\\x80"] in shown(graph)["node"]
 
 
 @pytest.mark.parametrize("expand", [False, True])
-def test_an_invalid_graph_shows_its_error(graph, layout, expand):
+@pytest.mark.graphviz
+def test_an_invalid_graph_shows_its_error(graph, expand):
     graph.relu(graph.matmul(graph.tensor([1, 8, 16]), graph.tensor([1, 32, 8]), name="mm"))
-    found = shown(graph, layout, expand)
+    found = shown(graph, expand)
     assert "matmul 'mm': the inner dims 16 and 32 must be equal" in " ".join(found["all"])
     assert ["IN_0", "? [?]"] in found["edge"] and ["1::OUT_0", "virtual"] in found["node"]
 
 
-def test_cycles_and_missing_ports_are_drawn(graph, layout):
+@pytest.mark.graphviz
+def test_cycles_and_missing_ports_are_drawn(graph):
     graph.relu(graph.relu(graph.add(graph.tensor([1, 8, 8]), graph.tensor([1, 8, 8]))))
     saved = json.loads(repr(graph))
     first, _, last = saved["nodes"]
     first["inputs"] = {"IN_0": last["outputs"]["OUT_0"], "IN_1": first["outputs"]["OUT_0"]}
     saved["nodes"].append({"tag": "MATMUL", "name": "empty"})
     graph.deserialize(json.dumps(saved))
-    found = shown(graph, layout)
+    found = shown(graph)
     assert len(found["edge"]) == 4 and ["matmul", "'empty'", "A: null", "B: null"] in found["node"]
 
 
@@ -137,38 +131,31 @@ def test_a_zero_element_graph_is_not_expanded(graph):
 
 
 def check_picture(graph, expand):
-    """All that is drawn hangs together, and no box lies on another or in a cluster that is not its own."""
-    caption, clusters, boxes, arrows = graph._picture(expand)
-    if "Not expanded" in caption:
+    """All that is drawn hangs together, and Graphviz draws all of it."""
+    dot = graph.to_dot(expand)
+    if "Not expanded" in dot:
         return
-    assert {end for arrow in arrows for end in arrow[:2]} == set(range(len(boxes)))
+    boxes = dict(re.findall(r"^  (n\d+) \[(.*)", dot, re.MULTILINE))
+    arrows = re.findall(r"^  (n\d+) -> (n\d+) (.*)", dot, re.MULTILINE)
+    assert boxes and {end for arrow in arrows for end in arrow[:2]} == set(boxes)
     assert not any("?" in text for *_, text in arrows)
-    targets = {target for _, target, _ in arrows}
-    assert not any("virtual" in box[0] for i, box in enumerate(boxes) if i not in targets)
-
-    root = ElementTree.fromstring(svg.draw(caption, clusters, boxes, arrows))
-    frames = {
-        kind: [
-            [float(x.get(key)) for key in ("x", "y", "width", "height")]
-            for x in root.findall(f".//{{*}}g[@class='{kind}']/{{*}}rect")
-        ]
-        for kind in ("node", "cluster")
-    }
-
-    def overlap(a, b):
-        return all(a[i] < b[i] + b[i + 2] and b[i] < a[i] + a[i + 2] for i in (0, 1))
-
-    assert not any(itertools.starmap(overlap, itertools.combinations(frames["node"], 2)))
-    for number, cluster in enumerate(frames["cluster"]):
-        assert [overlap(cluster, frame) for frame in frames["node"]] == [box[3] == number for box in boxes]
+    assert not any("virtual" in boxes[box] for box in boxes.keys() - {target for _, target, _ in arrows})
+    found = shown(graph, expand)
+    assert [len(found[kind]) for kind in ("node", "edge", "cluster")] == [
+        len(boxes),
+        len(arrows),
+        dot.count("subgraph "),
+    ]
 
 
+@pytest.mark.graphviz
 @pytest.mark.parametrize("name", CASES)
 def test_every_operation(name):
     graph = Case(cudnn, name).graph
     check_picture(graph, False), check_picture(graph, True)
 
 
+@pytest.mark.graphviz
 @pytest.mark.per_version
 def test_every_attention_feature():
     expanded = 0
@@ -183,20 +170,35 @@ def test_every_attention_feature():
     assert expanded > len(FEATURES)
 
 
-def test_a_dot_that_fails_is_replaced_by_our_layout(graph, tmp_path, monkeypatch):
-    (tmp_path / "dot").write_text("#!/bin/sh\necho '<svg'; exit 1")
-    (tmp_path / "dot").chmod(0o700)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        (None, "needs Graphviz.*`dot` cannot be run.*install graphviz"),
+        ("echo '<svg'; echo 'out of memory' >&2; exit 1", "status 1: out of memory"),
+        ("exit 0", "drew no picture"),
+    ],
+)
+def test_a_dot_that_is_absent_or_fails_is_named(graph, tmp_path, monkeypatch, script, words):
+    if script:
+        (tmp_path / "dot").write_text(f"#!/bin/sh\n{script}")
+        (tmp_path / "dot").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
     matmul_bias_gelu(graph)
-    assert len(shown(graph, "own")["node"]) == 7
+    with pytest.raises(RuntimeError, match=words):
+        graph.to_svg()
+    with pytest.warns(UserWarning, match=words):
+        assert graph._repr_svg_() is None
+    assert graph.to_dot().startswith("digraph")
 
 
+@pytest.mark.graphviz
 def test_the_example_of_the_manual():
     page, names = (Path(__file__).parents[2] / "docs" / "debugging.md").read_text(), {"cudnn": cudnn}
     exec(page.partition("## Pictures")[2].split("```python\n")[1].split("```")[0], names)
     assert "HALF [2,8,512,64]" in names["dot"] and "Not expanded" not in names["svg"] and ">sdpa<" not in names["svg"]
 
 
+@pytest.mark.graphviz
 def test_notebooks_get_a_picture_unless_it_is_empty_or_huge(graph):
     assert graph._repr_svg_() is None
     y = matmul_bias_gelu(graph).y

@@ -1,5 +1,6 @@
 """What the sdist and the wheel hold, and the wheel once it is installed."""
 
+import importlib.util
 import json
 import os
 import shutil
@@ -17,6 +18,7 @@ TORCH_PINS = {
     "cu12": "cudnn-cu12==9.19.0.56 cublas-cu12==12.8.4.1 cuda-nvrtc-cu12==12.8.93 cuda-runtime-cu12==12.8.90",
     "cu13": "cudnn-cu13==9.19.0.56 cublas==13.1.0.3 cuda-nvrtc==13.0.88 cuda-runtime==13.0.96",
 }
+needs_mypy = pytest.mark.skipif(not importlib.util.find_spec("mypy"), reason="mypy is not installed")
 
 
 def sources(folder, base):
@@ -55,6 +57,7 @@ def test_the_installed_wheel_attends_and_links_no_cuda(installed):
     assert [name for name in needed_libraries(module) if name.startswith(("libcu", "libnv"))] == []
 
 
+@needs_mypy
 def test_the_installed_types_pass_a_program_and_catch_its_mistakes(installed, tmp_path):
     shutil.copy(PROGRAMS / "installed.py", tmp_path)
     (tmp_path / "wrong.py").write_text("import cudnn\ncudnn.pygraph().tensor([1]).set_dim('8')\ncudnn.heur_mode.C\n")
@@ -66,6 +69,7 @@ def test_the_installed_types_pass_a_program_and_catch_its_mistakes(installed, tm
     ]
 
 
+@needs_mypy
 def test_the_stubs_match_the_module(installed, tmp_path):
     # What pybind11 gives each class: its metaclass, a marker, and a constructor that only raises.
     allowed = tmp_path / "allowed.txt"

@@ -1,4 +1,4 @@
-"""CMake, Ninja and the clang tools: the installed ones if they are fit, or their wheels."""
+"""CMake, Ninja, Graphviz and the clang tools: the installed ones if they are fit, or downloads."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from . import routes
-from .project import SetupError, prepend
+from .project import SetupError, inherited, prepend, search_path
 from .python_packages import version_of
 from .store import Store
 
@@ -35,6 +35,13 @@ def provide_build_tools(store: Store) -> None:
     for program, oldest, fetched in (("cmake", (3, 21), "3.31.6"), ("ninja", (1, 10), "1.13.0")):
         if _version(program) < oldest:
             prepend("PATH", _from_wheel(store, program, fetched).parent)
+
+
+def provide_graphviz(store: Store) -> None:
+    """Leaves dot on PATH. Its folder comes last, since it also has the programs of Graphviz's dependencies."""
+    if not shutil.which("dot"):
+        folder = store.fetch("graphviz-14.1.2", "Graphviz", routes.conda("graphviz=14.1.2", dependencies=True))
+        os.environ["PATH"] = search_path([*inherited("PATH"), folder / "bin"])
 
 
 def recent_clang() -> str | None:

@@ -13,7 +13,8 @@ from .project import prepend
 from .store import Store
 
 TESTS = ("pybind11>=2.13", "pytest>=7", "pytest-xdist>=3", "numpy>=1.23", "ml_dtypes>=0.5")
-PACKAGING = ("setuptools>=77", "mypy>=1.14")
+SETUPTOOLS = "setuptools>=77"
+MYPY = "mypy>=1.14"
 NVIDIA_FRONTEND = "nvidia-cudnn-frontend==1.35.1"
 FLASHINFER = "flashinfer-python==0.7.8"
 

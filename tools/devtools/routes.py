@@ -71,7 +71,7 @@ def _mirror_home(mirror: Path) -> None:
                 (folder / entry.name).symlink_to(entry)
 
 
-def conda(package: str) -> Route:
+def conda(package: str, dependencies: bool = False) -> Route:
     def fill(folder: Path) -> None:
         client = shutil.which("micromamba") or shutil.which("conda")
         if not client:
@@ -83,7 +83,7 @@ def conda(package: str) -> Route:
             "HOME": str(cache / "home"),
             "CONDA_REGISTER_ENVS": "false",
         }
-        options = ["--yes", "--no-deps", "--override-channels", "--channel", "conda-forge"]
+        options = ["--yes", *([] if dependencies else ["--no-deps"]), "--override-channels", "--channel", "conda-forge"]
         shutil.rmtree(cache, ignore_errors=True)
         try:
             _mirror_home(cache / "home")

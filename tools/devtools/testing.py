@@ -74,6 +74,10 @@ class Suite:
             self.parts.remove("python")
             return
         try:
+            programs.provide_graphviz(self.store)
+        except SetupError as error:
+            self.store.skip("the SVG pictures; Graphviz's dot on the PATH would do", error)
+        try:
             folder = python_packages.nvidia_frontend(self.store, self.toolkit.major)
             self.variables["CUDNN_FRONTEND_TEST_NVIDIA"] = str(folder)
         except SetupError as error:
@@ -100,13 +104,24 @@ class Suite:
         else:
             self.store.skip("compiling with Clang 16 or later and libc++", "they are not installed")
         if "python" in self.parts:
-            python_packages.provide(self.store, *python_packages.PACKAGING)
-            module = ROOT / "python" / "cudnn" / f"_compiled_module{sysconfig.get_config_var('EXT_SUFFIX')}"
-            self.variables["CUDNN_FRONTEND_TEST_MODULE"] = str(module)
+            self._provide_for_wheel()
         try:
             self.variables["CUDNN_FRONTEND_TEST_NVCC"] = str(toolkit.provide_nvcc(self.store, self.toolkit))
         except SetupError as error:
             self.store.skip("compiling with nvcc", error)
+
+    def _provide_for_wheel(self) -> None:
+        try:
+            python_packages.provide(self.store, python_packages.SETUPTOOLS)
+        except SetupError as error:
+            self.store.skip("the tests of the sdist and the wheel", error)
+            return
+        module = ROOT / "python" / "cudnn" / f"_compiled_module{sysconfig.get_config_var('EXT_SUFFIX')}"
+        self.variables["CUDNN_FRONTEND_TEST_MODULE"] = str(module)
+        try:
+            python_packages.provide(self.store, python_packages.MYPY)
+        except SetupError as error:
+            self.store.skip("the checks of the wheel's type stubs", error)
 
     def _on(self, cudnn: Cudnn) -> dict[str, str]:
         return {**self.variables, **cudnn.environment(self.toolkit, self.driver)}

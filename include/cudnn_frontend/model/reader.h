@@ -139,7 +139,11 @@ public:
         auto const* found = take(&record_, name);
         if (!found) return;
         auto const* entry = info.find(found->text);
-        if (expect(entry != nullptr, name, concat({"a member of ", info.type_name}), *found)) value = entry->value;
+        if (entry) {
+            value = entry->value;
+        } else {
+            expect(false, name, concat({"a member of ", info.type_name}), *found);
+        }
     }
 
     void port(Port const& port, Tensor& tensor) override {

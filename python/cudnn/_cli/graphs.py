@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import _compiled_module as native
 from .. import plan_cache
+from .._graph import graphviz
 from .cache import use_folder
 from .outcome import NO, UNAVAILABLE, YES, Outcome, Stop
 from .saved import DOCTOR, GRAPH_ERRORS, Saved, load
@@ -71,7 +72,12 @@ def draw(arguments: argparse.Namespace) -> Outcome:
     if not kind:
         raise Stop(f"cannot draw a {ending} file; write .svg or .dot, which Graphviz converts")
     graph = load(arguments.graph, arguments.device, builds=False).graph
-    picture = graph.to_svg(arguments.expand) if kind == "svg" else graph.to_dot(arguments.expand)
+    picture = graph.to_dot(arguments.expand)
+    if kind == "svg":
+        try:
+            picture = graphviz.to_svg(picture)
+        except RuntimeError as error:
+            raise Stop(str(error), UNAVAILABLE) from None
     if not output:
         return Outcome(YES, picture, {"format": kind, "picture": picture})
     _write(output, picture.encode())

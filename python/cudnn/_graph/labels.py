@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import operator
 import weakref
+from collections.abc import Iterable
 from typing import Any, Callable
 
 from .._compiled_module import tensor
+from .introspection import TensorIndex
 from .pygraph import pygraph
 
 
@@ -28,16 +30,30 @@ class Labels:
             self._by_identity[id(array)] = (lambda: array), described
         return described
 
-    def find(self, key: Any) -> tensor:
+    def find_all(self, keys: Iterable[Any]) -> list[tensor]:
+        index = TensorIndex(self._graph)
+        return [self.find(key, index) for key in keys]
+
+    def keys(self, tensors: Iterable[tensor]) -> list[str | tensor]:
+        """For each tensor its name, if that leads back to it, and else itself."""
+        index = TensorIndex(self._graph)
+
+        def is_named(x: tensor) -> bool:
+            return self.by_port[x.name] is x if x.name in self.by_port else index.by_name.get(x.name) == [x]
+
+        return [x.name if x.name and is_named(x) else x for x in tensors]
+
+    def find(self, key: Any, index: TensorIndex | None = None) -> tensor:
+        index = index or TensorIndex(self._graph)
         found: tensor | None
         if isinstance(key, tensor):
-            found, shown = key if key in self._graph._tensors() else None, f"the tensor {describe(key)}"
+            found, shown = key if key in index.all else None, f"the tensor {describe(key)}"
         elif isinstance(key, str):
-            found, shown = self.by_port.get(key) or self._graph.find_tensor(key), f"the name {key!r}"
+            found, shown = self.by_port.get(key) or index.find(key), f"the name {key!r}"
         elif hasattr(key, "__dlpack__"):
             found, shown = self.of_array(key), f"the array of shape {tuple(getattr(key, 'shape', ()))}"
         elif hasattr(key, "__index__"):
-            found, shown = self._graph.find_tensor(operator.index(key)), f"the uid {key}"
+            found, shown = index.find(operator.index(key)), f"the uid {key}"
         else:
             raise ValueError(f"{key!r} is no name, uid, cudnn.tensor or array that the graph was built with")
         if found is None:

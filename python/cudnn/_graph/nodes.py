@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any, Callable, Union
 
 from .._compiled_module import _Graph, data_type, tensor
-from ..datatypes import _to_data_type
 
 DataType = Union[data_type, Any]  # Or another library's dtype.
 ScoreMod = Callable[[Any, tensor], tensor]
@@ -32,15 +31,14 @@ class NodeGraph(_Graph):
         **fields: object,
     ) -> list[Any]:
         """Returns the node's results, with None for those that it does not produce. None leaves a field unset."""
-        fields.update(name=name, compute_data_type=_to_data_type(compute_data_type))
         traced = {
             role: self._hold(role, function) for role, function in (callbacks or {}).items() if function is not None
         }
-        return self._add_node(operation, dict(inputs), dict(outputs or {}), fields, traced)
+        return self._add_node(operation, name, compute_data_type, dict(inputs), dict(outputs or {}), fields, traced)
 
-    def _one(self, operation: str, name: str, compute: DataType, inputs: Mapping[str, object], **fields: Any) -> tensor:
-        """`_node`, for an operation with one result."""
-        result: tensor = self._node(operation, name, compute, inputs, **fields)[0]
+    def _one(self, operation: str, name: str, compute: DataType, inputs: dict[str, Any], **fields: Any) -> tensor:
+        """`_node`, for an operation with one result and only inputs and fields."""
+        result: tensor = self._add_node(operation, name, compute, inputs, {}, fields, {})[0]
         return result
 
     def _hold(self, role: str, function: ScoreMod) -> Callable[[_Graph, tensor], tensor]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Callable
 
-from .._compiled_module import tensor
+from .._compiled_module import data_type, tensor
 from .nodes import NodeGraph
 
 _Method = Callable[..., Any]
 Convert = Callable[[Any, str], tensor]  # Gets an array and the suffix for its place in a list: "" or "::<i>".
+_NO_ARRAYS = frozenset({tensor, data_type, str, int, float, bool, type(None)})  # Nor do they hold any.
 
 
 def operations(cls: type) -> Iterator[tuple[str, _Method]]:
@@ -58,15 +59,19 @@ def extend(operation: str, method: _Method) -> _Method:
     """The method, taking arrays and `out_dims`: the dims of the first result, or a dict of dims by result name."""
     operands = Operands(method)
 
-    @functools.wraps(method)
-    def extended(self: Any, *args: Any, out_dims: Any = None, **kwargs: Any) -> Any:
+    def bound(graph: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         def bind(value: Any, _: str) -> tensor:
-            bound: tensor = value if isinstance(value, tensor) else self._bind(value)
-            return bound
+            made: tensor = value if isinstance(value, tensor) else graph._bind(value)
+            return made
 
         named = [operands.convert(name, value, bind) for name, value in zip(operands.positional, args)]
-        keywords = {name: operands.convert(name, value, bind) for name, value in kwargs.items()}
-        results = method(self, *named, *args[len(named) :], **keywords)
+        return (*named, *args[len(named) :]), {name: operands.convert(name, x, bind) for name, x in kwargs.items()}
+
+    @functools.wraps(method)
+    def extended(self: Any, *args: Any, out_dims: Any = None, **kwargs: Any) -> Any:
+        if not _NO_ARRAYS.issuperset(map(type, (*args, *kwargs.values()))):
+            args, kwargs = bound(self, args, kwargs)
+        results = method(self, *args, **kwargs)
         if out_dims is not None:
             _set_dims(operation, results, out_dims)
         return results

@@ -11,10 +11,13 @@ from .._compiled_module import tensor
 from .nodes import NOT_SET, DataType, NodeGraph
 
 _Method = Callable[..., tensor]
+_PORTS = ("IN_0", "IN_1", "IN_2")
 
 
 def _add(graph: NodeGraph, mode: str, name: str, compute: DataType, *inputs: tensor, **fields: object) -> tensor:
-    return graph._one("pointwise", name, compute, {f"IN_{i}": x for i, x in enumerate(inputs)}, mode=mode, **fields)
+    fields["mode"] = mode
+    result: tensor = graph._add_node("pointwise", name, compute, dict(zip(_PORTS, inputs)), {}, fields, {})[0]
+    return result
 
 
 def _clips(slope: float | None, lower: float | None, upper: float | None) -> dict[str, float | None]:

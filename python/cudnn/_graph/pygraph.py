@@ -19,6 +19,7 @@ from .saved import read_saved
 from .tuning import Tuning
 
 _late_builds = threading.RLock()
+_NO_REORDERING = native.tensor_reordering.NONE
 
 
 def _row_major(dim: Sequence[int]) -> list[int]:
@@ -77,18 +78,27 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
         is_virtual: bool = False,
         is_pass_by_value: bool = False,
         ragged_offset: native.tensor | None = None,
-        reordering_type: native.tensor_reordering | None = native.tensor_reordering.NONE,
+        reordering_type: native.tensor_reordering | None = _NO_REORDERING,
         name: str = "",
         uid: int | None = -1,
         ragged_offset_multiplier: int = 1,
         alignment_value: int = 1,
     ) -> native.tensor:
         """A new tensor. Strides count elements and default to row-major. With uid -1, the build assigns one."""
-        made = native.tensor().set_name(name).set_dim(dim)
-        made.set_stride(_row_major(made.get_dim()) if stride is None else stride)
-        made.set_data_type(data_type).set_is_virtual(is_virtual).set_is_pass_by_value(is_pass_by_value)
-        made.set_ragged_offset(ragged_offset).set_ragged_offset_multiplier(ragged_offset_multiplier)
-        made.set_reordering_type(reordering_type or native.tensor_reordering.NONE).set_alignment_value(alignment_value)
+        made = native.tensor()
+        # A call of a setter costs as much as the tensor, so defaults are not set.
+        if name != "":
+            made.set_name(name)
+        made.set_dim(dim).set_stride(_row_major(made.get_dim()) if stride is None else stride)
+        if data_type is not NOT_SET:
+            made.set_data_type(data_type)
+        if is_virtual is not False or is_pass_by_value is not False:
+            made.set_is_virtual(is_virtual).set_is_pass_by_value(is_pass_by_value)
+        if ragged_offset is not None or ragged_offset_multiplier != 1 or alignment_value != 1:
+            made.set_ragged_offset(ragged_offset).set_ragged_offset_multiplier(ragged_offset_multiplier)
+            made.set_alignment_value(alignment_value)
+        if reordering_type is not _NO_REORDERING:
+            made.set_reordering_type(reordering_type or _NO_REORDERING)
         return self._declare(made if uid is None or uid == -1 else made.set_uid(uid))
 
     def tensor_like(

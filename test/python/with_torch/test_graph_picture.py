@@ -1,8 +1,10 @@
+import pytest
 import torch
 
 import cudnn
 
 
+@pytest.mark.graphviz
 def test_a_wrapped_graph_is_drawn():
     device = cudnn.create_device_properties(cudnn.device_profile("h100"))
     x = torch.empty(1, 0, 8, dtype=torch.float16, device="meta")

@@ -81,6 +81,21 @@ def test_a_wrong_order_is_refused(built, inputs, outputs, message):
         built[0].set_io_tuples(inputs, outputs)
 
 
+@pytest.mark.parametrize("spell", [lambda x: x, lambda x: x.name, lambda x: x.uid], ids=["tensor", "name", "uid"])
+def test_a_longer_order_takes_no_more_passes_over_the_graph(spell, monkeypatch):
+    def passes(count):
+        with for_h100() as g:
+            inputs = [g.tensor([1, 0, 8], name=f"x{i}") for i in range(count)]
+            outputs = [g.relu(x).set_output(True).set_name(f"y{i}") for i, x in enumerate(inputs)]
+        calls, tensors = [], g._graph._tensors
+        monkeypatch.setattr(g._graph, "_tensors", lambda: calls.append(1) or tensors())
+        g.set_io_tuples(map(spell, inputs), map(spell, outputs))
+        assert g._order == (inputs, outputs)
+        return len(calls)
+
+    assert passes(40) == passes(1) > 0
+
+
 def test_one_array_is_one_tensor_and_is_not_kept():
     q, seed = meta(2, 4, 128, 64).requires_grad_(), meta(1, 1, 1, 1, dtype=torch.int64)
     with for_h100(inputs=["sdpa.0::v", "sdpa.0::dropout::1", "sdpa.0::dropout::2"], outputs=["out"]) as g:
