@@ -6,11 +6,9 @@
 namespace bindings {
 
 /// While it lives, this thread may make the calls that a capture in progress would forbid.
-class RelaxedCapture {
+class RelaxedCapture : fe::detail::Pinned {
 public:
     RelaxedCapture() { exchange(); }
-    RelaxedCapture(RelaxedCapture const&) = delete;
-    RelaxedCapture& operator=(RelaxedCapture const&) = delete;
     ~RelaxedCapture() { exchange(); }
 
 private:

@@ -24,8 +24,8 @@ void bind_cuda_runtime(py::module_& module) {
     });
     module.def("_cuda_allocate", [](size_t bytes) {
         void* address = nullptr;
-        using Allocate = cudaError_t (*)(void**, size_t);  // C++ has a template of the same name.
-        call_runtime("cudaMalloc", CUDNN_FRONTEND_LATE_ENTRY(Allocate, cudaMalloc), &address, bytes);
+        using Allocate = cudaError_t (*)(void**, size_t);
+        call_runtime("cudaMalloc", CUDNN_FRONTEND_OVERLOADED_ENTRY(Allocate, cudaMalloc), &address, bytes);
         return reinterpret_cast<uintptr_t>(address);
     });
     module.def("_cuda_free", [](py::handle address) {

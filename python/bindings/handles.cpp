@@ -17,12 +17,8 @@ cudnnHandle_t create_handle() {
 
 /// The library's own handles: one for each thread and device. None is ever destroyed, since that would break a
 /// stream capture in progress; a thread that ends leaves its handles to later ones.
-class BorrowedHandles {
+class BorrowedHandles : fe::detail::Pinned {
 public:
-    BorrowedHandles() = default;
-    BorrowedHandles(BorrowedHandles const&) = delete;
-    BorrowedHandles& operator=(BorrowedHandles const&) = delete;
-
     ~BorrowedHandles() {
         std::lock_guard<std::mutex> const lock(pool().mutex);
         pool().idle.merge(held_);

@@ -7,11 +7,9 @@ namespace bindings {
 
 /// For one call. A stream that the user set on the handle is obeyed. Otherwise the call runs on its arrays' current
 /// stream, and is ordered before and after with those of the arrays that have another.
-class StreamOrder {
+class StreamOrder : fe::detail::Pinned {
 public:
     StreamOrder(PyGraph const& graph, py::handle handle);
-    StreamOrder(StreamOrder const&) = delete;
-    StreamOrder& operator=(StreamOrder const&) = delete;
     ~StreamOrder();
 
     /// Learns the streams of all buffers of the call. A call with no DLPack producer on the GPU needs no survey.

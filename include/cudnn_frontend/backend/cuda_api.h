@@ -47,11 +47,9 @@ inline error_t is_capturing(cudaStream_t stream, bool& capturing) {
 }
 
 /// From `begin` until destruction, the handle's work is captured on a private stream and thrown away.
-class DiscardedCapture {
+class DiscardedCapture : Pinned {
 public:
     explicit DiscardedCapture(cudnnHandle_t handle) : handle_(handle) {}
-    DiscardedCapture(DiscardedCapture const&) = delete;
-    DiscardedCapture& operator=(DiscardedCapture const&) = delete;
 
     error_t begin() {
         CHECK_CUDNN_FRONTEND_ERROR(check_cudnn(get_stream(handle_, &original_), "cudnnGetStream"));
@@ -78,11 +76,9 @@ private:
 };
 
 /// Measures GPU time on one stream.
-class Stopwatch {
+class Stopwatch : Pinned {
 public:
     explicit Stopwatch(cudaStream_t stream) : stream_(stream) {}
-    Stopwatch(Stopwatch const&) = delete;
-    Stopwatch& operator=(Stopwatch const&) = delete;
 
     ~Stopwatch() {
         for (cudaEvent_t event : {start_, stop_}) {

@@ -8,11 +8,9 @@ namespace cudnn_frontend::detail {
 /// Fills an empty graph or, to `update` one, goes along its edges. Call `begin`, a method for each step, and `end`.
 /// A template, so that only its users compile it.
 template <class CudaGraph>
-class Chain {
+class Chain : Pinned {
 public:
     Chain(CudaGraph graph, bool update) : graph_(graph), update_(update) {}
-    Chain(Chain const&) = delete;
-    Chain& operator=(Chain const&) = delete;
 
     /// A graph that could not be filled is left empty.
     ~Chain() {

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "../core/error.h"
+#include "../core/pinned.h"
 
 #ifdef _WIN32
 #ifndef NOMINMAX
@@ -115,10 +116,13 @@ private:
 /// A function that an older cuDNN lacks. It is looked up even in linked builds, so the program still starts there.
 #define CUDNN_FRONTEND_LATE_ENTRY(Signature, name) reinterpret_cast<Signature>(CUDNN_FRONTEND_SYMBOL(#name).get())
 
+// The second is for a name that CUDA's C++ header overloads, whose type must be spelled out.
 #ifdef NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
 #define CUDNN_FRONTEND_ENTRY(name) reinterpret_cast<decltype(&::name)>(CUDNN_FRONTEND_SYMBOL(#name).get())
+#define CUDNN_FRONTEND_OVERLOADED_ENTRY(Signature, name) CUDNN_FRONTEND_LATE_ENTRY(Signature, name)
 #define CUDNN_FRONTEND_HAS_ENTRY(name) (CUDNN_FRONTEND_SYMBOL(#name).find() != nullptr)
 #else
 #define CUDNN_FRONTEND_ENTRY(name) ::name
+#define CUDNN_FRONTEND_OVERLOADED_ENTRY(Signature, name) static_cast<Signature>(::name)
 #define CUDNN_FRONTEND_HAS_ENTRY(name) true
 #endif

@@ -42,7 +42,7 @@ CUDNN_FRONTEND_COLD inline error_t default_thread_count(int64_t& count) {
 
 /// Helpers that each call `work(data)` once, and end before this object does. Fewer than asked for may start, and an
 /// exception only ends its helper, so the caller must be ready to do all the work itself.
-class Helpers {
+class Helpers : Pinned {
 public:
     CUDNN_FRONTEND_COLD Helpers(int64_t count, void (*work)(void*), void* data) : work_(work), data_(data) {
         // The context, not the device: the program may have made its own.
@@ -54,8 +54,6 @@ public:
         }
         while (started_ < count && started_ < MAX_THREADS && start(threads_[started_])) ++started_;
     }
-    Helpers(Helpers const&) = delete;
-    Helpers& operator=(Helpers const&) = delete;
 
     CUDNN_FRONTEND_COLD ~Helpers() {
         while (started_ > 0) join(threads_[--started_]);

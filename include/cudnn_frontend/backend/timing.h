@@ -22,11 +22,8 @@ inline error_t copy_memory(void* target, void const* source, int64_t bytes, cuda
     return check_cuda(copy(target, source, static_cast<size_t>(bytes), cudaMemcpyDefault, stream), "cudaMemcpyAsync");
 }
 
-class DeviceMemory {
+class DeviceMemory : Pinned {
 public:
-    DeviceMemory() = default;
-    DeviceMemory(DeviceMemory const&) = delete;
-    DeviceMemory& operator=(DeviceMemory const&) = delete;
     ~DeviceMemory() { release(); }
 
     char* data() const { return static_cast<char*>(memory_); }
@@ -35,13 +32,7 @@ public:
     error_t reserve(int64_t bytes) {
         if (bytes <= bytes_) return {};
         release();
-        // CUDA's C++ header overloads the name, so its type is spelled out.
-        using Allocate = cudaError_t (*)(void**, size_t);
-#ifdef NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING
-        auto const allocate = reinterpret_cast<Allocate>(CUDNN_FRONTEND_SYMBOL("cudaMalloc").get());
-#else
-        Allocate const allocate = ::cudaMalloc;
-#endif
+        auto const allocate = CUDNN_FRONTEND_OVERLOADED_ENTRY(cudaError_t(*)(void**, size_t), cudaMalloc);
         CHECK_CUDNN_FRONTEND_ERROR(check_cuda(allocate(&memory_, static_cast<size_t>(bytes)), "cudaMalloc"));
         bytes_ = bytes;
         return {};
@@ -61,11 +52,9 @@ private:
 /// Holds a stream back while work is enqueued. Without it, kernels that are shorter than their launch all take as long
 /// as the host does.
 template <class Clock = std::chrono::steady_clock>
-class StreamHold {
+class StreamHold : Pinned {
 public:
     explicit StreamHold(cudaStream_t stream) : stream_(stream) {}
-    StreamHold(StreamHold const&) = delete;
-    StreamHold& operator=(StreamHold const&) = delete;
 
     ~StreamHold() {
         release();

@@ -15,7 +15,7 @@ struct Overrides {
 };
 
 /// A finalized pack cannot be changed, so every launch makes one. Unlike Descriptor, this allocates nothing itself.
-class VariantPack {
+class VariantPack : Pinned {
 public:
     VariantPack(Dims const& uids, void* const* pointers, void* workspace, Overrides const* overrides) {
         auto const count = static_cast<int64_t>(uids.size());
@@ -26,9 +26,6 @@ public:
         if (CUDNN_FRONTEND_RARELY(overrides)) set(*overrides);
         if (!failed()) status_ = CUDNN_FRONTEND_ENTRY(cudnnBackendFinalize)(raw_);
     }
-
-    VariantPack(VariantPack const&) = delete;
-    VariantPack& operator=(VariantPack const&) = delete;
 
     ~VariantPack() {
         if (raw_) CUDNN_FRONTEND_ENTRY(cudnnBackendDestroyDescriptor)(raw_);

@@ -65,12 +65,10 @@ struct ExplanationOf {
 
 /// Builds a draft, and then the drafts near it: one change away and, if none of those builds, two and three.
 template <class Entry, class Record = Value>
-class Explainer {
+class Explainer : Pinned {
 public:
     Explainer(cudnnHandle_t handle, Inference::Tracer tracer, size_t wanted)
         : handle_(handle), tracer_(tracer), wanted_(wanted) {}
-    Explainer(Explainer const&) = delete;
-    Explainer& operator=(Explainer const&) = delete;
 
     ~Explainer() {
         if (owns_handle_) (void)destroy_handle(handle_);

@@ -5,6 +5,7 @@
 
 #include "../core/enums.h"
 #include "../core/gate.h"
+#include "../core/pinned.h"
 
 namespace cudnn_frontend {
 namespace graph {
@@ -40,11 +41,9 @@ struct Port {
     bool is_required() const { return role == INPUT || role == RESULT; }
 };
 
-class Fields {
+class Fields : Pinned {
 public:
     explicit Fields(bool assigns = false) : assigns_(assigns) {}
-    Fields(Fields const&) = delete;
-    Fields& operator=(Fields const&) = delete;
 
     /// Whether this visitor fills the object in. Others never write to it, so threads may share the object.
     bool assigns() const { return assigns_; }

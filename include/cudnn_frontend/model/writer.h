@@ -181,14 +181,12 @@ CUDNN_FRONTEND_OUTLINED inline std::string fingerprint(Nodes const& nodes, Setti
 
 /// Runs inference for as long as it lives, and then puts the user's tensors back as they were. Keys and JSON use it
 /// to see what callbacks add. Faults are left for `validate` to report.
-class TrialInference {
+class TrialInference : Pinned {
 public:
     explicit TrialInference(Structure const& structure)
         : structure_(structure), tensors_(structure.all_tensors().all()) {
         for (auto const& tensor : tensors_) saved_.push_back(make_tensor(*tensor));
     }
-    TrialInference(TrialInference const&) = delete;
-    TrialInference& operator=(TrialInference const&) = delete;
 
     void run(Settings const& settings, Inference::Tracer tracer) {
         (void)Inference(settings, tracer).run(structure_.nodes);

@@ -6,11 +6,9 @@
 namespace cudnn_frontend::detail {
 
 /// An array of pointers that allocates only for graphs far larger than attention.
-class Pointers {
+class Pointers : Pinned {
 public:
     explicit Pointers(size_t count) : data_(CUDNN_FRONTEND_RARELY(count > INLINE) ? new void*[count] : local_) {}
-    Pointers(Pointers const&) = delete;
-    Pointers& operator=(Pointers const&) = delete;
     ~Pointers() {
         if (CUDNN_FRONTEND_RARELY(data_ != local_)) delete[] data_;
     }

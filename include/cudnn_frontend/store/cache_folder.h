@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <ctime>
 
+#include "../core/pinned.h"
 #include "../model/shape.h"
 #include "blob_format.h"
 
@@ -38,12 +39,8 @@ CUDNN_FRONTEND_COLD inline bool write_and_close(int file, std::string const& byt
 }
 
 /// Open for one operation, and checked each time: entries are executable code, and the folder may have been replaced.
-class CacheFolder {
+class CacheFolder : Pinned {
 public:
-    CacheFolder() = default;
-    CacheFolder(CacheFolder const&) = delete;
-    CacheFolder& operator=(CacheFolder const&) = delete;
-
     ~CacheFolder() {
         if (folder_) ::closedir(folder_);
     }

@@ -39,11 +39,9 @@ inline Dims shared_ranges(Layout const& layout, Dims const& written, void* const
 }
 
 /// A copy of those ranges, which goes back on `restore` and on destruction.
-class InPlaceInputs {
+class InPlaceInputs : Pinned {
 public:
     explicit InPlaceInputs(cudaStream_t stream) : stream_(stream) {}
-    InPlaceInputs(InPlaceInputs const&) = delete;
-    InPlaceInputs& operator=(InPlaceInputs const&) = delete;
 
     ~InPlaceInputs() {
         if (saved_ && restore().is_good()) (void)synchronize(stream_);
