@@ -39,6 +39,26 @@ TEST_CASE("a fused product can be cut from its epilogue") {
     CHECK(parts_of(graph, Picks::UNFUSED) == Words{"matmul ", ""});
 }
 
+TEST_CASE("an input that the same step would overwrite is found, unless it goes element for element") {
+    for (bool const multiplies : {false, true}) {
+        Graph graph = new_graph();
+        auto const x = input(graph, "x", {1, 64, 64});
+        output(multiplies ? graph.matmul(x, x, {}) : graph.pointwise(x, op(Mode::TANH_FWD)));
+        REQUIRE_OK(plan(graph));
+        fe::detail::Layout const& layout = *graph._state.plans.layout();
+        REQUIRE(layout.arguments.size() == 2);
+        constexpr size_t BYTES = size_t{64} * 64 * 2;
+        std::vector<char> memory(2 * BYTES);
+        auto const is_copied = [&](size_t gap) {
+            void* const arguments[] = {memory.data(), memory.data() + gap};
+            return fe::detail::next_overwritten(layout, arguments) < layout.reads.size();
+        };
+        CHECK(is_copied(0) == multiplies);
+        CHECK(is_copied(BYTES - 16));
+        CHECK_FALSE(is_copied(BYTES));
+    }
+}
+
 TEST_CASE("the FP8 backward pass of attention can run in 16 bits") {
     Graph graph = new_graph();
     graph.set_io_data_type(Type::FP8_E4M3);

@@ -32,6 +32,7 @@ WITHOUT_ENGINE = {
     r"MOE_GROUPED_MATMUL (Token|Weight): " + _TYPE: "is_input_compute_type_match",
     r"MOE_GROUPED_MATMUL (Token|Output): (channels-last|every second)": "NOT_SUPPORTED_LAYOUT",
     r"MOE_GROUPED_MATMUL Weight: (row|outermost fastest|first two swapped|every second)": "NOT_SUPPORTED_LAYOUT",
+    r"bilinear.*(X: (HALF|DOUBLE)|Y: (HALF|DOUBLE|INT32))": "COMPILATION_FAILED|NOT_SUPPORTED_DATA_TYPE",
     r"MOE_GROUPED_MATMUL_BWD": "cublasLt",
 }
 
