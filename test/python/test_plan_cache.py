@@ -24,6 +24,7 @@ def convolution(size=16, profile="h100", compile_kernels=True, **options):
     """It has many candidates, most of them quick to build."""
     g = new_graph(cudnn, profile, **options)
     x, w = g.tensor([4, 32, size, 8], [256 * size, 1, 256, 32]), g.tensor([32, 32, 3, 3], [288, 1, 96, 32])
+    g.waive_cures(["wgrad-in-16-bits"])  # It bars the only engine that is not deterministic.
     dy = g.tensor_like(x)
     g.conv_wgrad(x, dy, [1, 1], [1, 1], [1, 1]).set_dim(w.get_dim()).set_output(True)
     return plan(cudnn, g, compile_kernels)

@@ -22,7 +22,7 @@ CUDNN_FRONTEND_RULE("dgrad-in-16-bits", BAR, ENGINE_25,
 CUDNN_FRONTEND_RULE("wgrad-in-16-bits", BAR, ENGINE_20,
     f.at(" conv_wgrad ", "DW") && is_16_bit_float(f.t->type),
     "it rounds each partial sum to 16 bits", "measured")
-CUDNN_FRONTEND_RULE("depthwise-wgrad", BAR, ENGINE_47,
+CUDNN_FRONTEND_RULE("wgrad-in-parts", BAR, ENGINE_47,
     f.at(" conv_wgrad ", "DW") && is_16_bit_float(f.t->type),
     "it rounds each partial sum to 16 bits", "measured")
 CUDNN_FRONTEND_RULE("convolution-result-types", BAR, ENGINE_8,

@@ -246,7 +246,7 @@ def _transposed_square(graph):
         result.set_output(True)
 
 
-@faulty("depthwise-wgrad")
+@faulty("wgrad-in-parts")
 def _depthwise_wgrad(graph):
     x, dy = (graph.tensor([7, 4, 4, 5], channels_last([7, 4, 4, 5])) for _ in range(2))
     dw = graph.conv_wgrad(x, dy, [1, 1], [1, 1], [1, 1]).set_dim([4, 1, 3, 3])
