@@ -1,12 +1,9 @@
 """cudnn.torch.flex_attention against PyTorch's eager flex_attention, and against autograd in float64."""
 
-import contextlib
-
 import pytest
 import torch
 from torch.nn.attention import flex_attention as pytorch
 
-import cudnn.torch
 from cudnn.torch import flex_attention
 from cudnn.torch._cudnn import lengths as _lengths
 from support import flex_cases, torch_cases
@@ -166,7 +163,7 @@ def test_compiled_code_sees_new_lengths_and_closures():
         agree(*mods(factor, window), lengths=lengths, function=compiled)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", torch_cases.ALL_DEVICES)
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("exact_plan", [0, 1])
 def test_values_and_gradients_in_16_bits(name, device, exact_plan, monkeypatch):
@@ -174,7 +171,7 @@ def test_values_and_gradients_in_16_bits(name, device, exact_plan, monkeypatch):
     monkeypatch.setattr(_lengths, "FIRST_EXACT", exact_plan)
     score_mod, mask_mod, learned = flex_cases.cases(device, 270, 300)[name]
     q, k, v = inputs(device, torch.bfloat16, 270, 300)
-    with cudnn.torch.strict() if q.is_cuda else contextlib.nullcontext():
+    with torch_cases.on_cudnn(device):
         found = torch_cases.results(fused(flex_attention, score_mod, block_mask(mask_mod, q, k)), q, k, v, learned)
     exact, rounded = (
         torch_cases.results(unfused(score_mod, mask_mod, dtype), q, k, v, learned) for dtype in (torch.float64, q.dtype)

@@ -29,7 +29,7 @@ def test_values_and_gradients(seed, monkeypatch):
     assert taken.backend == promised.backend or q.numel() == 0 or promised.backend == "math", taken
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(400))
 def test_what_cudnn_is_given_means_the_call(emulator, seed, monkeypatch):
     monkeypatch.setattr(lengths, "FIRST_EXACT", seed % 2)
     torch_cases.compare(sdpa, *torch_cases.sample(seed, "cpu"), seed)

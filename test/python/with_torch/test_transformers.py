@@ -1,6 +1,5 @@
 """attn_implementation="cudnn" against "eager", in tiny models with random weights."""
 
-import contextlib
 import copy
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import transformers
 import cudnn.torch
 from cudnn.torch._cudnn import lengths
 from cudnn.torch._hooks import transformers as _transformers
+from support.torch_cases import ALL_DEVICES, on_cudnn
 
 MODELS = {
     "llama": {},
@@ -200,7 +200,7 @@ def test_cudnn_has_a_plan_for_every_call(planner, kind, case, monkeypatch):
             assert len(planner) == 4 + 12
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", ALL_DEVICES)
 @pytest.mark.parametrize("case", ["plain", "left", "packed"])
 @pytest.mark.parametrize("kind", MAIN)
 def test_bfloat16_has_at_most_twice_the_error_of_eager(kind, case, device, monkeypatch):
@@ -213,7 +213,7 @@ def test_bfloat16_has_at_most_twice_the_error_of_eager(kind, case, device, monke
         return trained(x, inputs) | ({} if tokens is None else {"steps": generated(x, inputs, tokens)["steps"]})
 
     exact, rounded = results(wide), results(narrow)
-    with cudnn.torch.strict() if device == "cuda" else contextlib.nullcontext():
+    with on_cudnn(device):
         found = results(model.bfloat16())
     for name, answer in exact.items():
         assert (found[name] - answer).norm() <= 2 * (rounded[name] - answer).norm(), name
