@@ -1,5 +1,6 @@
 """Graphs that cuDNN does not run whole: how they are cut, and all that a plan can do."""
 
+import contextlib
 import ctypes
 import json
 from pathlib import Path
@@ -308,3 +309,45 @@ def test_tuning_may_run_the_fp8_backward_pass_in_16_bits(gpu_graph, empty_cache,
     assert len(widened) == (not reads_amax_dp) and all(row.microseconds for row in widened), tables[0]
     result = cudnn.verify(gpu_graph, plans=[tables[0].index(row) for row in widened] or None)
     assert result, result
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ordinary.HUGE)
+def test_a_graph_of_over_two_billion_elements_is_right(name):
+    """Eight rows repeat, so the reference needs only those. They are small integers, whose sums are exact."""
+    graph, small = plan(cudnn, described(name, None)[0]), described(name)[0]
+    small.find_tensor("x").set_dim([1, 8, 4096]).set_stride([32768, 4096, 1])
+    x, (y,), rng = graph.find_tensor("x"), graph.get_outputs(), np.random.default_rng(0)
+    if name == "huge-row-sums":
+        small.get_outputs()[0].set_dim([1, 8, 1]).set_stride([8, 1, 1])
+    arrays = [t for t in small.get_inputs() if not t.is_pass_by_value]
+    values = {t.name: rng.integers(-1, 2, t.dim).astype(gpu.DTYPES["bf16"]) for t in arrays}
+    (expected,) = cudnn.reference(small, values).values()
+    repeats, device = x.dim[1] // 8, Launcher.device
+
+    with contextlib.ExitStack() as owner:
+
+        def allocate(nbytes):
+            address = device.allocate(nbytes + 16)
+            owner.callback(device.free, address)
+            device.fill(address, 0xFF, nbytes)
+            return address
+
+        def repeated(array, count):
+            address, done, total = allocate(array.nbytes * count), array.nbytes, array.nbytes * count
+            device.copy(address, array.ctypes.data, done)
+            while done < total:
+                device.copy(address + done, address, min(done, total - done))
+                done *= 2
+            return address
+
+        addresses = {graph.find_tensor(key): repeated(a, repeats if key == "x" else 1) for key, a in values.items()}
+        count = 1 if name == "huge-sum" else repeats
+        addresses[y] = allocate(expected.nbytes * count)
+        graph.execute(addresses, allocate(graph.get_workspace_size()))
+        device.synchronize()
+        for place in {0, count // 2, max(count - 2, 0), count - 1}:
+            found = np.empty_like(expected)
+            device.copy(found.ctypes.data, addresses[y] + place * expected.nbytes, expected.nbytes)
+            wanted = expected.astype(float) * (repeats // count)
+            np.testing.assert_allclose(found.astype(float), wanted, rtol=2**-7 * ("norm" in name), atol=1e-5)
