@@ -111,7 +111,9 @@ def test_later_varlen_schemas_are_read_by_name(backend):
     )
     library.impl("into", lambda out, *_: out.fill_(7).clone(), "CompositeExplicitAutograd")
     operator = torch.ops.later_attn.into.default
-    library.impl("into", aten_varlen._kernel(operator, aten_varlen._forward_into, "CPU"), "CPU", with_keyset=True)
+    library.impl(
+        "into", aten_varlen._kernel(operator, aten_varlen._forward_into, "CPU", lambda: False), "CPU", with_keyset=True
+    )
     q, pages, out = torch.randn(3, 4, 8), torch.randn(2, 16, 2, 8), torch.empty(3, 4, 8)
     paged = {"seqused_k": torch.tensor([20]), "block_table": torch.tensor([[1, 0]]), "backend": backend}
     operator(out, q, pages, pages, torch.tensor([0, 3]), None, 3, 20, True, **paged)

@@ -100,7 +100,7 @@ def _runs(block_mask: Any, outside: Outside, ids: int) -> pieces.Runs | None:
         return None
     batch = outside.sizes[0]
     return blocks.remembered(
-        block_mask, outside.trace, batch, lambda: pieces.runs_of(outside.tensor(ids)[:, 0, :, 0].expand(batch, -1))
+        block_mask, outside.trace, batch, lambda: pieces.documents_of(outside.tensor(ids)[:, 0, :, 0].expand(batch, -1))
     )
 
 

@@ -32,3 +32,9 @@ def are_in_memory(*tensors: Tensor | None) -> bool:
 
 def is_transformed() -> bool:
     return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)
+
+
+def may_read(x: Tensor) -> bool:
+    """Whether the host may wait for its values: not while a compiler, a trace or a CUDA graph records the call."""
+    is_recorded = torch.compiler.is_compiling() or torch._C._is_tracing() or type(x) not in _PLAIN or x.is_meta
+    return not (is_recorded or (x.is_cuda and torch.cuda.is_current_stream_capturing()))

@@ -18,13 +18,21 @@ class Runs(NamedTuple):
     longest: int
 
 
-def runs_of(ids: Tensor) -> Runs | None:
-    """The runs of equal ids in [B,S], unless an id comes in two runs of one row. It waits for the GPU."""
-    firsts, ordered = (
-        torch.nn.functional.pad(x[:, 1:] != x[:, :-1], (1, 0), value=True) for x in (ids, ids.sort().values)
-    )
-    starts = torch.cat([firsts.flatten(), firsts.new_ones(1)]).nonzero()[:, 0].int()
-    return Runs(starts, int(starts.diff().max())) if int(ordered.sum()) == len(starts) - 1 else None
+def _firsts(ids: Tensor) -> Tensor:
+    return torch.nn.functional.pad(ids[:, 1:] != ids[:, :-1], (1, 0), value=True).flatten()
+
+
+def runs_of(ids: Tensor) -> Runs:
+    """The runs of equal ids in [B,S]. It waits for the GPU."""
+    firsts = _firsts(ids)
+    starts = torch.cat([firsts, firsts.new_ones(1)]).nonzero()[:, 0]
+    return Runs(starts, int(starts.diff().max()))
+
+
+def documents_of(ids: Tensor) -> Runs | None:
+    """Those runs, unless an id comes in two runs of one row."""
+    runs = runs_of(ids)
+    return runs if int(_firsts(ids.sort().values).sum()) == len(runs.starts) - 1 else None
 
 
 def packed(call: Call, wants_lse: bool = False) -> Results:
@@ -51,13 +59,10 @@ def with_prefix(call: Call, end: Tensor | int, wants_lse: bool) -> Results:
     if isinstance(end, Tensor):
         ends = end.flatten().expand(batch)
         is_prefix = torch.arange(length, device=ends.device) < ends[:, None, None]
-        (out, lse), (rest, rest_lse) = (
-            attend(whole._replace(len_q=ends, len_kv=ends), wants_lse),
-            attend(call, wants_lse),
-        )
-        return torch.where(is_prefix[..., None], out, rest), None if lse is None else torch.where(
-            is_prefix, lse, rest_lse
-        )
+        out, lse = attend(whole._replace(len_q=ends, len_kv=ends), wants_lse)
+        rest, rest_lse = attend(call, wants_lse)
+        lse = None if lse is None else torch.where(is_prefix, lse, rest_lse)
+        return torch.where(is_prefix[..., None], out, rest), lse
     if end <= 1 or end >= length:
         return attend(call if end <= 1 else whole, wants_lse)
     out, lse = attend(whole._replace(q=call.q[:, :, :end], k=call.k[:, :, :end], v=call.v[:, :, :end]), wants_lse)

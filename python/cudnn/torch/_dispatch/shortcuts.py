@@ -78,17 +78,6 @@ class _Replay:
         return outputs
 
 
-def _exact(plan: plans.Plan, model: Tensor) -> Shortcut:
-    size, stride, dtype = tuple(model.shape), model.stride(), model.dtype
-
-    def run(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        out = plans.empty_strided(size, stride, dtype)
-        plan.run((q, k, v, out))
-        return out
-
-    return run
-
-
 class _Training:
     """The backward pass has a launch for each layout of its inputs, which hooks on saved tensors may change."""
 
@@ -180,6 +169,7 @@ def learn(key: object, launches: _Launches, inputs: Sequence[Any], out: Tensor) 
     if type(a) is Exact and a.call.training:
         _known[key] = _Training(plan, a)
     elif type(a) is Exact and q.shape[2] > 1:
-        _known[key] = _exact(plan, out)
+        replay = _Replay(plan, [out])
+        _known[key] = lambda *tensors: replay(*tensors)[0]
     elif type(a) is Decode and k.shape == v.shape and k.stride() == v.stride():
         _known[key] = _decode(plan, out, a)

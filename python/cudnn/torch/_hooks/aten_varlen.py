@@ -65,7 +65,7 @@ def _backward(call: Call, a: _Arguments) -> tuple[Tensor, ...]:
 
 
 def _kernel(
-    operator: Any, serve: Callable[[Call, _Arguments], Any], dispatch_key: str, is_flash: Callable[[], bool] = bool
+    operator: Any, serve: Callable[[Call, _Arguments], Any], dispatch_key: str, is_flash: Callable[[], bool]
 ) -> Callable[..., Any]:
     previous = torch.library.get_kernel(operator, dispatch_key)
     defaults = {argument.name: argument.default_value for argument in operator._schema.arguments}

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.modes import constant_when_compiled
+from .._core.modes import constant_when_compiled, may_read
+from .._dispatch.pieces import runs_of
 
 # The layers of these pass `sliding_window` on. In another model, the mask may be all that knows of the window.
 _TELL_THEIR_WINDOW = (
@@ -85,11 +86,6 @@ def unmasked_window(layer: Any, is_causal: bool | None, sliding_window: int | No
     return sliding_window - 1 if sliding_window and is_told else -1, 0
 
 
-def _may_read(x: Tensor) -> bool:
-    is_recorded = torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor or x.is_meta
-    return not (is_recorded or (x.is_cuda and torch.cuda.is_current_stream_capturing()))
-
-
 def _terms(function: Any) -> list[tuple[str, Any]]:
     """The functions that a mask function is the conjunction of: the name of each one's maker, and what it was given."""
     if getattr(function, "__module__", "") != "transformers.masking_utils":
@@ -115,11 +111,9 @@ def _shape(function: Any, keys: Tensor | None, is_aligned: bool) -> Shape | None
         return None
     if sequences is None:
         return Shape(window, keys)
-    if keys is not None or not _may_read(sequences):
+    if keys is not None or not may_read(sequences):
         return None
-    firsts = (sequences.diff(prepend=sequences[:, :1] - 1) != 0).flatten()
-    starts = torch.cat([firsts, firsts.new_ones(1)]).nonzero()[:, 0]
-    return Shape(window, None, starts, int(starts.diff().max()))
+    return Shape(window, None, *runs_of(sequences))
 
 
 def make_mask(
@@ -140,7 +134,7 @@ def make_mask(
     if is_declared and allow_is_causal_skip and is_placed and q_offset + q_length == kv_offset + kv_length:
         is_told = getattr(config, "model_type", "") in _TELL_THEIR_WINDOW
         is_plain = local_size is None or is_told or kv_offset + kv_length <= local_size
-    if is_plain and (keys is None or (is_placed and _may_read(keys) and bool(keys.all()))):
+    if is_plain and (keys is None or (is_placed and may_read(keys) and bool(keys.all()))):
         return None
 
     from transformers.masking_utils import sdpa_mask
@@ -155,7 +149,7 @@ def make_mask(
     shape = _shape(rest.get("mask_function"), keys, q_offset == kv_offset)
     if shape is not None and keys is not None:
         has_keys = kept.any(3, keepdim=True)
-        shape = shape if _may_read(has_keys) and has_keys.all() else shape._replace(has_keys=has_keys)
+        shape = shape if may_read(has_keys) and has_keys.all() else shape._replace(has_keys=has_keys)
     if mask.is_inference():  # Such a tensor does not count the changes to it.
         with torch.inference_mode(False):
             mask = mask.clone()

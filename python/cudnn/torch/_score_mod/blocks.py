@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from .._core.imports import when_imported
-from .._core.modes import is_plain_eager, is_transformed
-from .._cudnn import plans
+from .._core.modes import is_plain_eager, is_transformed, may_read
 from .trace import BATCH, HEAD, KEY, QUERY, Trace, Value
 
 _Fact = TypeVar("_Fact")
@@ -67,9 +66,8 @@ def with_blocks(trace: Trace, mask: int, block_mask: Any) -> int:
 
 
 def _may_wait(*tensors: Tensor) -> bool:
-    """Whether their values can be read on the host."""
-    is_real = all(type(x) in (Tensor, torch.nn.Parameter) and not x.is_meta for x in tensors)
-    return is_plain_eager() and not is_transformed() and is_real and not (tensors[0].is_cuda and plans.is_capturing())
+    """A mode or a transform would see the reading in some calls and not in others."""
+    return is_plain_eager() and not is_transformed() and all(map(may_read, tensors))
 
 
 def density(block_mask: Any) -> float | None:
