@@ -16,11 +16,12 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 ATTENTION = """\
 # Attention: support rules and known faults
 
-When attention is refused, the error gives a rule's name in brackets. `get_cures()` gives such names too. Look them up here.
-[Cures](cures.md) says what a cure is, and how to waive one. The three tables are:
+When attention is refused, the error gives a rule's name in brackets. `get_cures()` gives such names too. Look them up
+here. [Cures](cures.md) says what a cure is, and how to waive one. The three tables are:
 
 - **Cured**: faults and limits of cuDNN that the library works around. The bold text says how, and you need do nothing.
-- **Refused**: attention that cannot run. `validate()` and the [support query](attention.md#the-support-query) report these.
+- **Refused**: attention that cannot run. `validate()` and the [support query](attention.md#the-support-query) report
+  these.
 - **Choice of implementation**: options that rule out one [implementation](attention.md#implementations), or both.
 
 A rule applies to the passes that it names, when its condition holds. The conditions use these names:
@@ -29,14 +30,15 @@ A rule applies to the passes that it names, when its condition holds. The condit
 | --- | --- |
 | `sm`, `arch()` | The GPU's architecture, such as 90 for an H100, and its major number, such as 9 |
 | `version`, `usable` | The running cuDNN, such as 91900 for 9.19.0, and the lower of that and the headers' version |
-| `b`, `hq`, `sq`, `skv` | The batch size, the number of query heads, and the lengths of the queries and the keys. 0 means unknown |
-| `d`, `dv`, `widest()` | The head dims of Q and of V, and the larger of the two. `dims(x, y)` means that they are x and y |
+| `b`, `hq`, `sq`, `skv` | The batch size, the query heads, and the numbers of queries and keys. 0 means unknown |
+| `d`, `dv`, `widest()` | The head dims of Q and of V, and the larger one. `dims(x, y)` means that they are x and y |
 | `left`, `right` | Whether that bound of the diagonal band is set |
 | `grouped()` | K or V has fewer heads than Q |
 | `philox`, `mx` | Dropout has a probability and a seed; the type is MXFP8 |
 
-`include/cudnn_frontend/node/sdpa/facts.h` defines the other names. The source "measured" means that this project's tests saw it
-with the real cuDNN. FE, TE and PT mean that NVIDIA's frontend, TransformerEngine or PyTorch behaves this way.
+`include/cudnn_frontend/node/sdpa/facts.h` defines the other names. The source "measured" means that this project's
+tests saw it with the real cuDNN. FE, TE and PT mean that NVIDIA's frontend, TransformerEngine or PyTorch behaves this
+way.
 
 `tools/support_table.py` generates this page from `include/cudnn_frontend/node/sdpa/rules_*.inc`.
 """
@@ -47,12 +49,15 @@ TENSORS = """\
 Look here for a rule that an error or `get_cures()` names. Attention has [more rules](attention-support.md), and
 [Cures](cures.md) says what a cure is and how to waive one. The three tables are:
 
-- **Cured in every engine**: faults that all of cuDNN's [engines](graphs.md#terms) have. The bold text says what the library does, and you need do nothing.
-- **Engines that are barred**: faults of some engines, which are then left out. A *compiled* engine generates its kernel during the build, and a
-  *precompiled* one ships with it. A number is one engine's number.
-- **Refused**: graphs that cuDNN is never given. Such a graph is [split](split.md) instead, unless it needs [an operation that only cuDNN runs](split.md#limits). Then the build fails.
+- **Cured in every engine**: faults that all of cuDNN's [engines](graphs.md#terms) have. The bold text says what the
+  library does, and you need do nothing.
+- **Engines that are barred**: faults of some engines, which are then left out. A *compiled* engine generates its kernel
+  during the build, and a *precompiled* one ships with it. A number is one engine's number.
+- **Refused**: graphs that cuDNN is never given. Such a graph is [split](split.md) instead, unless it needs
+  [an operation that only cuDNN runs](split.md#limits). Then the build fails.
 
-*Packed* means that a tensor has no gaps in memory. All of these faults were seen on an H100. The rules for compiled engines apply below SM100, since later GPUs have other engines.
+*Packed* means that a tensor has no gaps in memory. All of these faults were seen on an H100. The rules for compiled
+engines apply below SM100, since later GPUs have other engines.
 
 `tools/support_table.py` generates this page from `include/cudnn_frontend/faults/*.inc`, which has the exact conditions.
 """

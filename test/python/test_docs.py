@@ -1,6 +1,7 @@
 """The manual's links lead somewhere, it lists what the code has, and its examples give what it says.
 
-with_torch/test_manual.py runs every Python block, and test/toolchain/test_manual_code.py compiles every C++ block.
+with_torch/test_manual.py runs the Python blocks, and test/toolchain/test_manual_code.py the C++ and CMake ones.
+support/manual_commands.py names the test of each shell command.
 """
 
 import inspect
@@ -12,17 +13,10 @@ import pytest
 
 import cudnn
 from cudnn._graph.operands import operations
-from support.graphs import qkv
-from support.manual import PAGES, ROOT, attribute_rows, blocks, broken_links, name_of
-from support.planning import plan
+from support.manual import PAGES, ROOT, attribute_rows, blocks, broken_links, name_of, output_of, prose
+from support.manual_commands import TESTS, commands_of, untaken
 
-CHECKED = {"cpp", "python", "json"}
-NOT_CODE_OF_OURS = {"", "text", "sh", "cmake", "toml"}
 REFERENCE = (ROOT / "docs/operations.md").read_text()
-
-
-def examples(page, language):
-    return [block.code for block in blocks(language, [ROOT / "docs" / page])]
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "llms.txt"], ids=name_of)
@@ -54,16 +48,47 @@ def test_every_sample_is_indexed_in_both_languages(index):
     assert set(re.findall(r"python/([a-z]\w*)\.py\)", text)) == topics
 
 
-def test_no_block_escapes_under_another_label():
-    assert [str(block) for block in blocks() if block.language not in CHECKED | NOT_CODE_OF_OURS] == []
+def not_run(pages):
+    """The first line of each block that no test takes."""
+    outputs = [output_of(block) for block in blocks("python", pages)]
+
+    def is_taken(block):
+        if block.language == "sh":
+            return not untaken(block)
+        if block.language == "json":
+            return bool({"json_version", "rules"} & set(json.loads(block.code)))
+        return block.language in ("python", "cpp", "cmake") or block in outputs
+
+    return [block.code.partition("\n")[0] for block in blocks(pages=pages) if not is_taken(block)]
 
 
-@pytest.mark.parametrize("block", blocks("json"), ids=str)
-def test_json_blocks(block):
-    if "json_version" in json.loads(block.code):
-        graph = cudnn.pygraph()
-        graph.deserialize(block.code)
-        graph.validate()
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "llms.txt"], ids=name_of)
+def test_every_block_is_run(page):
+    assert not_run([page]) == []
+    assert re.findall(r"(?m)(?<=\n\n)(?: {4}|\t).*", prose(page)) == [], (
+        "an indented block needs a fence and a language"
+    )
+
+
+def test_a_block_that_nothing_runs_is_found(tmp_path):
+    page = tmp_path / "page.md"
+    made = [("python", "print(1)"), ("text", "1"), ("text", "2"), ("", "3"), ("py", "4"), ("json", "{}")]
+    made += [("sh", "tools/test  # Tests"), ("sh", "tools/test\nmake")]
+    page.write_text("".join(f"```{language}\n{code}\n```\n\n" for language, code in made))
+    assert not_run([page]) == ["2", "3", "4", "{}", "tools/test"]
+
+
+def test_the_test_of_each_command_exists():
+    source = "".join(path.read_text() for path in ROOT.glob("test/**/test_*.py"))
+    assert [test for test in TESTS if not commands_of(test) or f"def {test}(" not in source] == []
+
+
+@pytest.mark.parametrize("block", [block for block in blocks("json") if "json_version" in block.code], ids=str)
+def test_a_graph_in_json(block):
+    graph = cudnn.pygraph()
+    graph.deserialize(block.code)
+    graph.validate()
+    assert [x.dim for x in graph.get_outputs()] == [[1, 8, 8]]
 
 
 def test_the_reference_has_each_python_operation_with_its_arguments():
@@ -92,28 +117,6 @@ def test_the_reference_has_each_cpp_operation_and_setter():
     nodes = "".join(path.read_text() for path in (*headers.glob("node/*.h"), *headers.glob("node/norm/*.h")))
     setters = set(re.findall(r"(?:Self|_attributes)& (set_\w+)\(", nodes))
     assert setters - {setter for row in attribute_rows() for setter in row[2]} == set()
-
-
-def test_the_zero_element_example():
-    names = {"cudnn": cudnn}
-    exec(examples("zero-element-graphs.md", "python")[0], names)
-    assert names["graph"].is_zero_element_graph()
-
-
-def test_the_attention_examples(graph, capsys):
-    names = {"cudnn": cudnn}
-    for code in examples("attention.md", "python"):
-        exec(code, names)
-    assert capsys.readouterr().out.strip() in code
-    graph.sdpa(*qkv(graph), generate_stats=False, score_mod=names["softcap"])[0].set_output(True)
-    assert plan(cudnn, graph).get_plan_name().startswith("eng")
-
-
-def test_the_json_example():
-    graph = cudnn.pygraph()
-    graph.deserialize(examples("formats.md", "json")[0])
-    graph.validate()
-    assert graph.query_tensor_attributes_of_uid(2).get_dim() == [1, 8, 8]
 
 
 def test_the_plot_shows_the_table():

@@ -1,6 +1,7 @@
 """Builds distributions and installs them into new environments, away from the checkout."""
 
 import os
+import shlex
 import shutil
 import sys
 import zipfile
@@ -61,6 +62,14 @@ class Environment:
     def pip(self, *arguments, **options):
         command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--python", self.python, *arguments]
         return run(*command, cwd=self.folder, env=self.variables, **options).stdout
+
+    def shell(self, *commands, **variables):
+        """As a user would type them with this environment active."""
+        pip = shlex.join([sys.executable, "-m", "pip", "--disable-pip-version-check", "--python", str(self.python)])
+        script = "\n".join(
+            [f'pip() {{ {pip} "$@"; }}', f"PATH={shlex.quote(str(self.python.parent))}:$PATH", *commands]
+        )
+        return run("bash", "-ec", script, cwd=self.folder, env=self.variables | variables).stdout
 
     def install(self, *wheels):
         self.pip("install", "--no-index", "--no-compile", *wheels)

@@ -2,7 +2,20 @@ import json
 import os
 from pathlib import Path
 
-from compiling import LOADED, NO_JSON, PROGRAMS, ROOT, compile_cleanly, facts, needed_libraries, run, setting
+from compiling import (
+    LOADED,
+    NO_JSON,
+    PROGRAMS,
+    ROOT,
+    compile_cleanly,
+    facts,
+    needed_libraries,
+    run,
+    setting,
+    third_party,
+)
+
+from support.manual_commands import commands_of
 
 
 def nvidia_libraries(program):
@@ -70,7 +83,11 @@ def test_a_loaded_program_starts_without_cudnn_and_gets_it_late(tmp_path):
 
 
 def test_a_sample_needs_only_the_plain_compiler_line(tmp_path):
-    libraries = [Path(setting("CUDNN"), "lib/libcudnn.so.9"), setting("CUDART")]
-    compile_cleanly("g++", ROOT / "samples/cpp/matmul_bias_gelu.cpp", *libraries, "-o", tmp_path / "sample")
-    printed = run(tmp_path / "sample", cwd=tmp_path, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""}).stdout
+    links = {"libcudnn.so": Path(setting("CUDNN"), "lib/libcudnn.so.9"), "libcudart.so": setting("CUDART")}
+    for name, target in (links | {name: ROOT / name for name in ("include", "samples", "python")}).items():
+        (tmp_path / name).symlink_to(target)
+    # As if CUDA and cuDNN were installed where the compiler looks.
+    found = {"CPLUS_INCLUDE_PATH": os.pathsep.join(map(str, third_party()[1::2])), "LIBRARY_PATH": str(tmp_path)}
+    (command,) = commands_of("test_a_sample_needs_only_the_plain_compiler_line")
+    printed = run("bash", "-c", command, cwd=tmp_path, env=os.environ | found | {"CUDA_VISIBLE_DEVICES": ""}).stdout
     assert "building for the bundled H100 profile" in printed

@@ -1,11 +1,14 @@
 """This distribution and NVIDIA's own the same folder. The recipe of docs/install.md leads from any mix to either."""
 
 import os
+import shlex
 from pathlib import Path
 
 import pytest
 from compiling import NO_JSON, compile_cleanly, setting
 from installing import Environment, stand_in
+
+from support.manual_commands import commands_of
 
 NVIDIA = "nvidia-cudnn-frontend"
 
@@ -24,14 +27,23 @@ def test_from_theirs_through_both_mixes_to_ours_and_back(theirs, wheel, tmp_path
     environment = Environment(tmp_path / "environment")
     both = f"NVIDIA's {NVIDIA} 1.35.1 is installed in {environment.site / 'cudnn'} too"
 
+    recipes = commands_of("test_from_theirs_through_both_mixes_to_ours_and_back")
+    uninstall, install_ours, install_alias, uninstall_again, install_theirs = recipes
+
+    def follow(command):
+        """Our wheel stands for the checkout, and a folder for the index."""
+        command = command.replace("install .", f"install {shlex.quote(str(wheel))}")
+        variables = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_FIND_LINKS": str(tmp_path), "TMPDIR": str(tmp_path)}
+        environment.shell(command, **variables)
+
     def install(*wheels):
         environment.install("--no-deps", *wheels)
 
     def refusal():
         return environment.run("-m", "cudnn", "alias", status=3).stderr
 
-    def remove_both():
-        environment.pip("uninstall", "--yes", NVIDIA, "cudnn-frontend")
+    def remove_both(command):
+        follow(command)
         assert [
             file
             for name in ("cudnn", "include")
@@ -54,10 +66,10 @@ def test_from_theirs_through_both_mixes_to_ours_and_back(theirs, wheel, tmp_path
     environment.pip("uninstall", "--yes", NVIDIA)
     assert "has lost" in refusal() and "cudnn/__init__.py" in environment.run("-m", "cudnn", "doctor", status=1).stdout
 
-    remove_both()
-    install(wheel)
+    remove_both(uninstall)
+    follow(install_ours)
     assert NVIDIA in environment.pip("check", status=1)
-    environment.install(environment.run("-m", "cudnn", "alias").stdout.strip())
+    follow(install_alias)
     environment.pip("check")
     assert environment.value("cudnn.__version__") == wheel.name.split("-")[1]
     about = f"__import__('importlib.metadata').metadata.distribution('{NVIDIA}')"
@@ -68,8 +80,8 @@ def test_from_theirs_through_both_mixes_to_ours_and_back(theirs, wheel, tmp_path
         files = compile_cleanly("g++", "-M", NO_JSON, "-include", include / header, "-xc++", os.devnull, include=False)
         assert str(environment.site / "cudnn/include/cudnn_frontend/graph.h") in map(os.path.normpath, files.split())
 
-    remove_both()
-    install(theirs)
+    remove_both(uninstall_again)
+    follow(install_theirs)
     assert environment.run("-c", "import cudnn; print(cudnn.__version__)").stdout == "1.35.1\n"
 
 

@@ -33,6 +33,12 @@ def blocks(language=None, pages=PAGES):
     return [block for block in found if language in (None, block.language)]
 
 
+def output_of(block):
+    """The `text` block that follows at once, if any. It shows what the block prints, with `...` for what varies."""
+    line = block.line + block.code.count("\n") + 3
+    return next((x for x in blocks("text", [block.page]) if x.line == line), None)
+
+
 def prose(page):
     return _FENCED.sub("", page.read_text())
 

@@ -1,11 +1,7 @@
 """cudnn.Graph. Without a GPU it is described with meta tensors, and built for the H100 profile."""
 
-import functools
 import gc
-import re
 import weakref
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -244,12 +240,3 @@ def test_allocated_results_are_ordered_with_torchs_stream_whatever_the_handles(o
         arrays[0].copy_(fresh)
         assert torch.equal(graph(*arrays), expected(*arrays))
     cudnn.destroy_handle(handle)
-
-
-def test_the_manuals_example():
-    (code,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/python.md").read_text(), re.DOTALL)
-    device = cudnn.create_device_properties(cudnn.device_profile("h100"))
-    module = SimpleNamespace(Graph=functools.partial(cudnn.Graph, device_property=device))
-    names = {"cudnn": module, "torch": torch, "x": meta(1, 64, 32), "weight": meta(1, 32, 48)}
-    exec(code, names)
-    assert names["y"].dim == [1, 64, 48]
