@@ -13,8 +13,6 @@ using fe::detail::concat;
     throw py::value_error((argument ? concat({"the buffer for tensor ", argument->tensor}) : "the workspace") + fault);
 }
 
-TorchReader torch_reader;
-
 /// Never 0. Calls nearly always repeat the last description, and comparing this touches no memory of the graph's.
 uint64_t hash_of(DLTensor const& view) {
     uint64_t hash = 0;

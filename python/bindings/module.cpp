@@ -98,6 +98,8 @@ PYBIND11_MODULE(_compiled_module, module) {
     bind_tensor(module);
     bind_attention_support(module);
     bind_cache(module);
+    bind_recipes(module);
+    bind_shortcuts(module);
     GraphClass graph(module, "_Graph", py::module_local());
     bind_structure(graph);
     bind_introspection(graph);

@@ -14,21 +14,6 @@ cudaStream_t to_stream(py::handle number) {
     return stream == cudaStreamLegacy ? nullptr : stream;
 }
 
-/// torch's current stream. It is the default one until torch is imported, and in a torch without CUDA.
-cudaStream_t torch_stream(int device) {
-    static PyObject* const module_name = PyUnicode_InternFromString("torch._C");
-    static PyObject* ask = nullptr;
-    if (CUDNN_FRONTEND_RARELY(!ask)) {
-        py::handle const torch = PyDict_GetItem(PyImport_GetModuleDict(), module_name);
-        if (!torch) return nullptr;
-        ask = py::getattr(torch, "_cuda_getCurrentRawStream", py::none()).release().ptr();
-    }
-    if (CUDNN_FRONTEND_RARELY(ask == Py_None || device < 0)) return nullptr;
-    auto const stream = py::reinterpret_steal<py::object>(PyObject_CallOneArg(ask, py::int_(device).ptr()));
-    if (!stream) throw py::error_already_set();
-    return to_stream(stream);
-}
-
 /// The stream that an array's library works on, if it tells. DLPack has no way to, and the CUDA array interface has.
 std::optional<cudaStream_t> stream_of_array(py::handle array) {
     py::object const is_cuda = py::getattr(array, "is_cuda", py::none());
@@ -58,6 +43,20 @@ void make_wait(cudaStream_t waiter, cudaStream_t awaited) {
 }
 
 }  // namespace
+
+cudaStream_t torch_stream(int device) {
+    static PyObject* const module_name = PyUnicode_InternFromString("torch._C");
+    static PyObject* ask = nullptr;
+    if (CUDNN_FRONTEND_RARELY(!ask)) {
+        py::handle const torch = PyDict_GetItem(PyImport_GetModuleDict(), module_name);
+        if (!torch) return nullptr;
+        ask = py::getattr(torch, "_cuda_getCurrentRawStream", py::none()).release().ptr();
+    }
+    if (CUDNN_FRONTEND_RARELY(ask == Py_None || device < 0)) return nullptr;
+    auto const stream = py::reinterpret_steal<py::object>(PyObject_CallOneArg(ask, py::int_(device).ptr()));
+    if (!stream) throw py::error_already_set();
+    return to_stream(stream);
+}
 
 StreamOrder::StreamOrder(PyGraph const& graph, py::handle handle) : graph_(graph), handle_(graph.users_handle(handle)) {
     if (!handle_) return;

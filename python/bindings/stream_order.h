@@ -5,6 +5,9 @@
 
 namespace bindings {
 
+/// torch's current stream. It is the default one until torch is imported, and in a torch without CUDA.
+cudaStream_t torch_stream(int device);
+
 /// For one call. A stream that the user set on the handle is obeyed. Otherwise the call runs on its arrays' current
 /// stream, and is ordered before and after with those of the arrays that have another.
 class StreamOrder : fe::detail::Pinned {

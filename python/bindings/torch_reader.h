@@ -13,11 +13,17 @@ public:
         // A subclass may give data_ptr another meaning, so the type must be one of these two exactly.
         py::handle const type = py::type::handle_of(object);
         if (CUDNN_FRONTEND_RARELY(!type.is(tensor_)) && !type.is(parameter_)) return false;
-        if (CUDNN_FRONTEND_RARELY(describe_(object.ptr(), &view) != 0)) return PyErr_Clear(), false;
+        if (CUDNN_FRONTEND_RARELY(!describe(object, view))) return false;
         PyObject* const negated = PyObject_CallOneArg(is_neg_.ptr(), object.ptr());
         if (CUDNN_FRONTEND_RARELY(!negated)) throw py::error_already_set();
         Py_DECREF(negated);
         return negated == Py_False;
+    }
+
+    /// The memory of any torch tensor, whatever its class.
+    bool describe(py::handle tensor, DLTensor& view) const {
+        if (CUDNN_FRONTEND_RARELY(!describe_ || describe_(tensor.ptr(), &view) != 0)) return PyErr_Clear(), false;
+        return true;
     }
 
     /// Whether its values are the negatives of those in its memory.
@@ -63,5 +69,7 @@ private:
     Describe describe_ = nullptr;
     bool searched_ = false;
 };
+
+inline TorchReader torch_reader;
 
 }  // namespace bindings

@@ -36,3 +36,29 @@ def execute(graph, buffers):
         written = layout.present & ~(evaluation.undefined.get(x, np.False_) & (x.handle.name != "stats"))
         result = torch.from_numpy(np.ascontiguousarray(evaluation.values[x].value[written]))
         memory[torch.from_numpy(layout.places[written[layout.present]])] = result.to(memory.dtype)
+
+
+class Planned:
+    """Stands for a graph that cudnn.torch has built. It notes its key at each launch, and runs nothing."""
+
+    def __init__(self, graph, key, launches):
+        self.graph, self.key, self.launches = graph, key, launches
+
+    def get_workspace_size(self):
+        return 100
+
+    def execute(self, operands, scratch, *_):
+        types = [layout[1] for layout in self.key[1]]
+        buffers = [_table(scratch, x, dtype) if type(x) is int else x for x, dtype in zip(operands, types)]
+        assert [x.dtype for x in buffers] == types
+        self.launches.append(self.key)
+        self.run(buffers)
+
+    def run(self, buffers):
+        pass
+
+
+def _table(scratch, address, dtype):
+    rest = scratch[address - scratch.data_ptr() :]
+    assert 100 <= address - scratch.data_ptr() < len(scratch)
+    return rest[: len(rest) // dtype.itemsize * dtype.itemsize].view(dtype)

@@ -23,27 +23,17 @@ def planner(monkeypatch):
     """Has CPU tensors routed as on an H100. cuDNN plans each graph and nothing runs. Gives the launches."""
     launches, device = [], cudnn.create_device_properties(cudnn.device_profile("h100"))
 
-    class Planned:
-        def __init__(self, built, *_):
-            self.graph, self.key = built
+    def build(form, layouts):
+        graph = plan(cudnn, describe(form, layouts, device_property=device), compile_kernels=False)
+        return emulated.Planned(graph, (form, layouts), launches)
 
-        def run(self, buffers):
-            assert [x.dtype for x in buffers] == [layout[1] for layout in self.key[1]]
-            launches.append(self.key)
-
-    def build(form, layouts, _):
-        return plan(cudnn, describe(form, layouts, device_property=device), compile_kernels=False), (form, layouts)
+    def empty_strided(size, stride, dtype):
+        return torch.empty_strided(size, stride, dtype=dtype)
 
     monkeypatch.setattr(routing, "architecture", lambda _: (9, 0))
-    for name, value in {
-        "build": build,
-        "Plan": Planned,
-        "_plans": {},
-        "is_capturing": bool,
-        "current_stream": bool,
-    }.items():
+    for name, value in {"build": build, "_plans": {}, "empty_strided": empty_strided}.items():
         monkeypatch.setattr(plans, name, value)
-    for name in ("_exact", "_uses", "_tensors"):
+    for name in ("_exact", "_uses"):
         monkeypatch.setattr(lengths, name, {})
     routing.objections.cache_clear()
     yield launches
@@ -53,19 +43,10 @@ def planner(monkeypatch):
 @pytest.fixture
 def emulator(planner, monkeypatch):
     """As `planner`, and the reference computes each launch on the tensors' memory."""
-    note = plans.Plan.run
-
-    def run(self, buffers):
-        note(self, buffers)
-        emulated.execute(self.graph, buffers)
-
-    monkeypatch.setattr(plans.Plan, "run", run)
-    monkeypatch.setattr(
-        plans, "empty_strided", lambda size, stride, dtype: torch.empty_strided(size, stride, dtype=dtype)
-    )
+    monkeypatch.setattr(emulated.Planned, "run", lambda self, buffers: emulated.execute(self.graph, buffers))
     monkeypatch.setattr(shortcuts, "is_on_current_gpu", lambda x: x.is_cpu)
-    monkeypatch.setattr(shortcuts, "_known", {})
-    return planner
+    yield planner
+    shortcuts.known.shortcuts.clear()
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import cudnn.torch as ours
-from cudnn.torch._cudnn import plans
+from support import emulated
 from support import torch_cases
 from support.torch_cases import ALL_DEVICES, on_cudnn, randn
 
@@ -220,8 +220,8 @@ def test_pages_of_any_size(device, queries, size, heads_first):
 @pytest.mark.parametrize("size", [16, 48])
 @pytest.mark.parametrize("form", FORMS)
 def test_pages_are_read_in_place_for_any_number_of_queries(planner, monkeypatch, size, form):
-    pools, run = [], plans.Plan.run
-    monkeypatch.setattr(plans.Plan, "run", lambda self, buffers: (pools.append(buffers), run(self, buffers)))
+    pools = []
+    monkeypatch.setattr(emulated.Planned, "run", lambda _, buffers: pools.append(buffers))
     (k, table), (v, _) = (paged(x, size) for x in randn(2, 3, 480, 2, 64, device="cpu"))
     used = torch.tensor([480, 200, 300], dtype=torch.int32)
     for queries in (1, 2, 5, 100, 128):

@@ -17,7 +17,7 @@ from cudnn.torch._core import routing
 from cudnn.torch._core.call import Call
 from cudnn.torch._cudnn import lengths, plans
 from cudnn.torch._dispatch import attend, ops
-from support import torch_cases
+from support import emulated, torch_cases
 from support.torch_cases import DEVICES, on_cudnn, qkv, randn
 
 sdpa = functools.partial(cudnn.torch.scaled_dot_product_attention, enable_gqa=True)
@@ -106,7 +106,7 @@ def with_lazy_inputs(device, kind, queries):
 @pytest.mark.parametrize("kind", LAZY)
 def test_no_lazy_tensor_reaches_a_kernel(planner, kind, monkeypatch):
     seen = []
-    monkeypatch.setattr(plans.Plan, "run", lambda _, buffers: seen.extend(buffers))
+    monkeypatch.setattr(emulated.Planned, "run", lambda _, buffers: seen.extend(buffers))
     for _, lazy in with_lazy_inputs("cpu", kind, 128):
         sdpa(**lazy)
     assert len(seen) == 3 * 4 + 4 * 5
@@ -121,18 +121,6 @@ def test_lazy_tensors_count_with_their_values(kind, queries):
         for plain, lazy in with_lazy_inputs("cuda", kind, queries):
             expected = sdpa(**plain)  # This also makes the shortcut.
             assert torch.equal(sdpa(**lazy), expected)
-
-
-@pytest.mark.parametrize("queries", [1, 150])
-def test_an_operator_on_a_side_stream_keeps_no_tensor(planner, queries, monkeypatch):
-    """There torch.compile warms a CUDA graph up, in a memory pool that it wants back."""
-    monkeypatch.setattr(lengths, "FIRST_EXACT", 0)
-    monkeypatch.setattr(plans, "current_stream", lambda _: 1)
-    inputs = qkv("cpu", queries, 150, grad=False)
-    ops.attention(False, *Call(*inputs, 0.125))
-    assert planner and not lengths._tensors
-    sdpa(*inputs)
-    assert lengths._tensors
 
 
 @pytest.mark.gpu

@@ -2,6 +2,9 @@
 
 import contextlib
 import functools
+import random
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -95,3 +98,67 @@ def test_decoding_step_by_step(device, arranged, layout, kind):
         masks |= {"one for all": noise[:1, :1], "expanded": noise[:, :1].expand_as(noise)}
         torch_cases.compare(attention, *inputs, {"attn_mask": masks[kind]})
     assert not arranged
+
+
+def test_an_empty_cache_does_not_take_the_shortcut_of_a_short_one(device):
+    q, k, v = qkv(device, 1, 2, grad=False)
+    assert attention(q, k, v).any() and not attention(q, k[:, :, :0], v[:, :, :0]).any()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_caches_of_any_length_and_layout_share_no_shortcut_wrongly(device, seed):
+    """Slices of larger caches, whose strides and lengths cross powers of two."""
+    rng, generator = random.Random(seed), torch.Generator().manual_seed(seed)
+    q = torch_cases.tensor((2, 4, 1, 16), "bhsd", torch.bfloat16, device, generator)
+    for _ in range(25):
+        keys = rng.choice([1, 2, 3, 4, 30, 31, 32, 33])
+
+        def cache(layout, room):
+            return torch_cases.tensor((2, 2, room, 16), layout, torch.bfloat16, device, generator)[:, :, :keys]  # noqa: B023
+
+        kinds = [(rng.choice(["bhsd", "bshd"]), rng.choice([keys, keys, 40, 1500])) for _ in "kv"]
+        mask = torch_cases.randn(2, 1, 1, 40, device=device, seed=keys)[..., :keys] > -0.5 if seed % 2 else None
+        torch_cases.compare(attention, q, cache(*kinds[0]), cache(*kinds[seed // 2]), {"attn_mask": mask})
+
+
+@pytest.mark.parametrize("grad", [False, True])
+def test_a_packed_batch_has_a_shortcut_that_reads_its_starts_anew(device, arranged, grad):
+    """Tokens before the first sequence, after the last and beyond the longest length belong to none."""
+    starts, pull = torch.zeros(4, dtype=torch.int32, device=device), torch_cases.randn(90, 2, 16, device=device)
+    for seed, values in enumerate(([0, 30, 60, 90], [0, 40, 50, 90], [0, 40, 40, 70], [5, 60, 61, 80])):
+        inputs = [x.requires_grad_(grad) for x in torch_cases.randn(3, 90, 2, 16, device=device, seed=seed).clone()]
+        torch.full_like(pull, torch.nan)  # For the results to reuse
+        arranged.clear()
+        out = cudnn.torch.flash_attn_varlen_func(*inputs, starts.copy_(torch.tensor(values)), starts, 40, 40, causal=True)
+        found = [out, *(torch.autograd.grad(out, inputs, pull) if grad else ())]
+        wide, expected = [x.detach().double().requires_grad_() for x in inputs], torch.zeros_like(out).double()
+        for first, end in zip(values, values[1:]):
+            rows = slice(first, min(end, first + 40))
+            parts = (x[rows].transpose(0, 1) for x in wide)
+            expected[rows] = torch.nn.functional.scaled_dot_product_attention(*parts, is_causal=True).transpose(0, 1)
+        for x, y in zip(found, [expected, *torch.autograd.grad(expected, wide, pull.double())]):
+            assert (x - y).abs().max() <= 2**-6 * y.abs().max() and not x[y.abs().sum((1, 2)) == 0].abs().gt(1e-5).any()
+    assert not arranged
+
+
+def test_paged_decoding_has_a_shortcut(device, arranged):
+    pool, table = torch_cases.randn(8, 16, 2, 16, device=device), torch.arange(8, device=device).view(2, 4).flip(1)
+    q, dense = torch_cases.randn(2, 1, 4, 16, device=device, seed=1), pool[table].flatten(1, 2)
+    for used in ([5, 64], [17, 33], [64, 1]):
+        lengths = torch.tensor(used, device=device)
+        expected = cudnn.torch.flash_attn_with_kvcache(q.double(), *[dense.double()] * 2, cache_seqlens=lengths)
+        arranged.clear()
+        out = cudnn.torch.flash_attn_with_kvcache(q, pool, pool, cache_seqlens=lengths, block_table=table)
+        assert (out - expected).abs().max() <= 2**-7 * expected.abs().max()
+    assert not arranged
+
+
+def test_a_repeated_call_runs_one_python_function(device):
+    inputs, frames = qkv(device, 128, grad=False), []
+    attention(*inputs)
+    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_filename))
+    try:
+        attention(*inputs)
+    finally:
+        sys.setprofile(None)
+    assert sum(Path(cudnn.torch.__file__).parent in Path(x).parents for x in frames) == 1

@@ -89,10 +89,11 @@ def scaled_dot_product_attention(
         descale: the three factors of an FP8 query, key and value. The result is then bfloat16.
         return_lse: also return each row's natural log-sum-exp, float32 [B,H,Sq]; -inf for a row with no keys.
     """
-    shortcut = None
+    asked = None
     if not (dropout_p or return_lse or options or torch.compiler.is_compiling()):
-        shortcut = shortcuts.key_of(query, key, value, (is_causal, scale, enable_gqa), attn_mask)
-        if (out := shortcuts.take(shortcut, query, key, value, attn_mask)) is not None:
+        asked = query, key, value, attn_mask, is_causal, scale, enable_gqa
+        if (out := shortcuts.take(*asked)) is not None:
+            routing.last.route = routing.ON_CUDNN
             return out
     if query.is_nested and not (options or return_lse):
         routing.fall_back("pytorch", ("the tensors are nested",))
@@ -100,7 +101,7 @@ def scaled_dot_product_attention(
             query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
     call, leading = _make_call(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa, **options)
-    out, lse = attend(call, return_lse, shortcut if call.q is query and leading is None else None)
+    out, lse = attend(call, return_lse, asked)
     if leading is not None:
         out = out.reshape(*leading, *out.shape[2:])
         lse = lse if lse is None else lse.reshape(*leading, lse.shape[2])

@@ -76,6 +76,12 @@ def new_output(call: Call) -> Tensor:
     return like(call.q, call.v.shape[3], torch.bfloat16 if call.q.dtype in FP8 else call.q.dtype)
 
 
+def new_lse(call: Call) -> Tensor:
+    """[B,H,Sq]. cuDNN writes that of a packed batch with the heads innermost."""
+    order = (0, 1, 2) if call.cu_q is None else (0, 2, 1)
+    return torch.empty_permuted(call.q.shape[:3], order, dtype=torch.float32, device=call.q.device)
+
+
 def wide(x: Tensor) -> torch.dtype:
     """The type of the scores and of the log-sum-exp."""
     return torch.float64 if x.dtype == torch.float64 else torch.float32

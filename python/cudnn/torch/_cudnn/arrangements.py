@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import threading
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._core.call import Call, lengths, sizes
-from . import plans
+from .._core.call import Call, sizes
+from . import plans, tables
 from .graphs import Form, Layout
-from .lengths import Constants, bucket, extended, power_of_two
+from .lengths import bucket, power_of_two
+from .tables import Launch, Sequences, Table
 
 _ONES = (1, 1, 1, 1)
 
 
 class _Watched(threading.local):
-    launches: list[tuple[Exact, plans.Plan]] | None = None
+    launches: list[tuple[Exact, Launch]] | None = None
 
 
 watched = _Watched()
@@ -50,22 +52,26 @@ class Exact:
     """A plan for these very shapes. The subclasses change how each kind of operand is described."""
 
     def __init__(self, call: Call) -> None:
-        self.call, self.constants = call, Constants(call.q.device)
+        self.call = call
         self.batch, self.queries, self.keys = sizes(call)
         self.layouts: list[Layout] = []
-        self.buffers: list[Tensor] = []
+        self.buffers: list[Tensor | Table] = []
+        self.clearing: list[Table] = []
         self.copies: list[tuple[Tensor, Tensor]] = []  # Targets, and the temporaries that cuDNN writes for them
-        self.len_q: Tensor | None = None
-        self.len_kv: Tensor | None = None
+        self.len_q: Table | None = None
+        self.len_kv: Table | None = None
         self.limits = 0, 0, 0  # The last three fields of the Form
         self.most = self.queries, self.keys  # What the plan is for
 
-    def add(self, role: str, x: Tensor, dims: tuple[int, ...], strides: tuple[int, ...], offsets: str = "") -> None:
+    def add(self, role: str, x: Tensor | Table, dims: tuple[int, ...], strides: tuple[int, ...], offsets: str = "") -> None:
         self.layouts.append((role, x.dtype, dims, strides, offsets))
         self.buffers.append(x)
 
-    def column(self, role: str, x: Tensor) -> None:
-        self.add(role, x, (x.numel(), 1, 1, 1), _ONES)
+    def operand(self, role: str) -> Any:
+        return next((x for layout, x in zip(self.layouts, self.buffers) if layout[0] == role), None)
+
+    def column(self, role: str, x: Tensor | Table) -> None:
+        self.add(role, x, (x.rows if isinstance(x, Table) else x.numel(), 1, 1, 1), _ONES)
 
     def plain(self, role: str, x: Tensor) -> None:
         dims = tuple(x.shape)
@@ -75,9 +81,9 @@ class Exact:
         self.plain(role, x if is_readable(x) else copied(x))
 
     def stats(self, lse: Tensor, written: bool) -> None:
-        """`lse` is contiguous, [B,H,Sq]."""
+        """`lse` is [B,H,Sq]. One that is written comes from `new_lse`."""
         b, h, s = lse.shape
-        self.add("stats", lse, (b, h, s, 1), (h * s, s, 1, 1))
+        self.add("stats", lse.contiguous(), (b, h, s, 1), (h * s, s, 1, 1))
 
     def scores(self, role: str, x: Tensor, written: bool = False) -> None:
         """A tensor that broadcasts to the scores."""
@@ -91,9 +97,7 @@ class Exact:
     def pages(self, table: Tensor, count: int) -> None:
         """The user's page table, for `count` sequences."""
         width = self.table_width(table)
-        padded = table.clamp(0, self.call.k.shape[0] - 1).int().contiguous()
-        if padded.shape != (count, width):
-            padded = torch.nn.functional.pad(padded, (0, width - table.shape[1], 0, count - len(table)))
+        padded = tables.pages(table, self.call.k.shape[0], count, width)
         for role in ("k_pages", "v_pages"):
             self.add(role, padded, (count, 1, width, 1), (width, width, 1, 1))
 
@@ -119,12 +123,12 @@ class Exact:
             self.needless_cures(),
             *self.limits,
         )
-        plan = plans.plan_for(form, tuple(self.layouts), c.q.get_device())
-        plan.run(self.buffers)
+        launch = Launch(plans.plan_for(form, tuple(self.layouts), c.q.get_device()), self.buffers, self.clearing)
+        launch.run()
         for target, temporary in self.copies:
             target.copy_(temporary)
         if watched.launches is not None:
-            watched.launches.append((self, plan))
+            watched.launches.append((self, launch))
 
 
 class Ragged(Exact):
@@ -137,39 +141,24 @@ class Ragged(Exact):
         if call.pages is not None:
             self.most = self.most[0], self.table_width(call.pages) * call.k.shape[2]
             self.limits = self.most[1], 0, 0
-        is_self = call.cu_q is call.cu_kv and call.q.shape[2] == call.k.shape[2]
-        starts = self._starts(call.cu_q, call.q)
-        self.starts = starts, starts if is_self else self._starts(call.cu_kv, call.k)
-        self.len_q = self.len_kv = self._lengths(call.len_q, self.starts[0], self.queries)
-        if not (is_self and call.len_q is call.len_kv and self.queries == self.keys):
-            self.len_kv = self._lengths(call.len_kv, self.starts[1], self.keys)
-        self.offsets: dict[str, Tensor] = {}
+        self.sides = (
+            Sequences(self.batch, self.queries, call.q, call.len_q, call.cu_q),
+            Sequences(self.batch, self.keys, call.k, call.len_kv, call.cu_kv),
+        )
+        self.len_q, self.len_kv = (side.counts(count) for side in self.sides)
+        self.offsets: dict[tuple[bool, int], Table] = {}
         if call.cu_kv is not None and call.training:
             self.limits = 0, bucket(call.q.shape[2]), bucket(call.k.shape[2])
 
-    def _starts(self, given: Tensor | None, x: Tensor) -> Tensor | None:
-        if given is None:
-            return None
-        starts = given.clamp(0, x.shape[2]).long()
-        return starts if self.count == self.batch else torch.cat([starts, starts[-1:].expand(self.count - self.batch)])
-
-    def _lengths(self, given: Tensor | None, starts: Tensor | None, most: int) -> Tensor:
-        if given is None and starts is None:
-            return self.constants.lengths(self.count, self.batch, most)
-        return lengths(None if given is None else extended(given, self.count), starts, most)
-
     def _ragged(self, role: str, x: Tensor, of_keys: bool, head_stride: int, token_stride: int) -> None:
-        starts, most = self.starts[of_keys], self.most[of_keys]
-        step = token_stride if starts is not None else x.stride(0) if x.shape[0] > 1 else x.shape[2] * token_stride
+        side, most = self.sides[of_keys], self.most[of_keys]
+        step = token_stride if side.starts is not None else x.stride(0) if len(x) > 1 else x.shape[2] * token_stride
         # Sharing offsets between tensors would put their equality into the plan's key, so each has a role of its own.
-        key = f"{starts is self.starts[0]} {step}"
-        if key not in self.offsets:
-            self.offsets[key] = (
-                self.constants.offsets(self.count, self.batch, step) if starts is None else starts * step
-            )
-        dims = (self.count, x.shape[1], most, x.shape[3])
+        if (of_keys, step) not in self.offsets:
+            self.offsets[of_keys, step] = side.offsets(self.count, step)
+        dims = (self.count, x.shape[1], most, x.shape[3] if x.ndim == 4 else 1)
         self.add(role, x, dims, (most * token_stride, head_stride, token_stride, 1), f"{role}_offsets")
-        self.column(f"{role}_offsets", self.offsets[key])
+        self.column(f"{role}_offsets", self.offsets[of_keys, step])
 
     def matrix(self, role: str, x: Tensor, of_keys: bool = False, written: bool = False) -> None:
         if of_keys and self.call.pages is not None:
@@ -182,27 +171,29 @@ class Ragged(Exact):
             temporary = x.new_empty(b, s, h, d).transpose(1, 2)
             if written:
                 self.copies.append((x, temporary))
-            if not written or may_be_short(self.call):
-                temporary.copy_(x)  # For a result, the zeros that stay where cuDNN writes nothing.
+            else:
+                temporary.copy_(x)
             x, sh, ss = temporary, d, h * d
+        side = self.sides[of_keys]
+        if written and (side.lengths is not None or side.starts is not None):  # cuDNN writes nothing beyond a length.
+            self.clearing.append(side.cleared(x))
         return self._ragged(role, x, of_keys, sh, ss)
 
     def needless_cures(self) -> tuple[str, ...]:
-        given = {layout[0]: x for layout, x in zip(self.layouts, self.buffers)}
-        shared = all(given.get(f"d{role}_offsets") is given.get(f"{role}_offsets") for role in "kv")
+        shared = all(self.operand(f"d{role}_offsets") is self.operand(f"{role}_offsets") for role in "kv")
         return super().needless_cures() + (("gradient-offsets",) if shared else ())
 
     def stats(self, lse: Tensor, written: bool) -> None:
         _, h, s = lse.shape
         if self.call.cu_q is not None:
-            by_token = lse.transpose(1, 2).contiguous().transpose(1, 2)
-            self._ragged("stats", by_token.unsqueeze(3), False, 1, h)
-        else:
-            padded = torch.nn.functional.pad(lse, (0, self.most[0] - s, 0, 0, 0, self.count - self.batch))
-            super().stats(padded, written)
-            by_token = padded[: self.batch, :, :s]
+            if written:
+                self.clearing.append(self.sides[0].cleared(lse, -torch.inf))
+            by_token = lse if lse.mT.is_contiguous() else lse.mT.contiguous().mT
+            return self._ragged("stats", by_token, False, 1, h)
+        padded = torch.nn.functional.pad(lse, (0, self.most[0] - s, 0, 0, 0, self.count - self.batch)).contiguous()
         if written:
-            self.copies.append((lse, by_token))
+            self.copies.append((lse, padded[: self.batch, :, :s]))
+        return super().stats(padded, written)
 
     def scores(self, role: str, x: Tensor, written: bool = False) -> None:
         rows, columns = (most - size if size > 1 else 0 for size, most in zip(x.shape[2:], self.most))

@@ -2,55 +2,40 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor
 
-from .._core.call import Call, lengths
-from .arrangements import Exact, copied
+from ... import _compiled_module as native
+from .._core.call import Call
+from . import tables
+from .arrangements import Exact, copied, tidy_strides
 from .lengths import extended, power_of_two
+
+
+def _is_paged(x: Tensor, folded: bool) -> bool:
+    return x.data_ptr() % 16 == 0 and native._is_paged(x.shape, x.stride(), folded)
 
 
 class Decode(Exact):
     """A cache that is not paged is read as pages of one row, which makes its length and strides data, and
-    keeps the kernel that splits the keys among the SMs. A ragged batch would lose that kernel."""
+    keeps the kernel that splits the keys among the SMs. A ragged batch would lose that kernel.
+
+    One shortcut serves a cache while it grows. What is decided here must follow from its key, in bindings/shortcuts.cpp.
+    """
 
     def __init__(self, call: Call, batch: int) -> None:
         """The plan is for `batch` sequences. The added ones have a query of zeros, and the pool's first key."""
         super().__init__(call)
         self.fold = 1  # With heads outermost, each KV head becomes a sequence of its own.
         if call.pages is None:
-            k, v = call.k, call.v
-            by_token = all(x.data_ptr() % 16 == 0 and self.is_paged(x.shape, x.stride(), False) for x in (k, v))
-            self.fold = 1 if by_token else k.shape[1]
+            self.fold = 1 if _is_paged(call.k, False) and _is_paged(call.v, False) else call.k.shape[1]
             self.width = power_of_two(self.keys, 1024)
-            self.limits, self.most = (self.width, 0, 0), (1, self.width)
         else:
-            keys = self.table_width(call.pages) * call.k.shape[2]
-            self.limits, self.most = (keys, 0, 0), (1, keys)
+            self.width = self.table_width(call.pages) * call.k.shape[2]
+        self.limits, self.most = (self.width, 0, 0), (1, self.width)
         self.used, self.count = self.batch * self.fold, batch * self.fold
-        self.len_q = self.constants.full(self.count, 1)
-        if call.len_kv is None:
-            self.len_kv = extended(self.constants.full(self.used, self.keys), self.count, 1)
-        else:
-            self.len_kv = extended(self._each_head(lengths(call.len_kv, None, self.keys)), self.count, 1)
-
-    def _each_head(self, x: Tensor) -> Tensor:
-        return x if self.fold == 1 else x[:, None].expand(-1, self.fold).flatten()
-
-    @staticmethod
-    def is_paged(shape: tuple[int, ...], strides: tuple[int, ...], folded: bool) -> bool:
-        """Whether every sequence starts at a whole number of rows, and the kernel's 32 bits reach all of them."""
-        (b, h, s, _), (sb, sh, ss, sd) = shape, strides
-        if (
-            s <= 1
-            or sd != 1
-            or not ss
-            or ss % 8
-            or (b - 1) * sb + (h - 1) * sh + s * ss >= 2**31
-            or (b > 1 and sb % ss)
-        ):
-            return False
-        return h == 1 or (sh % ss == 0 and (b == 1 or sb == h * sh) if folded else 0 < sh < ss and sh % 8 == 0)
+        keys = tables.Sequences(self.used, -1 if call.pages is None else self.keys, call.k, call.len_kv, None, self.fold)
+        self.len_q, self.len_kv = tables.Sequences(self.count, 1).counts(self.count), keys.counts(self.count, 1)
+        self.row_tables: dict[tuple[int, ...], tables.Table] = {}
 
     def matrix(self, role: str, x: Tensor, of_keys: bool = False, written: bool = False) -> None:
         if not of_keys:
@@ -61,7 +46,7 @@ class Decode(Exact):
             super().matrix(role, x)
             return self.pages(self.call.pages, self.count) if role == "k" else None
         folded = self.fold > 1 or x.shape[1] == 1
-        if folded and (x.data_ptr() % 16 or not self.is_paged(x.shape, x.stride(), True)):
+        if folded and not _is_paged(x, True):
             x = copied(x)
             sb, sh, ss = x.shape[1] * self.keys * x.shape[3], self.keys * x.shape[3], x.shape[3]
         else:
@@ -69,7 +54,7 @@ class Decode(Exact):
         step = (sh if self.fold > 1 else sb) // ss if self.used > 1 else 0
         dims = (power_of_two(max(self.count * self.width, self.count * step)), x.shape[1] // self.fold, 1, x.shape[3])
         self.add(role, x, dims, (ss, ss if folded else sh, ss, 1))
-        table = extended(self.constants.row_table(self.used, step, self.keys, self.width)[0], self.count)
+        table = self.row_tables.setdefault(x.stride(), tables.rows(x, self.used, self.fold, self.count, self.width))
         return self.add(f"{role}_pages", table, (self.count, 1, self.width, 1), (self.width, self.width, 1, 1))
 
     def _with_all_rows(self, x: Tensor, written: bool) -> Tensor:
@@ -87,15 +72,9 @@ class Decode(Exact):
         super().stats(self._with_all_rows(lse, written).view(self.count, -1, 1), written)
 
     def scores(self, role: str, x: Tensor, written: bool = False) -> None:
-        self.plain(role, folded_bias(x, self.batch, self.fold, self.count, self.limits[0]))
-
-
-def folded_bias(x: Tensor, batch: int, fold: int, count: int, width: int) -> Tensor:
-    """A bias for a plan with `count` sequences of `width` keys, `fold` of them for each of the call's."""
-    is_folded = fold > 1 and x.shape[:2] != (1, 1)
-    if is_folded:
-        x = x.expand(batch, fold if x.shape[1] == 1 else -1, -1, -1)
-    x = torch.nn.functional.pad(x, (0, width - x.shape[3] if x.shape[3] > 1 else 0)).contiguous()
-    if is_folded:
-        x = x.view(batch * fold, -1, 1, x.shape[3])
-    return extended(x, count) if len(x) > 1 else x
+        fold = 1 if x.shape[:2] == (1, 1) else self.fold
+        batch, count = (self.batch, self.count) if len(x) > 1 or fold > 1 else (1, 1)
+        heads, width = max(x.shape[1], fold), self.width if x.shape[3] > 1 else 1
+        dims = count, heads // fold, 1, width
+        table = tables.bias(x, batch, heads, count * dims[1], width)
+        self.add(role, table, dims, tidy_strides(dims, (dims[1] * width, width, width, 1)))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from ... import cudnnGraphNotSupportedError
 from .._core import routing
-from .._core.call import FP8, Call, dequantized, like, new_output, sizes, with_small_pages, without_pages
+from .._core.call import FP8, Call, dequantized, lengths, like, new_lse, new_output, sizes, with_small_pages, without_pages
+from . import tables
 from .arrangements import Exact, Ragged, may_be_short
 from .decoding import Decode
-from .lengths import bucket, is_exact, power_of_two
+from .lengths import bucket, extended, is_exact, power_of_two
 
 _WEIGHT_SCALE = 256.0  # FP8 softmax weights, which are at most 1, use the top of the type's range.
 
@@ -57,6 +60,12 @@ def _arrange(call: Call, bias_grad: bool = False) -> Exact:
     return Ragged(call, count)
 
 
+def _lengths(side: tables.Sequences) -> Any:
+    if side.starts is None or side.tensor is None:
+        return side.most if side.lengths is None else lengths(side.lengths, None, side.most)
+    return lengths(side.lengths, side.starts.clamp(0, side.tensor.shape[2]), side.most)
+
+
 def _add_inputs(a: Exact) -> None:
     call = a.call
     a.matrix("q", call.q)
@@ -71,10 +80,11 @@ def _add_inputs(a: Exact) -> None:
         a.column("offset", call.philox[1:])
     if call.slopes is not None:
         a.scores("slopes", call.slopes.float()[:, :, None, None])
-        if a.len_q is not None and a.len_kv is not None and may_be_short(call):
-            a.plain("shift", (a.len_kv - a.len_q).float().view(-1, 1, 1, 1))
+        if isinstance(a, Ragged) and may_be_short(call):
+            queries, keys = (_lengths(side) for side in a.sides)
+            a.plain("shift", extended(keys - queries, a.count).float().view(-1, 1, 1, 1))
         else:
-            a.column("shift", a.constants.full(1, a.keys - a.queries, torch.float32))
+            a.column("shift", tables.scalar(a.keys - a.queries))
 
 
 def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
@@ -85,11 +95,7 @@ def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
             call = dequantized(call)
     a = _arrange(call)
     out = new_output(call)
-    lse = call.q.new_empty(call.q.shape[:3], dtype=torch.float32) if wants_lse else None
-    if call.len_q is not None or call.cu_q is not None:  # cuDNN writes nothing beyond a length.
-        out.zero_()
-        if lse is not None:
-            lse.fill_(-torch.inf)
+    lse = new_lse(call) if wants_lse else None
     _add_inputs(a)
     a.matrix("o", out, written=True)
     if lse is not None:
@@ -105,20 +111,28 @@ def _forward_fp8(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
     if call.softcap or call.program or call.slopes is not None or call.dropout:
         raise cudnnGraphNotSupportedError("FP8 takes no score modifier or dropout")
     a = _arrange(call)
-    descale = a.constants.full(3, 1.0, torch.float32) if call.descale is None else call.descale
+    descale = call.q.new_ones(3, dtype=torch.float32) if call.descale is None else call.descale
     narrow = like(call.q, call.v.shape[3], call.q.dtype)
-    lse = call.q.new_empty(call.q.shape[:3], dtype=torch.float32) if wants_lse else None
+    lse = new_lse(call) if wants_lse else None
     _add_inputs(a)
     for role, scale in zip(("descale_q", "descale_k", "descale_v"), descale):
         a.column(role, scale)
-    a.column("descale_s", a.constants.full(1, 1 / _WEIGHT_SCALE, torch.float32))
-    a.column("scale_s", a.constants.full(1, _WEIGHT_SCALE, torch.float32))
+    a.column("descale_s", tables.scalar(1 / _WEIGHT_SCALE))
+    a.column("scale_s", tables.scalar(_WEIGHT_SCALE))
     a.column("scale_o", descale[2].reciprocal())
     a.matrix("o", narrow, written=True)
     if lse is not None:
         a.stats(lse, True)
     a.run(False)
     return new_output(call).copy_(narrow).mul_(descale[2]), lse
+
+
+def _may_lack_keys(call: Call) -> bool:
+    """Whether some query may see no key. No window hides a query's own position."""
+    if call.bias is not None or call.program or call.len_q is not None or call.len_kv is not None:
+        return True
+    is_square = call.cu_q is call.cu_kv and call.q.shape[2] == call.k.shape[2] and call.max_q == call.max_kv
+    return not is_square and (call.cu_q is not None or call.bottom_right or call.left >= 0)
 
 
 def backward(
@@ -131,14 +145,12 @@ def backward(
         call, dbias = call._replace(bias=bias), call.q.new_zeros(bias.shape)  # cuDNN writes no float32.
     a = _arrange(call, bias_grad)
     dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
-    if may_be_short(call):  # cuDNN writes nothing beyond a length.
-        torch._foreach_zero_([dq, dk, dv])
-    if may_be_short(call) or call.bias is not None or call.program or call.bottom_right or call.left >= 0:
+    if _may_lack_keys(call):
         lse = lse.nan_to_num(torch.nan, torch.inf, 0.0)  # The weights of a row with no keys would be exp(-inf + inf).
     _add_inputs(a)
     a.matrix("o", out)
     a.matrix("do", grad)
-    a.stats(lse.contiguous(), False)
+    a.stats(lse, False)
     a.matrix("dq", dq, False, True)
     a.matrix("dk", dk, True, True)
     a.matrix("dv", dv, True, True)

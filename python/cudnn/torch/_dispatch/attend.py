@@ -11,7 +11,6 @@ from torch import Tensor
 from .._core import checks, routing
 from .._core.call import FP8, SCHEMA, Call, bound, dequantized, sizes
 from .._core.modes import are_in_memory, constant_when_compiled, is_plain_eager, is_transformed
-from .._cudnn import lengths
 from . import autograd, fallback, ops, sharding, shortcuts
 
 _tensors = operator.itemgetter(*(i for i, field in enumerate(SCHEMA.split(", ")[:-1]) if field.startswith("Tensor")))
@@ -99,28 +98,28 @@ def _run(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
         call = call._replace(philox=torch.randint(2**40, (2,), device=call.q.device))
     is_direct = is_plain_eager() and not (call.q.is_meta or (call.training and is_transformed()))
     if is_direct and are_in_memory(*_tensors(call), *call.captured):
-        with lengths.called_directly:
-            out, lse = autograd.attention(call) if call.training else ops.forward(call, wants_lse)
+        out, lse = (autograd.attention if call.training else ops.forward)(call, wants_lse)
     else:
         out, lse = ops.attention(wants_lse, *call)
     return out, lse if wants_lse else None
 
 
-def attend(call: Call, wants_lse: bool = False, key: object = None) -> tuple[Tensor, Tensor | None]:
+def attend(call: Call, wants_lse: bool = False, asked: tuple[Any, ...] | None = None) -> tuple[Tensor, Tensor | None]:
     """Runs a call. `training` and `philox` are filled in here. The log-sum-exp is [B,H,Sq], and None unless wanted.
 
-    A caller that has looked for a shortcut itself passes its `key`.
+    A caller that has looked for a shortcut itself tells the arguments that it `asked` with.
     """
     if sharding.is_distributed(call.q):
         prepare(call)
         return sharding.attend(call, wants_lse, attend)
-    if key is None and not (wants_lse or torch.compiler.is_compiling()) and shortcuts.is_bare(call):
-        key = shortcuts.key_of(call.q, call.k, call.v, call[3:10])
-        if (repeated := shortcuts.take(key, call.q, call.k, call.v)) is not None:
-            return repeated, None
-    if key is None:
+    if wants_lse or call.dropout or call.program or call.sinks is not None or torch.compiler.is_compiling():
         return _run(prepare(call), wants_lse)
+    if asked is None:
+        asked = call[:-2]
+        if (out := shortcuts.take(*asked)) is not None:
+            routing.last.route = routing.ON_CUDNN
+            return out, None
     with shortcuts.watching() as launches:
-        out, lse = _run(prepare(call), wants_lse)
-    shortcuts.learn(key, launches, call[:3], out)
-    return out, lse
+        out, _ = _run(prepare(call), False)
+    shortcuts.learn(asked, call, launches, out)
+    return out, None

@@ -74,19 +74,19 @@ def _differentiate(
 
 class _Attention(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
-    def forward(ctx: Any, call: Call, *_: Tensor | None) -> tuple[Tensor, Tensor]:
-        out, lse = ops.forward(call, True)
+    def forward(ctx: Any, call: Call, wants_lse: bool, *_: Tensor | None) -> tuple[Tensor, Tensor]:
+        out, lse = ops.forward(call, wants_lse)
         _save(ctx, call, out, lse)
         return out, lse
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, grad_lse: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, *_differentiate(ctx, grad, grad_lse, *ctx.needs_input_grad[4:])
+        return None, None, *_differentiate(ctx, grad, grad_lse, *ctx.needs_input_grad[5:])
 
 
-def attention(call: Call) -> tuple[Tensor, Tensor]:
+def attention(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor]:
     """What the operator gives in training."""
-    results: tuple[Tensor, Tensor] = _Attention.apply(call, call.q, call.k, call.v, call.bias, call.sinks)
+    results: tuple[Tensor, Tensor] = _Attention.apply(call, wants_lse, call.q, call.k, call.v, call.bias, call.sinks)
     return results
 
 

@@ -26,23 +26,23 @@ def _on_device_of(x: Tensor) -> contextlib.AbstractContextManager[Any]:
 
 
 def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor]:
-    """Gives the output and the log-sum-exp [B,H,Sq], which is empty unless it is wanted or the call is for training."""
-    wants_lse = wants_lse or call.training
+    """Gives the output and the log-sum-exp [B,H,Sq]. Unless that is wanted, it is empty or, for training, in any layout."""
+    has_lse = wants_lse or call.training
     try:
         with _on_device_of(call.q):  # Dropout has one plan, and so one mask, with and without gradients.
-            out, lse = passes.forward(call, wants_lse or call.sinks is not None or call.dropout > 0)
+            out, lse = passes.forward(call, has_lse or call.sinks is not None or call.dropout > 0)
         routing.last.route = routing.ON_CUDNN
     except cudnnGraphNotSupportedError as refusal:
         routing.fall_back("math", (str(refusal),))
         with torch.autocast(call.q.device.type, enabled=False):
             result, lse = math.Attention(dequantized(call) if call.q.dtype in FP8 else call).forward()
-        out, lse = new_output(call).copy_(result), lse.contiguous()
+        out = new_output(call).copy_(result)
     if call.sinks is not None and lse is not None:
         # A sink only shrinks each row. Done here, it works with every kernel, and the backward pass needs nothing.
         total = torch.logaddexp(lse, call.sinks[:, None].to(lse.dtype))
         out.mul_((lse - total).exp_().nan_to_num_(0.0).unsqueeze(-1))
         lse = total
-    return out, lse if wants_lse and lse is not None else _nothing(out)
+    return out, _nothing(out) if lse is None or not has_lse else lse.contiguous() if wants_lse else lse
 
 
 def backward(call: Call, grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool) -> Gradients:
@@ -81,6 +81,11 @@ def _fake_backward(grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool, *arg
     return dq, dk, dv, call.bias.new_empty(call.bias.shape) if bias_grad and call.bias is not None else _nothing(dq)
 
 
+def _forward(wants_lse: bool, *arguments: Any) -> tuple[Tensor, Tensor]:
+    call = Call(*arguments)
+    return forward(call, wants_lse or call.training)
+
+
 def _backward(grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool, *arguments: Any) -> Gradients:
     return backward(Call(*arguments), grad, out, lse, bias_grad)
 
@@ -91,9 +96,7 @@ library.define(
     f"attention_backward(Tensor grad, Tensor out, Tensor lse, bool bias_grad, {SCHEMA})"
     " -> (Tensor, Tensor, Tensor, Tensor)"
 )
-library.impl(
-    "attention", lambda wants_lse, *arguments: forward(Call(*arguments), wants_lse), "CompositeExplicitAutograd"
-)
+library.impl("attention", _forward, "CompositeExplicitAutograd")
 library.impl("attention_backward", _backward, "CompositeExplicitAutograd")
 torch.library.register_fake("cudnn_frontend::attention", _fake_forward, lib=library)
 torch.library.register_fake("cudnn_frontend::attention_backward", _fake_backward, lib=library)

@@ -1,142 +1,59 @@
-"""A repeated call goes from its shapes straight to its plans, if it has only q, k, v and, in decoding, a mask."""
+"""A repeated call goes from its arguments straight to its launch, in both passes. The look-up and the launch are native."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Callable
 
 import torch
 from torch import Tensor
 
-from .._core import routing
-from .._core.call import Call, additive
-from .._core.modes import are_in_memory, is_plain_eager, is_transformed
+from ... import _compiled_module as native
+from .._core.call import Call
+from .._core.modes import is_plain_eager, is_transformed
 from .._cudnn import plans
-from .._cudnn.arrangements import Exact, watched
-from .._cudnn.decoding import Decode, folded_bias
-from .._cudnn.lengths import Constants
+from .._cudnn.arrangements import Exact, Ragged, copied, is_readable, may_be_short, watched
+from .._cudnn.decoding import Decode
+from .._cudnn.tables import Launch
 from . import autograd
 
-Shortcut = Callable[..., "Tensor | None"]
-_Launches = list[tuple[Exact, plans.Plan]]
-_known: dict[object, Shortcut] = {}
+_Launches = list[tuple[Exact, Launch]]
+
+# All that decides how a call runs, besides its arguments. None of these runs Python.
+_MODES = (
+    torch.is_grad_enabled,
+    (torch.is_autocast_enabled, functools.partial(torch.get_autocast_dtype, "cuda")),
+    torch._C._get_deterministic_algorithms,
+    torch._C._len_torch_dispatch_stack,
+    torch._C._is_tracing,
+    torch._C._are_functorch_transforms_active,
+    functools.partial(getattr, torch.autograd.forward_ad, "_current_level"),
+)
 
 
-def is_bare(call: Call) -> bool:
-    tensors = call.bias, call.sinks, call.slopes, call.len_q, call.len_kv, call.cu_q, call.pages, call.descale
-    return not (call.dropout or call.program) and all(x is None for x in tensors)
+class _Known:
+    """`take` gives the result for some arguments, or None. The query, the key and the value come first."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.shortcuts = capacity, dict[bytes, Callable[..., Any]]()
+        self.native = native._Shortcuts(_MODES, self.shortcuts)
+        self.take = self.native.take
+
+    def add(self, arguments: tuple[Any, ...], shortcut: Callable[..., Any], grows: bool = False) -> None:
+        if len(self.shortcuts) >= self.capacity:
+            self.shortcuts.clear()
+        if key := self.native.key_of(arguments, grows):
+            self.shortcuts[key] = shortcut
+
+
+known = _Known(plans.CAPACITY)
+take = known.take
 
 
 def is_on_current_gpu(x: Tensor) -> bool:
     return bool(x.is_cuda and x.get_device() == plans.current_device())
-
-
-def key_of(
-    q: Tensor, k: Tensor, v: Tensor, options: tuple[Any, ...], mask: Tensor | None = None
-) -> tuple[Any, ...] | None:
-    """None if the call can have no shortcut. For one query it leaves out what changes with the number of keys, and the
-    shortcut checks that part."""
-    if not (is_plain_eager() and are_in_memory(q, k, v) and is_on_current_gpu(q)) or q.is_nested or is_transformed():
-        return None
-    shape, keys, values = q.shape, k.shape, v.shape
-    training = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
-    if len(shape) == len(keys) == len(values) == 4 and shape[2] == 1 and not training:
-        rest: Any = keys[0], keys[1], keys[3], (keys[2] - 1).bit_length(), k.stride(2)
-        if mask is not None:
-            if not are_in_memory(mask) or mask.requires_grad or mask.ndim != 4 or mask.shape[3] != keys[2]:
-                return None
-            if torch.is_autocast_enabled() and mask.is_floating_point():
-                return None
-            rest = rest, mask.shape[:3], mask.dtype, mask.device, tuple([not stride for stride in mask.stride()])
-    elif mask is not None:
-        return None
-    else:
-        rest = keys, k.stride(), values, v.stride()
-    types = q.dtype, k.dtype, v.dtype, q.get_device(), k.get_device(), v.get_device()
-    cast = torch.is_autocast_enabled() and torch.get_autocast_dtype("cuda")
-    return shape, q.stride(), rest, types, options, training, cast, torch._C._get_deterministic_algorithms()
-
-
-def take(key: object, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor | None:
-    shortcut = _known.get(key)
-    if shortcut is None or (q.data_ptr() | k.data_ptr() | v.data_ptr()) % 16:
-        return None
-    routing.last.route = routing.ON_CUDNN
-    return shortcut(q, k, v) if mask is None else shortcut(q, k, v, mask)
-
-
-class _Replay:
-    """A launch whose plan took `inputs` as they were, and then wrote `outputs`."""
-
-    def __init__(self, plan: plans.Plan, outputs: Sequence[Tensor]) -> None:
-        self.plan, self.outputs = plan, [(tuple(x.shape), x.stride(), x.dtype) for x in outputs]
-
-    def __call__(self, *inputs: Tensor) -> list[Tensor]:
-        outputs = [plans.empty_strided(*each) for each in self.outputs]
-        self.plan.run((*inputs, *outputs))
-        return outputs
-
-
-class _Training:
-    """The backward pass has a launch for each layout of its inputs, which hooks on saved tensors may change."""
-
-    def __init__(self, plan: plans.Plan, a: Exact) -> None:
-        self.forward, self.options = _Replay(plan, a.buffers[3:]), a.call[3:]
-        self.known: dict[object, _Replay] = {}
-
-    def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        out: Tensor = _Repeated.apply(q, k, v, self)
-        return out
-
-    def backward(self, q: Tensor, k: Tensor, v: Tensor, out: Tensor, grad: Tensor, lse: Tensor) -> Sequence[Tensor]:
-        inputs, key = (q, k, v, out, grad, lse), None
-        if autograd.may_skip_dispatcher(*inputs) and is_on_current_gpu(q):
-            key = tuple([(x.stride(), x.dtype, x.data_ptr() % 16) for x in inputs])
-            if replay := self.known.get(key):
-                return replay(*inputs)
-        with watching() as launches:
-            gradients = autograd.backward(Call(q, k, v, *self.options), grad, out, lse, False)[:3]
-        if key and len(self.known) < 8 and _is_plain(launches, (*inputs, *gradients)) and type(launches[0][0]) is Exact:
-            self.known[key] = _Replay(launches[0][1], gradients)
-        return gradients
-
-
-class _Repeated(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
-    @staticmethod
-    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, training: _Training) -> Tensor:
-        out, lse = training.forward(q, k, v)
-        ctx.training = training
-        ctx.save_for_backward(out, lse, q, k, v)  # In the order of the long way, which a checkpoint may mix with this.
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        out, lse, q, k, v = ctx.saved_tensors
-        return *ctx.training.backward(q, k, v, out, grad, lse), None
-
-
-def _decode(plan: plans.Plan, model: Tensor, a: Decode) -> Shortcut:
-    size, stride, dtype, device = tuple(model.shape), model.stride(), model.dtype, model.device
-    count, width, folded, rows, head_stride = a.count, a.width, a.fold > 1, a.layouts[1][2][0], a.layouts[1][3][1]
-    batch, fold = a.batch, a.fold
-    by_head = folded or a.call.k.shape[1] == 1
-
-    def run(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor | None:
-        shape, strides = k.shape, k.stride()
-        if shape != v.shape or strides != v.stride() or not Decode.is_paged(shape, strides, by_head):
-            return None
-        step = strides[folded] // strides[2] if count > 1 else 0
-        if count * step > rows or not (by_head or strides[1] == head_stride):
-            return None
-        constants = Constants(device, is_direct=True)
-        table, keys = constants.row_table(count, step, shape[2], width)
-        out = plans.empty_strided(size, stride, dtype)
-        bias = () if mask is None else (folded_bias(additive(mask, dtype), batch, fold, count, width),)
-        plan.run((q, k, table, v, table, *bias, out, constants.full(count, 1), keys))
-        return out
-
-    return run
 
 
 @contextlib.contextmanager
@@ -149,27 +66,66 @@ def watching() -> Iterator[_Launches]:
         watched.launches = None
 
 
-def _is_plain(launches: _Launches, operands: Sequence[Tensor]) -> bool:
-    """Whether there was one launch, which used these tensors as they are."""
-    if len(launches) != 1 or launches[0][0].copies:
-        return False
-    return [id(x) for x in launches[0][0].buffers if x.is_floating_point()] == [id(x) for x in operands]
+def _recipe(launches: _Launches, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> native._Recipe | None:
+    """None unless one launch made the results from the inputs as they are, and the same sizes will take its plan."""
+    if len(launches) != 1 or not is_plain_eager() or is_transformed() or not is_on_current_gpu(inputs[0]):
+        return None
+    ((a, launch),) = launches
+    may_get_its_own_plan = type(a) is Ragged and not may_be_short(a.call)
+    is_written = all(any(x is operand for operand in launch.operands) for x in results)
+    return launch.recipe(inputs, results) if is_written and not (a.copies or may_get_its_own_plan) else None
 
 
-def learn(key: object, launches: _Launches, inputs: Sequence[Any], out: Tensor) -> None:
-    if not launches:
+class _Training:
+    """The backward pass has a launch for each layout of its inputs, which hooks on saved tensors may change."""
+
+    def __init__(self, forward: native._Recipe, call: Call) -> None:
+        self.forward, self.known = forward, _Known(8)
+        self.fields = [name for name, x in zip(call._fields, call) if isinstance(x, Tensor)]
+        self.options = call._replace(**dict.fromkeys(self.fields))
+
+    def backward(self, grad: Tensor, out: Tensor, lse: Tensor, *tensors: Tensor) -> Sequence[Tensor]:
+        """What it does if it has no shortcut. The gradient of a sum is expanded, and has one once it is copied."""
+        is_direct = autograd.may_skip_dispatcher(grad, out, lse, *tensors)
+        inputs = *tensors, copied(grad) if is_direct and not is_readable(grad) else grad, out, lse
+        if gradients := self.known.take(*inputs):
+            return tuple(gradients)
+        call = self.options._replace(**dict(zip(self.fields, tensors)))
+        with watching() as launches:
+            gradients = autograd.backward(call, *inputs[-3:], False)[:3]
+        if is_direct and (recipe := _recipe(launches, inputs, gradients)):
+            self.known.add(inputs, recipe)
+        return tuple(gradients)
+
+
+class _Repeated(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+    @staticmethod
+    def forward(ctx: Any, training: _Training, *tensors: Tensor) -> Any:
+        out, lse = training.forward(*tensors)
+        ctx.training = training
+        ctx.save_for_backward(out, lse, *tensors)  # In the order of the long way, which a checkpoint may mix with this.
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        out, lse, *tensors = ctx.saved_tensors
+        gradients = ctx.training.known.take(*tensors, grad, out, lse) or ctx.training.backward(grad, out, lse, *tensors)
+        return None, *gradients, *[None] * (len(tensors) - 3)
+
+
+def learn(arguments: tuple[Any, ...], call: Call, launches: _Launches, out: Tensor) -> None:
+    """`call` was made of these arguments of `take`, and its launches gave `out`."""
+    inputs = [x for x in call if isinstance(x, Tensor)]
+    given = [x for x in arguments if isinstance(x, Tensor)]
+    if not launches or len(given) != len(inputs):
         return
-    (a, plan), (q, k, v) = launches[0], inputs
-    statistics = a.buffers[-1:] if a.call.training else []
-    bias = [x for layout, x in zip(a.layouts, a.buffers) if layout[0] == "bias" and type(a) is Decode]
-    if not _is_plain(launches, (q, k, v, *bias, out, *statistics)):
+    a = launches[0][0]
+    # Decoding reads its mask as the user gave it.
+    if not all(x is y or (type(a) is Decode and x is call.bias and y.ndim == 4) for x, y in zip(inputs, given)):
         return
-    if len(_known) >= plans.CAPACITY:
-        _known.clear()
-    if type(a) is Exact and a.call.training:
-        _known[key] = _Training(plan, a)
-    elif type(a) is Exact and q.shape[2] > 1:
-        replay = _Replay(plan, [out])
-        _known[key] = lambda *tensors: replay(*tensors)[0]
-    elif type(a) is Decode and k.shape == v.shape and k.stride() == v.stride():
-        _known[key] = _decode(plan, out, a)
+    if not a.call.training:
+        if recipe := _recipe(launches, inputs, [out]):
+            known.add(arguments, recipe, type(a) is Decode and call.pages is None)
+    elif not any(x.requires_grad for x in inputs[3:]):
+        if recipe := _recipe(launches, inputs, [out, a.operand("stats")]):
+            known.add(arguments, functools.partial(_Repeated.apply, _Training(recipe, a.call)))
