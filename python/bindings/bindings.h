@@ -4,6 +4,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#define CUDNN_FRONTEND_DESCRIBE_FAULTS
 #include <cudnn_frontend.h>
 
 namespace bindings {

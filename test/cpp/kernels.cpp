@@ -1,6 +1,8 @@
 // Our own kernels, run thread by thread on the CPU in buffers of the exact size, so that ASan sees any stray access.
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 
+#include <catch2/catch_approx.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <numeric>
 #include <random>
@@ -17,6 +19,10 @@ inline Place blockIdx, threadIdx, gridDim, blockDim{256};
 inline float from_half(unsigned short bits) { return __half2float(__half(__half_raw{bits})); }
 inline unsigned short to_half(float x) { return __half_raw(__float2half(x)).x; }
 
+inline unsigned to_fp8(float x, int exponent) {
+    return __nv_cvt_float_to_fp8(x, __NV_SATFINITE, exponent == 4 ? __NV_E4M3 : __NV_E5M2);
+}
+
 template <class To, class From>
 To same_bits(From from) {
     To to;
@@ -32,6 +38,7 @@ inline ulonglong2 make_ulonglong2(unsigned long long x, unsigned long long y) { 
 inline float __uint_as_float(unsigned bits) { return same_bits<float>(bits); }
 inline unsigned __float_as_uint(float x) { return same_bits<unsigned>(x); }
 inline void __syncthreads() {}
+inline void atomicMax(unsigned* at, unsigned x) { *at = std::max(*at, x); }
 #undef __shared__
 #define __shared__ static
 #define UNROLLED
@@ -73,17 +80,19 @@ inline Array<int> column(std::vector<int> const& values) {
     return made;
 }
 
-/// Every thread runs twice, so that the second time it sees what the others shared.
+/// The threads of `offsets` run twice, so that the second time each sees what the others shared.
 inline void run(Errand const& errand, std::vector<char*> pointers) {
     std::map<std::string, void (*)(char* const*, i64 const*)> const kernels{
         {"copy", copy},       {"convert", convert}, {"write", write}, {"rows", rows}, {"offsets", offsets},
-        {"lengths", lengths}, {"one_key", one_key}, {"pages", pages}, {"sign", sign}};
+        {"lengths", lengths}, {"one_key", one_key}, {"pages", pages}, {"sign", sign}, {"product", product},
+        {"rescale", rescale}, {"softmax", softmax}, {"sink", sink}};
     auto const kernel = kernels.at(errand.kernel);
     std::vector<i64> words(errand.words.begin(), errand.words.end());
     pointers.resize(8);
     gridDim.x = static_cast<int>(errand.blocks);
     for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
-        for (int i = 0; i < 2 * blockDim.x; ++i) threadIdx.x = i % blockDim.x, kernel(pointers.data(), words.data());
+        for (int i = 0; i < (kernel == offsets ? 2 : 1) * blockDim.x; ++i)
+            threadIdx.x = i % blockDim.x, kernel(pointers.data(), words.data());
     }
 }
 
@@ -238,6 +247,107 @@ TEST_CASE("the pages kernel gives a table whose pages hold zeros beyond each len
         if (i[2] >= length && i[2] / 4 == std::max<int64_t>(length - 1, 0) / 4) REQUIRE(found == 0);
     });
     CHECK(std::equal(before.values.begin() + PAGES * PAGE, before.values.end(), memory.values.begin() + PAGES * PAGE));
+}
+
+inline Array<float> floats(Dims const& dims, std::vector<float> const& values) {
+    Array<float> made(Type::FLOAT, dims);
+    made.values = values;
+    return made;
+}
+
+TEST_CASE("the product kernel takes scalars by address and by value", "[kernels]") {
+    Array<float> to = floats({1}, {9}), stored = floats({1}, {3}), passed = floats({1}, {0});
+    passed.tensor->set_is_pass_by_value(true);
+    run(errands::product(to.tensor, {stored.tensor, nullptr, passed.tensor}, 0.5),
+        {to.address(), stored.address(), nullptr, same_bits<char*>(uint64_t{__float_as_uint(-4)})});
+    CHECK(to.values[0] == -6);
+}
+
+TEST_CASE("the rescale kernel widens every code of FP8, and narrows it again", "[kernels]") {
+    bool const is_e4m3 = GENERATE(true, false);
+    Type const type = is_e4m3 ? Type::FP8_E4M3 : Type::FP8_E5M2;
+    Array<unsigned char> codes(type, {2, 2, 8, 8}), again = codes;
+    Array<unsigned short> wide(Type::BFLOAT16, {2, 2, 8, 8}, {128, 8, 16, 1});
+    codes.counting();
+    run(errands::rescale(wide.tensor, codes.tensor, {}, nullptr, nullptr, nullptr), {wide.address(), codes.address()});
+    run(errands::rescale(again.tensor, wide.tensor, {}, nullptr, nullptr, nullptr), {again.address(), wide.address()});
+    for_each_index({2, 2, 8, 8}, [&](Dims const& i) {
+        float const right = from_half(__nv_cvt_fp8_to_halfraw(codes.at(i), is_e4m3 ? __NV_E4M3 : __NV_E5M2).x);
+        float const found = __uint_as_float(unsigned{wide.at(i)} << 16);
+        REQUIRE((found == right || (std::isnan(found) && std::isnan(right))));
+        if (std::isfinite(right)) REQUIRE(again.at(i) == codes.at(i));
+    });
+}
+
+TEST_CASE("the rescale kernel applies each row's factor, and takes the amax within the lengths", "[kernels]") {
+    bool const is_ragged = GENERATE(true, false);
+    Array<int> lengths = column({2, 1}), starts = column({0, 12, 18});
+    Array<float> from(Type::FLOAT, {2, 2, 3, 3}), to(Type::FLOAT, {2, 2, 3, 3}, {18, 3, 6, 1});
+    Array<float> factors(Type::FLOAT, {2, 2, 3, 1}), scale = floats({1}, {-2}), amax = floats({1}, {0});
+    if (is_ragged) to.tensor->set_ragged_offset(starts.tensor), to.values = std::vector<float>(18);
+    run(errands::rescale(to.tensor, from.counting().tensor, {lengths.tensor}, amax.tensor, factors.counting().tensor,
+                         scale.tensor),
+        {to.address(), from.address(), is_ragged ? starts.address() : nullptr, nullptr, lengths.address(),
+         amax.address(), factors.address(), scale.address()});
+    for_each_index({2, 2, 3, 3}, [&](Dims const& i) {
+        float const right = i[2] < lengths.at({i[0]}) ? -2 * from.at(i) * factors.at({i[0], i[1], i[2]}) : 0;
+        if (right != 0 || !is_ragged) REQUIRE(to.at({0, i[1], i[2] + i[0] * (is_ragged ? 2 : 3), i[3]}) == right);
+    });
+    CHECK(amax.values[0] == 30 * 10);
+}
+
+TEST_CASE("the rescale kernel gathers the pages within each length", "[kernels]") {
+    Array<int> lengths = column({6, 1}), table(Type::INT32, {2, 1, 2, 1});
+    Array<float> pages(Type::FLOAT, {3, 2, 4, 8}), to(Type::FLOAT, {2, 2, 7, 8});
+    table.values = {2, 0, 1, 9999};
+    run(errands::rescale(to.tensor, pages.counting().tensor, {lengths.tensor}, nullptr, nullptr, nullptr, table.tensor),
+        {to.address(), pages.address(), nullptr, nullptr, lengths.address(), table.address()});
+    for_each_index({2, 2, 7, 8}, [&](Dims const& i) {
+        REQUIRE(to.at(i) ==
+                (i[2] < lengths.at({i[0]}) ? pages.at({table.at({i[0], 0, i[2] / 4}), i[1], i[2] % 4, i[3]}) : 0));
+    });
+}
+
+TEST_CASE("the softmax kernel brings a sink into the statistics", "[kernels]") {
+    // The rows: keys above the sink, keys below it, no keys, and padding.
+    Dims const dims{1, 1, 4, 1};
+    Array<float> top = floats(dims, {2, 0, -INFINITY, NAN}), sum = floats(dims, {3, 2, 0, NAN});
+    Array<float> stats(Type::FLOAT, dims), shares = stats, logit = floats({1}, {1}), amax = floats({1}, {0}),
+                                           factor = floats({1}, {5});
+    Array<int> lengths = column({3});
+    run(errands::softmax({top.tensor, sum.tensor, stats.tensor}, shares.tensor, {lengths.tensor}, logit.tensor,
+                         amax.tensor, factor.tensor, false),
+        {top.address(), sum.address(), stats.address(), shares.address(), lengths.address(), logit.address(),
+         amax.address(), factor.address()});
+    double const keys[] = {3 * std::exp(2.0), 2, 0}, e = std::exp(1.0);
+    for (size_t i = 0; i < 3; ++i) {
+        CHECK(stats.values[i] == Catch::Approx(std::log(keys[i] + e)));
+        CHECK(shares.values[i] == Catch::Approx(5 * keys[i] / (keys[i] + e)));
+        CHECK(top.values[i] == (i ? 1 : 2));
+        CHECK(sum.values[i] * std::exp(top.values[i]) == Catch::Approx(keys[i] + e));
+    }
+    CHECK(amax.values[0] == Catch::Approx(e * e / (keys[0] + e)));
+    CHECK(stats.values[3] == -1);
+}
+
+TEST_CASE("the sink kernel gives each row's term of the gradient, and 0 beyond the lengths", "[kernels]") {
+    Array<int> lengths = column({3, 1}), starts = column({0, 24, 32});
+    Array<float> o(Type::FLOAT, {2, 2, 3, 4}), d_out(Type::FLOAT, {2, 2, 3, 4}, {24, 4, 8, 1});
+    Array<float> terms(Type::FLOAT, {2, 2, 3, 1}, {4, 8, 1, 1}), logits = floats({2}, {1, 2}),
+                                                                 factor = floats({1}, {3});
+    d_out.tensor->set_ragged_offset(starts.tensor);
+    d_out.values = std::vector<float>(32);
+    terms.values = std::vector<float>(16, 4);
+    run(errands::sink(terms.tensor, o.counting().tensor, d_out.counting().tensor, {lengths.tensor}, logits.tensor,
+                      factor.tensor),
+        {terms.address(), o.address(), nullptr, starts.address(), lengths.address(), d_out.address(), logits.address(),
+         factor.address()});
+    for_each_index({2, 2, 4}, [&](Dims const& i) {
+        double sum = 0;
+        for (int64_t d = 0; d < 4 && i[2] < lengths.at({i[0]}); ++d)
+            sum += o.at({i[0], i[1], i[2], d}) * d_out.at({i[0], i[1], i[2], d});
+        REQUIRE(terms.at(i) == Catch::Approx(-3 * sum * std::exp(logits.at({i[1]}) - 4)));
+    });
 }
 
 }  // namespace on_cpu

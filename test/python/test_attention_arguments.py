@@ -84,19 +84,9 @@ def test_a_faulty_tensor_is_named_by_validate(graph, change, error, message):
         graph.validate()
 
 
-@pytest.mark.parametrize(
-    ("case", "message"),
-    [
-        (Case(sink=True, deterministic=True), "dSink differs from run to run"),
-        (Case(bias="bhss", dbias=True, softcap=True), "dBias is taken after score_mod_bprop"),
-        (Case(dtype="e4m3", d=128, dropout="philox"), "FP8 with dropout gives wrong values"),
-        (Case(sink=True, dropout="philox"), "dSink is wrong under dropout"),
-    ],
-    ids=str,
-)
-def test_a_backward_pass_that_cudnn_gets_wrong_is_refused(case, message):
-    with pytest.raises(NotSupported, match=message):
-        plan_attention(cudnn, case, backward=True, compile_kernels=False)
+def test_a_backward_pass_that_cudnn_gets_wrong_is_refused():
+    with pytest.raises(NotSupported, match="dBias is taken after score_mod_bprop"):
+        plan_attention(cudnn, Case(bias="bhss", dbias=True, softcap=True), backward=True, compile_kernels=False)
 
 
 @pytest.mark.per_version
@@ -109,8 +99,10 @@ def test_strided_stats_are_copied_where_the_backward_pass_ignores_the_strides():
 
 @pytest.mark.per_version
 def test_no_implementation_raises_at_the_call_and_leaves_the_graph_usable():
-    with pytest.raises(NotSupported, match=r"sdpa_fp8 'layer'.*UNIFIED: .*SM90.*COMPOSITE: .*cu_seq_len") as caught:
-        plan_attention(cudnn, Case(dtype="e4m3", d=128, ragged="i32", cu_seq=True))
+    with pytest.raises(
+        NotSupported, match=r"sdpa 'layer'.*SM90.*UNIFIED: .*dropout mask.*COMPOSITE: .*cu_seq_len"
+    ) as caught:
+        plan_attention(cudnn, Case(dropout="mask", ragged="i32", cu_seq=True))
     assert not isinstance(caught.value, RuntimeError)
 
     turing = cudnn.pygraph(io_data_type=TYPES.HALF, sm_version=75)

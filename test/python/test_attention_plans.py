@@ -70,7 +70,7 @@ def refused_on_purpose(key):
     """NVIDIA's frontend builds these, and rules of ours refuse them."""
     profile, name, _ = key.split()
     rules = {reason.split(":")[0] for reason in ask(cudnn, FEATURES[name], sm=PROFILES[profile]).reasons}
-    return rules & {"deterministic-fp8", "deterministic-blackwell", "fp8-dropout", "mxfp8", "unified-fp8-hopper"}
+    return rules & {"deterministic-fp8", "deterministic-blackwell", "mxfp8"}
 
 
 def test_first_plans_and_workspaces_equal_those_of_nvidias_frontend():

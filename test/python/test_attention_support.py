@@ -20,7 +20,7 @@ BASE = {"batch": 2, "heads": 16, "seq_len_q": 1024, "seq_len_kv": 1024, "head_di
 # Type, SM, version, training, deterministic, option, and the rule that refuses it.
 TRUTH_TABLE = [
     (F16, 90, (9, 19, 0), True, True, "", None),
-    (F16, 90, (9, 19, 0), True, True, "sink", "deterministic-dsink"),
+    (F16, 90, (9, 19, 0), True, True, "sink", None),
     (F16, 90, (9, 19, 0), False, True, "sink", None),
     (F16, 90, (9, 19, 0), True, False, "sink", None),
     (FP8, 90, (9, 18, 1), True, True, "", "deterministic-fp8"),
@@ -77,11 +77,11 @@ def test_truth_table(dtype, sm, version, training, deterministic, option, rule):
 
 def test_every_rule_that_refuses_is_listed_once():
     found = rules(sm=80, cudnn_version=91001, head_dim=200, is_training=True, deterministic=True, sink=True)
-    assert found == ["head-dim-backward", "sink", "deterministic-dsink", "release-9.10"]
+    assert found == ["head-dim-backward", "sink", "release-9.10"]
 
 
 def test_with_no_implementation_each_one_gives_its_reason():
-    reasons = cudnn.attention_support(sm=90, cudnn_version=(9, 29), dtype=FP8, cu_seq_len=True).reasons
+    reasons = cudnn.attention_support(sm=90, cudnn_version=(9, 23), dtype=FP8, cu_seq_len=True).reasons
     assert [reason.split(": ")[1] for reason in reasons] == ["UNIFIED", "COMPOSITE"]
 
 

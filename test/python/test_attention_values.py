@@ -134,7 +134,9 @@ def repeats(case, runs):
 LARGE = Case(b=6, hq=8, hk=2, sq=512, skv=512, training=True, deterministic=True)
 
 
-@pytest.mark.parametrize("options", [{}, {"right": 0}, {"ragged": "i32"}, {"bias": "11ss", "dbias": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"right": 0}, {"ragged": "i32"}, {"bias": "11ss", "dbias": True}, {"sink": True}], ids=str
+)
 def test_the_deterministic_backward_repeats_bit_for_bit(options):
     assert repeats(dataclasses.replace(LARGE, **options), 20) == set()
 

@@ -12,6 +12,7 @@ from support.unplannable import GRAPHS, attention
 
 # A GPU would let cuBLASLt take the first, and refuse the kernels of the others.
 ON_SM80 = ("wide backward on SM80", "bottom right with dropout", "window over few keys", "score_mod with ALiBi")
+ON_SM80 += ("two faults",)
 WITH_NO_GPU = ("HALF arithmetic", *ON_SM80)
 
 

@@ -36,13 +36,15 @@ inline void move(char* to, const char* from, int bytes, u64 fill) {
     else *to = from ? *from : (char)fill;
 }
 
-// A type is 4 times its bits, plus 0 for IEEE, 1 for BFLOAT16, 2 for signed and 3 for unsigned.
+// A type is 4 times its bits, plus 0 for IEEE or E4M3, 1 for BFLOAT16 or E5M2, 2 for signed and 3 for unsigned.
 inline double load(const char* p, i64 type, i64 i) {
     switch (type) {
         case 256: return ((const double*)p)[i];
         case 128: return ((const float*)p)[i];
         case 64: return from_half(((const unsigned short*)p)[i]);
         case 65: return __uint_as_float((unsigned)((const unsigned short*)p)[i] << 16);
+        case 32: return (p[i] & 127) == 127 ? from_half(0x7FFF) : 256 * from_half((p[i] & 128) << 8 | (p[i] & 127) << 7);
+        case 33: return from_half((p[i] & 255) << 8);
         case 258: return (double)((const i64*)p)[i];
         case 130: return ((const int*)p)[i];
         case 34: return ((const signed char*)p)[i];
@@ -58,6 +60,7 @@ inline void store(char* p, i64 type, i64 i, double x) {
         case 128: ((float*)p)[i] = (float)x; break;
         case 64: ((unsigned short*)p)[i] = to_half((float)x); break;
         case 65: ((unsigned short*)p)[i] = x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16; break;
+        case 32: case 33: p[i] = (char)to_fp8((float)x, (int)type - 28); break;
         case 258: ((i64*)p)[i] = (i64)rint(x); break;
         default: ((int*)p)[i] = (int)rint(x);
     }
@@ -201,6 +204,83 @@ inline void pages(char* const* p, const i64* w) {
                 x = p[4] + table[(first + j) * w[9]] * from_stride[0] + h * from_stride[1] + s * from_stride[2] + d;
             move(p[5] + (home + j) * to_stride[0] + h * to_stride[1] + s * to_stride[2] + d, x, 16, 0);
         }
+    }
+}
+)
+
+// The arithmetic of attention. Bit i of w[2] says that p[i] is itself a FLOAT, and not the address of one.
+CUDNN_FRONTEND_DEVICE_CODE(
+inline float factor(char* const* p, const i64* w, int i, i64 at) {
+    return w[2] >> i & 1 ? __uint_as_float((unsigned)(u64)p[i]) : p[i] ? ((const float*)p[i])[at] : 1;
+}
+
+// The bits of sizes are ordered as the sizes are, with NaN above all.
+inline unsigned larger(unsigned most, float x) { return __float_as_uint(fabsf(x)) > most ? __float_as_uint(fabsf(x)) : most; }
+inline void raise_to(char* p, unsigned most) { if (p && most > *(volatile unsigned*)p) atomicMax((unsigned*)p, most); }
+
+// The bits w[0] times p[1] to p[3].
+inline void product(char* const* p, const i64* w) {
+    if (own_thread() == 0)
+        *(float*)p[0] = __uint_as_float((unsigned)w[0]) * factor(p, w, 1, 0) * factor(p, w, 2, 0) * factor(p, w, 3, 0);
+}
+
+// As `rows`, from type w[1] to type w[0], times p[6] and p[7]. With w[7], p[6] has a value for each row. A dense target has
+// zeros after each length. p[5] gets the amax before p[7] or, with w[15], is a table of the source's pages, whose offsets are p[3].
+inline void rescale(char* const* p, const i64* w) {
+    const i64 *dim = w + 8, *to_stride = w + 16, *from_stride = w + 24;
+    i64 share = w[3], step = widest(dim[3] | 4), row = dim[3] / step;
+    float scale = factor(p, w, 7, 0);
+    unsigned most = 0;
+    for (i64 job = blockIdx.x; job < dim[0] * share; job += gridDim.x) {
+        i64 b = job, part = peel(b, share), known = length(p[4], w[6], b, dim[2]), count = p[2] ? known : dim[2];
+        i64 target = start(p[2], w[4], b, to_stride[0]), source = start(p[3], w[5], b, w[15] ? w[14] : from_stride[0]);
+        for (i64 i = part * blockDim.x + threadIdx.x; i < count * dim[1] * row; i += share * blockDim.x) {
+            i64 s = i, d = peel(s, row) * step, h = peel(s, dim[1]), page = s, from = source + s * from_stride[2];
+            if (w[15] && s < known) {
+                from = peel(page, w[12]) * from_stride[2];
+                from += ((const int*)p[5])[source + page * w[15]] * from_stride[0];
+            }
+            float by = factor(p, w, 6, w[7] * ((b * dim[1] + h) * dim[2] + s));
+            for (i64 j = d; j < d + step; ++j) {
+                float x = s < known ? by * (float)load(p[1], w[1], from + h * from_stride[1] + j * from_stride[3]) : 0;
+                most = larger(most, x);
+                if (p[0]) store(p[0], w[0], target + h * to_stride[1] + s * to_stride[2] + j * to_stride[3], x * scale);
+            }
+        }
+    }
+    if (!w[15]) raise_to(p[5], most);
+}
+
+// Brings the sink p[5] into each row's Max p[0] and Sum_exp p[1]. It writes Stats to p[2], in base 2 with w[0], and to p[3] the
+// keys' share times p[7]. p[6] gets the largest probability of a key.
+inline void softmax(char* const* p, const i64* w) {
+    unsigned most = 0;
+    for (i64 i = own_thread(); i < w[8] * w[9] * w[10]; i += all_threads()) {
+        i64 b = i, s = peel(b, w[10]), h = peel(b, w[9]);
+        if (s >= length(p[4], w[6], b, w[10])) continue;
+        float &top = ((float*)p[0])[i], &sum = ((float*)p[1])[i];
+        float sink = p[5] ? ((const float*)p[5])[h] : __uint_as_float(0xFF800000);
+        bool blind = sum == 0 || top < -3e38f;
+        float all = blind || sink > top ? sink : top, weight = blind ? 0 : expf(top - all), keys = blind ? 0 : weight * sum;
+        top = all;
+        sum = keys + (sink < -3e38f ? 0 : expf(sink - all));
+        ((float*)p[2])[i] = (all + logf(sum)) * (w[0] ? 1.442695041f : 1);
+        ((float*)p[3])[i] = blind ? 0 : keys / sum * factor(p, w, 7, 0);
+        if (!blind) most = larger(most, weight / sum);
+    }
+    raise_to(p[6], most);
+}
+
+// Turns Stats, at p[0] in [H,B,w[12]], into the terms of the gradient of the sink p[6]. O and dO are p[1] and p[5], of types w[0]
+// and w[1], with the offsets p[2] and p[3] and the factor p[7].
+inline void sink(char* const* p, const i64* w) {
+    for (i64 i = own_thread(); i < w[8] * w[9] * w[12]; i += all_threads()) {
+        i64 h = i, s = peel(h, w[12]), b = peel(h, w[8]), count = s < length(p[4], w[6], b, w[10]) ? w[11] : 0;
+        i64 o = start(p[2], w[4], b, w[16]) + h * w[17] + s * w[18], g = start(p[3], w[5], b, w[24]) + h * w[25] + s * w[26];
+        double sum = 0;
+        for (i64 d = 0; d < count; ++d) sum += load(p[1], w[0], o + d * w[19]) * load(p[5], w[1], g + d * w[27]);
+        float& x = ((float*)p[0])[i];
+        x = sum == 0 ? 0 : -expf(((const float*)p[6])[h] - x) * (float)sum * factor(p, w, 7, 0);
     }
 }
 )

@@ -178,4 +178,65 @@ CUDNN_FRONTEND_COLD inline Errand pages(Tensor const& to_table, Tensor const& ta
     return errand;
 }
 
+/// Sets what the kernels of attention's arithmetic share: two types, and which pointers are scalars passed by value.
+CUDNN_FRONTEND_COLD inline Errand with_types(Errand errand, Tensor const& first, Tensor const& second) {
+    for (size_t i = 0; i < 2; ++i) {
+        DataType_t const type = data(i ? second : first).type;
+        errand.words[i] = is_8_bit_float(type) ? 32 + (type == DataType_t::FP8_E5M2) : type_code(type, false);
+    }
+    errand.words[2] = 0;
+    for (size_t i = 0; i < errand.operands.size(); ++i)
+        errand.words[2] |= int64_t{errand.operands[i] && data(errand.operands[i]).by_value} << i;
+    errand.taken.clear();
+    return errand;
+}
+
+/// `number` times up to three FLOATs, of which any may be null.
+CUDNN_FRONTEND_COLD inline Errand product(Tensor const& to, Tensors const& factors, double number) {
+    Errand errand = begin("product", {to}, {}, 1);
+    errand.operands.insert(errand.operands.end(), factors.begin(), factors.end());
+    errand = with_types(errand, to, to);
+    errand.words[0] = Scalar(static_cast<float>(number)).bytes();
+    return errand;
+}
+
+/// `to` is `from` times `factor`, which has one value or one for each row, times `scale`. `amax` is raised to the
+/// largest size before `scale`. With a table, `from` is a container of pages. All tensors but `from` may be null.
+CUDNN_FRONTEND_COLD inline Errand rescale(Tensor const& to, Tensor const& from, Counts const& lengths,
+                                          Tensor const& amax, Tensor const& factor, Tensor const& scale,
+                                          Tensor const& table = nullptr) {
+    Errand errand = rows(to ? to : from, from, lengths);
+    errand.kernel = "rescale";
+    errand.operands = {
+        to,     from, offsets_of(to), offsets_of(table ? table : from), lengths.tensor, table ? table : amax,
+        factor, scale};
+    errand.words[7] = factor && factor->get_volume() > 1;
+    if (table) {
+        errand.words[5] = offsets_code(table);
+        errand.words[14] = data(table).stride[0];
+        errand.words[15] = std::max<int64_t>(data(table).stride[2], 1);
+    }
+    return with_types(errand, to ? to : from, from);
+}
+
+/// `statistics` are Max, Sum_exp and Stats. They and `shares` are packed.
+CUDNN_FRONTEND_COLD inline Errand softmax(Tensors const& statistics, Tensor const& shares, Counts const& lengths,
+                                          Tensor const& sink, Tensor const& amax, Tensor const& factor,
+                                          bool in_base_2) {
+    Dims const& dims = data(shares).dim;
+    return begin("softmax", {statistics[0], statistics[1], statistics[2], shares, lengths.tensor, sink, amax, factor},
+                 {in_base_2, 0, 0, 0, 0, 0, code_of(lengths), 0, dims[0], dims[1], dims[2]}, blocks_for(volume(dims)));
+}
+
+/// `terms` holds Stats, with the heads outermost, and its batch stride is the room for each sequence.
+CUDNN_FRONTEND_COLD inline Errand sink(Tensor const& terms, Tensor const& o, Tensor const& d_out, Counts const& lengths,
+                                       Tensor const& logits, Tensor const& factor) {
+    Errand errand = rows(o, d_out, lengths);
+    errand.kernel = "sink";
+    errand.operands = {terms, o, offsets_of(o), offsets_of(d_out), lengths.tensor, d_out, logits, factor};
+    errand.words[12] = data(terms).stride[0];
+    errand.blocks = blocks_for(4 * terms->get_volume());
+    return with_types(errand, o, d_out);
+}
+
 }  // namespace cudnn_frontend::detail::errands

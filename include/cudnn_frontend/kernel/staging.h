@@ -77,21 +77,26 @@ public:
         return keep_role(made, written);
     }
 
-    /// A [B,H,S,D] tensor of attention with these dims, of which only the rows within `lengths` are copied. An input
-    /// has zeros after them, to the end of the kernels' last tile. With `tokens`, it is ragged and holds that many.
-    CUDNN_FRONTEND_COLD Tensor rows(Tensor const& tensor, bool written, Dims const& dims, Counts const& lengths,
-                                    int64_t tokens = 0, Tensor offsets = nullptr) {
-        if (!admit(tensor, written, true)) return tensor;
+    /// Room for a [B,H,S,D] tensor of attention. With `tokens`, it is ragged and holds that many.
+    CUDNN_FRONTEND_COLD Tensor rows_like(Tensor const& model, Dims const& dims, DataType_t type, Counts const& lengths,
+                                         int64_t tokens, Tensor offsets = nullptr) {
         int64_t const token = dims[1] * dims[3];
         Dims const strides = tokens ? Dims{dims[2] * token, dims[3], token, 1} : row_major(dims);
-        Tensor const made =
-            scratch(tensor, dims, strides, data(tensor).type, tokens ? saturating_product(tokens, token) : -1);
+        Tensor made = scratch(model, dims, strides, type, tokens ? saturating_product(tokens, token) : -1);
         if (tokens && !offsets) {
             bool const is_long = saturating_product(tokens, token) > INT32_MAX;
-            offsets = column(made, 1, is_long ? DataType_t::INT64 : data(data(tensor).ragged_offset).type);
+            offsets = column(made, 1, is_long ? DataType_t::INT64 : data(data(model).ragged_offset).type);
             expansion.before.push_back(errands::offsets(offsets, made, lengths));
         }
-        made->set_ragged_offset(offsets);
+        return made->set_ragged_offset(offsets), made;
+    }
+
+    /// Such a stand-in, of which only the rows within `lengths` are copied. An input has zeros after them, to the end
+    /// of the kernels' last tile.
+    CUDNN_FRONTEND_COLD Tensor rows(Tensor const& tensor, bool written, Dims const& dims, Counts const& lengths,
+                                    int64_t tokens = 0, Tensor const& offsets = nullptr) {
+        if (!admit(tensor, written, true)) return tensor;
+        Tensor const made = rows_like(tensor, dims, data(tensor).type, lengths, tokens, offsets);
         if (written) {
             expansion.after.push_back(errands::rows(tensor, made, lengths));
         } else {

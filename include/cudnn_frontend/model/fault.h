@@ -24,6 +24,8 @@ namespace cudnn_frontend::detail {
     X(ZERO_SCORES, -1, 0) \
     /* Fills. */ \
     X(FILL_EMPTY, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) X(NATURAL_MAX, -1, 0) \
+    /* Arithmetic of our own. */ \
+    X(WIDEN, -1, 0) X(OWN_SINK, -1, 0) X(OWN_DSINK, -1, 0) \
     /* Cuts. */ \
     X(SPLIT_LAUNCH, -1, 0) X(CUT_TANH, -1, 0) \
     /* Rewrites. */ \
@@ -58,9 +60,9 @@ struct Fault {
     Cure cure;
     unsigned scope;  ///< For attention, its passes. Elsewhere, the engines that go wrong.
     bool (*holds)(Facts const&);
-    char const* condition;  ///< `holds`, as text.
     char const* reason;
-    char const* source;
+    char const* condition = "";  ///< `holds` as text, and the source, are only for the manual's tables.
+    char const* source = "";
 
     bool can_be_waived() const { return cure > Cure::NOT_COMPOSITE; }
     bool matches(Facts const& facts) const { return holds(facts) && !listed(id, facts.waived); }
@@ -75,10 +77,16 @@ struct Faults {
 
 }  // namespace cudnn_frontend::detail
 
+#ifdef CUDNN_FRONTEND_DESCRIBE_FAULTS
+#define CUDNN_FRONTEND_DESCRIBED(...) __VA_ARGS__
+#else
+#define CUDNN_FRONTEND_DESCRIBED(...)
+#endif
+
 // A row of the table in whose function `Known` names the kind of facts. The condition calls them `f`.
 // clang-format off
 #define CUDNN_FRONTEND_RULE(id, cure, scope, condition, reason, source) \
     {id, Cure::cure, Known::scope, \
      [](Facts const& facts) -> bool { [[maybe_unused]] auto const& f = static_cast<Known const&>(facts); return condition; }, \
-     #condition, reason, source},
+     reason, CUDNN_FRONTEND_DESCRIBED(#condition, source)},
 // clang-format on

@@ -88,7 +88,7 @@ public:
     CUDNN_FRONTEND_COLD std::string label() const { return concat({operation, " '", name, "'"}); }
     CUDNN_FRONTEND_COLD error_t blame(error_t const& error) const { return within({label()}, error); }
 
-    char const* const operation;  ///< The name of the Graph method. Its upper case is the JSON tag.
+    char const* operation;  ///< The name of the Graph method. Its upper case is the JSON tag.
     std::string name;
     DataType_t compute_type;
     DefaultTypes types;  ///< The graph's, when the node was added.

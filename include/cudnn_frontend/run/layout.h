@@ -34,7 +34,14 @@ struct Layout : Signature {
 
     CUDNN_FRONTEND_COLD Step step_of(Errand const& errand, Expansion const& expansion) const {
         Step step{errand.kernel, {}, errand.words, {}, errand.blocks};
-        for (auto const& operand : errand.operands) step.slots.push_back(slot_of(operand, expansion));
+        for (auto const& operand : errand.operands) {
+            Slot slot = slot_of(operand, expansion);
+            if (TensorData const* t = operand ? &data(operand) : nullptr; t && t->by_value) {
+                slot = t->is_held() ? Slot{Slot::NUMBER, 0, (t->value ? t->value : t->constant).bytes()}
+                                    : Slot{Slot::HOST, slot.argument, t->bytes_of(1)};
+            }
+            step.slots.push_back(slot);
+        }
         for (size_t i = 0; i < errand.taken.size(); i += 3) {
             Tensor const& operand = errand.operands[static_cast<size_t>(errand.taken[i + 1])];
             Tensor const origin = expansion.origin(operand);

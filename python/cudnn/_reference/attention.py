@@ -139,7 +139,7 @@ class Attention:
         return {"RNG_DUMP": self.step.constant(self.mask())}
 
     def softmax(self) -> tuple[Estimate, dict[str, Estimate]]:
-        """The probabilities after dropout, and the statistics of each row."""
+        """The probabilities before dropout, and the statistics of each row."""
         s, sink = self.scores(), self.step.get("SINK_TOKEN", -math.inf)
         top = s.max([3])
         top = Estimate(np.maximum(top.value, sink.value), top.variance, top.unit)
@@ -154,16 +154,23 @@ class Attention:
             "Max": top,
             "Sum_exp": total.noisy(1 / DEVIATIONS, top.bound * total.value),
         }
-        return self.dropped(weights / total.where(~blind, 1)), rows
+        return weights / total.where(~blind, 1), rows
 
 
 def forward(step: Step) -> Results:
     a = Attention(step)
-    p, rows = a.softmax()
+    whole, rows = a.softmax()
+    p = a.dropped(whole)
     if step.field("stats_use_log2"):
         rows["Stats"] = rows["Stats"] / math.log(2)
     o = a.product(a.narrowed(p, "S"), a.operand("V", True))
-    return {**rows, **a.results("O", o, a.real_rows), "Amax_S": p.max(_ALL), **a.dump()}
+    # Amax_S may count the probabilities that dropout removes.
+    largest, keep_rate = p.max(_ALL), 1 - step.number("dropout_probability", 0)
+    most = (whole * step.scalar("Dropout_scale", 1 / keep_rate)).max(_ALL)
+    largest = largest.noisy(
+        1 / DEVIATIONS, np.where(most.value > largest.value, most.value + most.bound - largest.value, 0)
+    )
+    return {**rows, **a.results("O", o, a.real_rows), "Amax_S": largest, **a.dump()}
 
 
 def backward(step: Step) -> Results:

@@ -19,7 +19,8 @@ _PORTS = ("O", "Stats", "MEAN", "INV_VARIANCE", "SQ_SUM", "Q_T", "K_T", "dO_T", 
 
 def _of_attention(step: Step) -> dict[str, Array]:
     attention = Attention(step)
-    p, rows = attention.softmax()
+    whole, rows = attention.softmax()
+    p = attention.dropped(whole)
     o, stats = attention.product(p, attention.operand("V")).value, rows["Stats"].value
     saved = {"O": o / step.scalar("Descale_O").value, "Stats": np.where(np.isfinite(stats), stats, 0)}
     if attention.mx:

@@ -20,6 +20,7 @@ class Case:
     d: int = 64
     dv: int = 0  # 0 is d
     dtype: str = "bf16"
+    result: str = ""  # the type of O and the gradients, if FP8 has 16-bit ones
     layout: str = "bhsd"  # bhsd, bshd, sbhd, or gaps
     do_layout: str = ""
     sliced: str = ""  # the tensors that are part of one with twice the heads, tokens outermost: "k dk"
@@ -301,7 +302,7 @@ class AttentionGraph:
                 self._scalar(name, result=amax)
         else:
             o, stats = graph.sdpa(q, k, v, **options)
-        self._matrix("o", "o", o, dtype="bf16" if c.mx else "")
+        self._matrix("o", "o", o, dtype="bf16" if c.mx else c.result)
         if c.stats:
             self._rows("stats", stats)
 
@@ -309,7 +310,7 @@ class AttentionGraph:
         c, graph = self.case, self.graph
         options = self._options() | {"use_deterministic_algorithm": c.deterministic}
         q, k, v = (self._matrix(name, name) for name in "qkv")
-        o, d_o = self._matrix("o", "o", dtype="bf16" if c.mx else ""), self._matrix("do", "o", layout=c.do_layout)
+        o, d_o = self._matrix("o", "o", dtype="bf16" if c.mx else c.result), self._matrix("do", "o", layout=c.do_layout)
         stats = self._rows("stats")
         if c.dbias:
             options["dBias"] = self._declare("dbias", self._bias_dim(), c.dtype, is_output=True)
@@ -331,6 +332,6 @@ class AttentionGraph:
         else:
             results = graph.sdpa_backward(q, k, v, o, d_o, stats, **options)
         for name, gradient in zip("qkv", results):
-            self._matrix(f"d{name}", name, gradient, dtype="bf16" if c.mx else "")
+            self._matrix(f"d{name}", name, gradient, dtype="bf16" if c.mx else c.result)
         for name, amax in zip(("dq", "dk", "dv", "dp"), results[3:]):
             self._scalar(f"amax_{name}", result=amax)

@@ -26,7 +26,7 @@ def sample(seed, head_dims=(8, 24, 32, 64, 72, 128, 128, 192, 256), mx=False):
     bias, ragged = one_of(0.2, "bhss", "1hss", "b1ss", "11ss", "b11s", "111s", "bhs1"), one_of(0.25, "i32", "i64")
     mx = mx and fp8 and often(0.3)
     extras = {} if mx else {
-        "bias": bias,
+        "bias": "" if fp8 and training else bias,  # sdpa_fp8_backward has no such keyword.
         "dbias": bool(bias) and training and not fp8 and often(0.6),
         "alibi": not fp8 and often(0.1),
         "dropout": one_of(0.15, "philox"),

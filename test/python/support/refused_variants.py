@@ -9,7 +9,6 @@ INVALID = {
     r"SDPA Q: BFLOAT16 for all alike": None,  # That is all four tensors.
     r"SDPA(_BACKWARD)? d?[QKVO]: " + _TYPE: "must have one type|takes HALF or BFLOAT16",
     r"SDPA_FP8(_BACKWARD)? ([QKV]|dO): HALF": "takes FP8_E4M3 or FP8_E5M2",
-    r"SDPA_FP8(_BACKWARD)? (O|d[QKV]): HALF": r"\[fp8-wide-o(utput)?\]",
     r"SDPA_FP8_BACKWARD [QK]: FP8_E5M2": "reads K in the type of Q",
     r"SDPA\w* (Attn_scale|Stats|Max|Sum_exp|D?SINK_TOKEN|Amax_\w+|(Des|S)cale_\w+): " + _TYPE: "it must be FLOAT",
     r"SDPA\w* (SEQ_LEN_\w+: FLOAT|Page_table_.: (INT64|FLOAT))": "it must be INT32",

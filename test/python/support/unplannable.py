@@ -44,10 +44,6 @@ def philox(g):
     return 0.1, *(g.tensor([1, 1, 1, 1], data_type=TYPE.INT64) for _ in range(2))
 
 
-def sink(g):
-    return {name: g.tensor([1, 4, 1, 1], data_type=TYPE.FLOAT) for name in ("sink_token", "dSink_token")}
-
-
 def bias(g, dims=(1, 1, 128, 128), **options):
     return g.tensor(dims, name="bias", **options)
 
@@ -130,14 +126,6 @@ unplannable(
     profile="sm80",
 )
 unplannable(
-    "FP8 with a score_mod",
-    lambda g: fp8(g, fn=capped),
-    V,
-    r"\[fp8-score-mod\]",
-    "leave out score_mod",
-    io="FP8_E4M3",
-)
-unplannable(
     "Stats in base 2",
     lambda g: attention(g, generate_stats=True, stats_use_log2=True),
     V,
@@ -155,19 +143,13 @@ unplannable(
     r"\[dbias-type\]",
     "make 'dbias' HALF",
 )
+unplannable("wide FP8", lambda g: fp8(g, d=512), V, r"\[fp8-head-dim-hopper\]", "from 512 to 256", io="FP8_E4M3")
 unplannable(
-    "deterministic dSink",
-    lambda g: backward(g, use_deterministic_algorithm=True, **sink(g)),
+    "dBias behind a callback",
+    lambda g: backward(g, bias=bias(g), dBias=g.tensor([1, 1, 128, 128]), score_mod_bprop=capped),
     V,
-    r"\[deterministic-dsink\]",
-    "leave out (the sink|.*deterministic)",
-)
-unplannable(
-    "dSink under dropout",
-    lambda g: backward(g, dropout=philox(g), **sink(g)),
-    V,
-    r"\[dropout-dsink\]",
-    "leave out (dropout|the sink)",
+    r"\[score-mod-dbias\]",
+    "leave out",
 )
 unplannable(
     "score_mod with ALiBi",
@@ -179,10 +161,11 @@ unplannable(
 )
 unplannable(
     "two faults",
-    lambda g: backward(g, d=512, dropout=philox(g), **sink(g)),
+    lambda g: backward(g, d=256, score_mod=capped, use_alibi_mask=True),
     V,
-    r"\[head-dim-backward-hopper\].*\[dropout-dsink\]",
-    "from 512 to 256, and leave out",
+    r"\[head-dim-backward\].*\[score-mod-alibi\]",
+    "from 256 to 128, and leave out",
+    profile="sm80",
 )
 unplannable(
     "odd head dim with its cure waived",

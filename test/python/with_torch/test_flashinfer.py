@@ -14,14 +14,11 @@ from support.graphs import child_environment, run_python
 pytestmark = pytest.mark.skipif(
     not os.environ.get("CUDNN_FRONTEND_TEST_FLASHINFER"), reason="CUDNN_FRONTEND_TEST_FLASHINFER names no folder"
 )
-REFUSED_ON_SM90 = {
-    "ragged-fp8-to-bf16": "fp8-wide-output",
-    "paged-fp8-to-bf16": "fp8-wide-output",
-}
-if cudnn.backend_version() >= 92500:
-    REFUSED_ON_SM90["ragged-fp8-tokens"] = "unified-fp8-hopper"
-if cudnn.backend_version() < 91701:  # By FlashInfer itself.
-    REFUSED_ON_SM90 |= {name: "FP8 is not supported" for name, call in CALLS.items() if call.dtype == FP8}
+# FlashInfer itself refuses these.
+REFUSED = {name for name, call in CALLS.items() if call.dtype == FP8 and cudnn.backend_version() < 91701}
+# NVIDIA's frontend refuses these on SM90.
+OURS_ALONE = {"decode-sinks", "ragged-fp8-to-bf16", "paged-fp8-to-bf16"}
+OURS_ALONE |= {"ragged-fp8-tokens"} if cudnn.backend_version() >= 92500 else set()
 
 
 def plans(**environment):
@@ -30,9 +27,9 @@ def plans(**environment):
 
 def test_its_plans_equal_those_of_nvidias_frontend():
     ours = plans()["plans"]
-    assert {name for name, plan in ours.items() if isinstance(plan, str)} == set(REFUSED_ON_SM90)
-    for name, reason in REFUSED_ON_SM90.items():
-        assert reason in ours.pop(name)
+    for name in REFUSED:
+        assert "FP8 is not supported" in ours.pop(name)
+    assert {name: plan for name, plan in ours.items() if isinstance(plan, str)} == {}
 
     folder = os.environ.get("CUDNN_FRONTEND_TEST_NVIDIA")
     if not folder:
@@ -40,7 +37,7 @@ def test_its_plans_equal_those_of_nvidias_frontend():
     theirs = plans(PYTHONPATH=os.pathsep.join([folder, child_environment()["PYTHONPATH"]]))
     assert theirs["file"].startswith(folder) and theirs["version"] == cudnn.backend_version()
     for name, (plan, workspace) in ours.items():
-        if name != "decode-sinks":  # NVIDIA's frontend refuses it.
+        if name not in OURS_ALONE:
             assert plan == theirs["plans"][name][0] and workspace >= theirs["plans"][name][1], name
 
 
@@ -62,11 +59,11 @@ def reference(call):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", CALLS)
 def test_its_values(name):
-    if torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("the refusals are those of SM90")
+    if torch.cuda.get_device_capability() < (9, 0):
+        pytest.skip("FP8 needs SM90")
     call = CALLS[name]
-    if name in REFUSED_ON_SM90:
-        with pytest.raises((cudnn.cudnnGraphNotSupportedError, RuntimeError), match=REFUSED_ON_SM90[name]):
+    if name in REFUSED:
+        with pytest.raises(RuntimeError, match="FP8 is not supported"):
             run(call, "cuda")
         return
     (output, lse), (want, want_lse) = run(call, "cuda"), reference(call)

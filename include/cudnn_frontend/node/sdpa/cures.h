@@ -1,20 +1,25 @@
 // Applies the cures of attention's rules, in an order in which none undoes another. Those that keep the kernels away
-// from padding and from empty sequences are here, and the others in reshaping.h.
+// from padding and from empty sequences are here, and the others in reshaping.h and arithmetic.h.
 #pragma once
 
-#include "reshaping.h"
+#include "arithmetic.h"
 
 namespace cudnn_frontend::detail {
 
-class AttentionCures : AttentionReshaping {
+class AttentionCures : AttentionArithmetic {
 public:
-    AttentionCures(Node const& attention, AttentionData& attributes, Pass pass, Precision precision, Staging& tools)
-        : AttentionReshaping(attention, attributes, pass, precision, tools) {
-        // The FP8 backward pass goes through every tile, whatever the lengths are.
-        if (pass == Pass::BACKWARD && precision != Precision::BITS_16) staging.tile = INT32_MAX;
-    }
+    AttentionCures(Node& attention, AttentionData& attributes, Pass pass, Precision& precision, Staging& tools)
+        : AttentionArithmetic(attention, attributes, pass, precision, tools) {}
 
     CUDNN_FRONTEND_COLD void run() {
+        if (due(Cure::OWN_DSINK)) own_sink_gradient(f_);
+        if (due(Cure::WIDEN)) {
+            f_.backward ? wide_backward(f_) : plain_forward(f_);
+            become_16_bit();
+        }
+        if (due(Cure::OWN_SINK)) plain_forward(f_);
+        // The FP8 backward pass goes through every tile, whatever the lengths are.
+        if (f_.backward && f_.fp8) staging.tile = INT32_MAX;
         if (due(Cure::PAD_HEAD_DIM)) pad_head_dim(padded(f_));
         if (due(Cure::PAD_QUERIES)) pad_queries(f_, padded(f_));
         if (due(Cure::SEPARATE_SCALE)) separate_scale();

@@ -27,7 +27,7 @@ struct AttentionFacts : Facts {
     int64_t b = 0, hq = 0, hk = 0, hv = 0, sq = 0, skv = 0, d = 0, dv = 0;
 
     bool backward = false, fp8 = false, e5m2 = false, mx = false;
-    bool bf16_out = false, wide_out = false;           ///< FP8 with a BFLOAT16, or any 16-bit, result.
+    bool bf16_out = false, wide_out = false;           ///< FP8 with a BFLOAT16, or any 16-bit, result or O.
     bool left = false, right = false, causal = false;  ///< The bounds that are set; causal is a right bound of 0.
     bool bottom_right = false;                         ///< That alignment, with or without a bound.
     bool padding = false, lengths = false, cumulative = false, mixed_lengths = false;
@@ -85,7 +85,10 @@ struct AttentionFacts : Facts {
                (hq > 65535 && (alibi || hk != hv || hq / (hk > 0 ? hk : 1) > 65535));
     }
 
-    bool shows(Fault const& row) const { return (row.scope >> (backward + 2 * fp8) & 1) != 0 && row.matches(*this); }
+    /// MXFP8 is never widened.
+    bool shows(Fault const& row) const {
+        return (row.scope >> (backward + 2 * fp8) & 1) != 0 && !(mx && row.cure == Cure::WIDEN) && row.matches(*this);
+    }
 };
 
 }  // namespace cudnn_frontend::detail

@@ -189,7 +189,7 @@ public:
 
     error_t admit(Settings const& settings) const override {
         if (a._options.implementation != AttentionImplementation_t::AUTO) return {};
-        return check_implementation(problem().early_facts(settings), AttentionImplementation_t::AUTO);
+        return check_implementation(padded(problem().early_facts(settings)), AttentionImplementation_t::AUTO);
     }
 
     bool expand(Expansion& expansion, Nodes& out) const override {

@@ -138,6 +138,7 @@ public:
             f.wide_out = f.wide_out || is_16_bit_float(data(out(key)).type);
             f.bf16_out = f.bf16_out || data(out(key)).type == DataType_t::BFLOAT16;
         }
+        f.wide_out = f.wide_out || (fp8 && backward && f.arch() == 9 && is_16_bit_float(data(in(In::O)).type));
         return f;
     }
 

@@ -15,8 +15,8 @@ protected:
     using Out = AttentionOutput;
     using Counts = Staging::Counts;
 
-    CUDNN_FRONTEND_COLD AttentionReshaping(Node const& attention, AttentionData& attributes, Pass pass,
-                                           Precision precision, Staging& tools)
+    CUDNN_FRONTEND_COLD AttentionReshaping(Node& attention, AttentionData& attributes, Pass pass, Precision& precision,
+                                           Staging& tools)
         : node(attention),
           a(attributes),
           options(attributes._options),
@@ -28,6 +28,11 @@ protected:
     CUDNN_FRONTEND_COLD AttentionProblem problem() const { return {node, a, pass_, precision_}; }
     Tensor& in(In key) { return a.inputs[key]; }
     Tensor& out(Out key) { return a.outputs[key]; }
+
+    void become_16_bit() {
+        precision_ = Precision::BITS_16;
+        node.operation = pass_ == Pass::BACKWARD ? "sdpa_backward" : "sdpa";
+    }
 
     /// A tensor with a row for each query or key.
     struct Matrix {
@@ -206,7 +211,7 @@ protected:
         body.nodes.insert(body.nodes.begin(), parts[0]);
     }
 
-    Node const& node;
+    Node& node;
     AttentionData& a;
     AttentionOptions& options;
     Staging& staging;
@@ -270,7 +275,7 @@ private:
     }
 
     Pass pass_;
-    Precision precision_;
+    Precision& precision_;
 };
 
 }  // namespace cudnn_frontend::detail

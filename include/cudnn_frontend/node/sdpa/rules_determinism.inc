@@ -1,8 +1,11 @@
 // When the same inputs give the same bits.
 // Rows of the table in rules.h: id, cure, scope, condition, reason, source.
-CUDNN_FRONTEND_RULE("deterministic-dsink", REFUSE, BACKWARD,
-    f.deterministic && f.dsink,
-    "dSink differs from run to run in every release; leave it out, or do not ask for determinism", "measured")
+CUDNN_FRONTEND_RULE("deterministic-dsink", OWN_DSINK, BACKWARD,
+    f.deterministic && f.dsink && !f.mx,
+    "cuDNN's dSink differs from run to run in every release", "measured")
+CUDNN_FRONTEND_RULE("deterministic-mxfp8-dsink", REFUSE, BACKWARD_8,
+    f.deterministic && f.dsink && f.mx,
+    "dSink of MXFP8 differs from run to run; leave it out, or do not ask for determinism", "measured")
 CUDNN_FRONTEND_RULE("deterministic-fp8", REFUSE, BACKWARD_8,
     f.deterministic && (f.below(90) || f.version < 91900),
     "deterministic FP8 training needs SM90 and cuDNN 9.19.0", "TE")

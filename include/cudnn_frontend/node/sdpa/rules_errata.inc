@@ -137,6 +137,30 @@ CUDNN_FRONTEND_RULE("grid", SPLIT_LAUNCH, ALL,
 CUDNN_FRONTEND_RULE("grid-backward", REFUSE, BACKWARD,
     f.too_many() && f.indivisible(),
     "the batch size and the heads must each be at most 65535 with dropout, score_mod, dBias, dSink or FP8; split the batch", "measured, PT")
+CUDNN_FRONTEND_RULE("dropout-dsink", OWN_DSINK, BACKWARD,
+    f.arch() == 9 && f.dsink && f.philox && f.dropout,
+    "on SM90, dSink is wrong under dropout by a probability", "measured")
+CUDNN_FRONTEND_RULE("ragged-dsink", OWN_DSINK, BACKWARD,
+    f.ragged && f.dsink && f.version < 92600 && (f.fp8 || (f.dv != 0 && f.dv != 64 && f.dv != 128 && f.dv != 256)),
+    "dSink of ragged tensors is wrong, except in 16 bits with a V head dim of 64, 128 or 256", "TE#3249, FE#630")
+CUDNN_FRONTEND_RULE("fp8-dropout", WIDEN, ALL_8,
+    f.arch() == 9 && f.dropout,
+    "on SM90, FP8 with dropout gives wrong values or an illegal access", "measured")
+CUDNN_FRONTEND_RULE("fp8-sink", WIDEN, FORWARD_8,
+    f.arch() == 9 && f.sink,
+    "on SM90, FP8 kernels ignore a sink, or do not compile with one", "measured")
+CUDNN_FRONTEND_RULE("fp8-max-unknown", WIDEN, FORWARD_8,
+    f.arch() == 9 && f.max && f.version >= 92000,
+    "on SM90, FP8 kernels give Max in base 2 up to cuDNN 9.19, and what later ones give is not known", "measured")
+CUDNN_FRONTEND_RULE("fp8-score-mod", WIDEN, FORWARD_8,
+    f.arch() == 9 && (f.score_mod || f.unfuse_fma),
+    "on SM90, FP8 kernels ignore score_mod and unfuse_fma", "measured")
+CUDNN_FRONTEND_RULE("fp8-padded-window", WIDEN, FORWARD_8,
+    f.arch() == 9 && f.padding && f.left,
+    "on SM90, FP8 with both padding and a left bound can hang", "FE#1069")
+CUDNN_FRONTEND_RULE("fp8-sink-backward", OWN_DSINK, BACKWARD_8,
+    f.arch() == 9 && f.sink,
+    "on SM90, the FP8 backward pass makes an illegal access with a sink", "measured")
 
 // Those whose only cure is to refuse.
 CUDNN_FRONTEND_RULE("release-9.10", REFUSE, ALL_16,
@@ -178,33 +202,12 @@ CUDNN_FRONTEND_RULE("score-mod-dbias", REFUSE, BACKWARD_16,
 CUDNN_FRONTEND_RULE("ragged-wide", REFUSE, BACKWARD_16,
     f.arch() == 9 && f.ragged && f.widest() > 128 && !f.dims(192, 128) && f.version < 91900,
     "ragged tensors with a head dim above 128, other than 192 with 128, give wrong gradients; use cuDNN 9.19.0", "measured")
-CUDNN_FRONTEND_RULE("dropout-dsink", REFUSE, BACKWARD,
-    f.arch() == 9 && f.dsink && f.philox && f.dropout,
-    "on SM90, dSink is wrong under dropout by a probability, and no release is known to fix it; give a dropout mask instead", "measured")
-CUDNN_FRONTEND_RULE("fp8-dropout", REFUSE, ALL_8,
-    f.arch() == 9 && f.dropout,
-    "on SM90, FP8 with dropout gives wrong values or an illegal access, and no release is known to fix it", "measured")
-CUDNN_FRONTEND_RULE("fp8-sink", REFUSE, ALL_8,
-    f.arch() == 9 && f.sink,
-    "on SM90, FP8 kernels ignore a sink, do not compile with one or make an illegal access, and no release is known to fix it", "measured")
 CUDNN_FRONTEND_RULE("unequal-wide-heads", PAD_HEAD_DIM, BACKWARD_16,
     f.arch() == 9 && f.d > 0 && f.dv > 0 && f.d != f.dv && f.widest() > 192 && f.widest() <= 256,
     "on SM90, a head dim above 192 beside a smaller one gives wrong gradients", "measured")
 CUDNN_FRONTEND_RULE("fp8-max", NATURAL_MAX, FORWARD_8,
     f.arch() == 9 && f.max && f.version < 92000,
     "on SM90, FP8 kernels give Max in base 2", "measured")
-CUDNN_FRONTEND_RULE("fp8-max-unknown", REFUSE, FORWARD_8,
-    f.arch() == 9 && f.max && f.version >= 92000,
-    "on SM90, FP8 kernels give Max in base 2 up to cuDNN 9.19, and what later ones give is not known; ask for Stats", "measured")
-CUDNN_FRONTEND_RULE("fp8-score-mod", REFUSE, FORWARD_8,
-    f.arch() == 9 && (f.score_mod || f.unfuse_fma),
-    "on SM90, FP8 kernels ignore score_mod and unfuse_fma, and no release is known to fix it", "measured")
-CUDNN_FRONTEND_RULE("ragged-dsink", REFUSE, BACKWARD,
-    f.ragged && f.dsink && f.version < 92600 && (f.fp8 || (f.dv != 0 && f.dv != 64 && f.dv != 128 && f.dv != 256)),
-    "dSink of ragged tensors is wrong, except in 16 bits with a V head dim of 64, 128 or 256; use cuDNN 9.26.0", "TE#3249, FE#630")
-CUDNN_FRONTEND_RULE("fp8-padded-window", REFUSE, FORWARD_8,
-    f.arch() == 9 && f.padding && f.left,
-    "on SM90, FP8 with both padding and a left bound can hang, and no release is known to fix it", "FE#1069")
 CUDNN_FRONTEND_RULE("kv-cache-ada", REFUSE, FORWARD,
     f.paged && f.sm == 89,
     "on SM89, paged caches give wrong values, and no release is known to fix it", "TE#1776")

@@ -41,9 +41,6 @@ CUDNN_FRONTEND_RULE("unified-mixed-lengths", NOT_UNIFIED, FORWARD,
 CUDNN_FRONTEND_RULE("unified-fp8", NOT_UNIFIED, FORWARD_8,
     f.usable < 92500,
     "FP8 needs cuDNN 9.25.0", "FE")
-CUDNN_FRONTEND_RULE("unified-fp8-hopper", NOT_UNIFIED, FORWARD_8,
-    f.arch() == 9 && f.cumulative,
-    "FP8 with cu_seq_len is not offered on SM90", "FE")
 CUDNN_FRONTEND_RULE("unified-dynamic", NOT_UNIFIED, FORWARD,
     f.dynamic_shapes,
     "it does not take dynamic shapes", "FE")

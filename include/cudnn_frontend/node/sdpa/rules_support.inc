@@ -61,9 +61,9 @@ CUDNN_FRONTEND_RULE("block-mask", REFUSE, FORWARD,
 CUDNN_FRONTEND_RULE("sink", REFUSE, ALL,
     f.sink && f.version < 91300,
     "a sink needs cuDNN 9.13.0", "FE")
-CUDNN_FRONTEND_RULE("sink-decode-dropout", REFUSE, FORWARD_16,
+CUDNN_FRONTEND_RULE("sink-decode-dropout", OWN_SINK, FORWARD_16,
     f.sink && f.sq == 1 && f.philox && f.dropout,
-    "a sink with dropout by a probability needs more than one query", "FE")
+    "the kernels for one query take no sink, and more queries would change the mask of dropout", "FE")
 CUDNN_FRONTEND_RULE("sink-decode", PAD_QUERIES, FORWARD_16,
     f.sink && f.sq == 1 && !(f.philox && f.dropout),
     "the kernels for one query take no sink", "FE")
@@ -143,18 +143,21 @@ CUDNN_FRONTEND_RULE("fp8-early", REFUSE, ALL_8,
 CUDNN_FRONTEND_RULE("fp8-head-dim", PAD_HEAD_DIM, ALL_8,
     !f.mx && (f.d % 16 != 0 || f.dv % 16 != 0),
     "FP8 kernels take head dims in multiples of 16", "FE")
-CUDNN_FRONTEND_RULE("fp8-bias", REFUSE, FORWARD_8,
-    f.bias,
-    "FP8 attention takes no bias", "FE")
+CUDNN_FRONTEND_RULE("fp8-bias", WIDEN, ALL_8,
+    f.bias && !f.below(90),
+    "FP8 kernels take no bias", "FE")
+CUDNN_FRONTEND_RULE("mxfp8-bias", REFUSE, FORWARD_8,
+    f.bias && f.mx,
+    "MXFP8 attention takes no bias", "FE")
 CUDNN_FRONTEND_RULE("fp8-dbias", REFUSE, BACKWARD_8,
     f.dbias,
     "FP8 attention has no bias gradient", "FE")
 CUDNN_FRONTEND_RULE("fp8-head-dim-hopper", REFUSE, FORWARD_8,
     f.arch() == 9 && f.widest() > 256,
     "on SM90 FP8 takes head dims up to 256", "FE")
-CUDNN_FRONTEND_RULE("fp8-head-dim-hopper-backward", REFUSE, BACKWARD_8,
+CUDNN_FRONTEND_RULE("fp8-head-dim-hopper-backward", WIDEN, BACKWARD_8,
     f.arch() == 9 && f.d > 0 && !f.dims(128, 128),
-    "on SM90 the FP8 backward pass takes only head dim 128", "FE")
+    "on SM90 the FP8 backward kernel takes only head dim 128", "FE")
 CUDNN_FRONTEND_RULE("fp8-head-dim-blackwell", REFUSE, ALL_8,
     f.sm >= 100 && f.widest() > 128 && !(f.dims(192, 128) && f.version >= 91900),
     "on SM100 and later FP8 takes head dims up to 128, and 192 with 128 from cuDNN 9.19.0", "FE")
@@ -164,24 +167,27 @@ CUDNN_FRONTEND_RULE("fp8-bottom-right", REFUSE, ALL_8,
 CUDNN_FRONTEND_RULE("fp8-bottom-right-backward", REFUSE, BACKWARD_8,
     f.bottom_right && f.right && (f.sq % 64 != 0 || f.skv % 64 != 0) && !f.is_tried(),
     "the FP8 backward pass of a bottom-right mask needs lengths in multiples of 64", "FE")
-CUDNN_FRONTEND_RULE("fp8-wide-output", REFUSE, ALL_8,
-    f.wide_out && (f.below(100) || f.version < 91300),
-    "16-bit results of FP8 attention need SM100 and cuDNN 9.13.0", "FE")
+CUDNN_FRONTEND_RULE("fp8-wide-output", WIDEN, ALL_8,
+    f.wide_out && (f.arch() == 9 || (f.sm >= 100 && f.version < 91300)),
+    "FP8 kernels take a 16-bit O or gradient only from SM100 and cuDNN 9.13.0", "FE")
+CUDNN_FRONTEND_RULE("fp8-cumulative", WIDEN, FORWARD_8,
+    f.arch() == 9 && f.cumulative,
+    "on SM90, FP8 kernels are not known to be right with cu_seq_len", "FE")
 CUDNN_FRONTEND_RULE("fp8-ragged", REFUSE, FORWARD_8,
     f.ragged && f.arch() == 12 && f.usable < 92500,
     "on SM12x, FP8 with ragged tensors needs cuDNN 9.25.0", "FE")
 CUDNN_FRONTEND_RULE("fp8-sm120", REFUSE, FORWARD_8,
     f.arch() == 12 && (f.dropout || f.widest() > 128),
     "on SM12x FP8 has no engine for dropout, or for head dims above 128", "measured")
-CUDNN_FRONTEND_RULE("fp8-paged-hopper", REFUSE, FORWARD_8,
+CUDNN_FRONTEND_RULE("fp8-paged-hopper", WIDEN, FORWARD_8,
     f.paged && f.arch() == 9 && f.version < 91500,
-    "on SM90, FP8 with paged caches has no engine in this release; use cuDNN 9.19.0", "measured")
-CUDNN_FRONTEND_RULE("fp8-decode", REFUSE, FORWARD_8,
-    f.sq == 1 && (f.arch() != 10 || f.widest() > 128),
+    "on SM90, FP8 with paged caches has no engine in this release", "measured")
+CUDNN_FRONTEND_RULE("fp8-decode", WIDEN, FORWARD_8,
+    f.sq == 1 && f.sm >= 90 && (f.arch() != 10 || f.widest() > 128),
     "FP8 with one query has an engine only on SM10x, for head dims up to 128", "measured")
-CUDNN_FRONTEND_RULE("fp8-ragged-backward", REFUSE, BACKWARD_8,
+CUDNN_FRONTEND_RULE("fp8-ragged-backward", WIDEN, BACKWARD_8,
     f.ragged && f.arch() == 9,
-    "on SM90 the FP8 backward pass takes no ragged tensors", "FE")
+    "on SM90 the FP8 backward kernel takes no ragged tensors", "FE")
 CUDNN_FRONTEND_RULE("fp8-backward-blackwell", REFUSE, BACKWARD_8,
     f.arch() == 10 && (f.version < 91900 || f.dropout),
     "on SM100 the FP8 backward pass needs cuDNN 9.19.0, and takes no dropout", "FE")

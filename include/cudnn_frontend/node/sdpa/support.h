@@ -25,8 +25,15 @@ CUDNN_FRONTEND_COLD inline std::string reasons(Cure cure, AttentionFacts const& 
     return text;
 }
 
-/// The sizes that cuDNN is given once they are padded, which are those that its limits apply to.
+/// What cuDNN is given once the tensors are widened and padded, which is what its limits apply to.
 CUDNN_FRONTEND_OUTLINED inline AttentionFacts padded(AttentionFacts f) {
+    if (applies(Cure::OWN_DSINK, f)) f.sink = f.dsink = false;
+    if (applies(Cure::WIDEN, f)) {
+        f.fp8 = f.packed_table = f.odd_pages = false;
+        f.paged = f.paged && f.backward;
+        f.sink = f.sink && f.backward;
+    }
+    if (applies(Cure::OWN_SINK, f)) f.sink = false;
     int64_t const multiple = f.fp8 ? 16 : 8;
     if (applies(Cure::PAD_HEAD_DIM, f)) {
         f.d = round_up(f.d, multiple);

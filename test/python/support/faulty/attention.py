@@ -25,7 +25,7 @@ def attention(queries=None, keys=None, backward=False, level=0, change=None, **o
         case = Case(**{"b": 3, "hq": 2, "hk": 2, "sq": 150, "skv": 200, "training": backward} | options)
         specs = AttentionGraph(cudnn, graph, case, backward).specs
         given = edges.inputs(case, specs, random.Random(1), level, empty=0)
-        if case.padding:
+        if case.padding and not case.cu_seq:
             given["seq_len_q"] = np.minimum(column(*queries or (150, 70, 3)), case.sq)
             given["seq_len_kv"] = column(*keys or (200, 33, 130))
         tensors = {name: graph.find_tensor(spec.uid) for name, spec in specs.items()}
@@ -120,6 +120,42 @@ faulty("decode-ragged-stats", before=92000)(attention(sq=1, hk=1, ragged="i32", 
 faulty("single-query", before=92601)(attention(backward=True, b=1, hq=1, hk=1, sq=1, skv=128, level=-120))
 for name, options in {"": {"stats": True}, "paged": {"page": 16, "right": 0, "bottom_right": True}}.items():
     faulty("sink-decode", None, name)(attention(sq=1, sink=True, **options))
+PHILOX, RAGGED, BACKWARD = {"dropout": "philox"}, {"ragged": "i32"}, {"backward": True}
+for name, options in {"": {"stats": True}, "grouped and padded": {"hk": 1, **NO_KEYS, **PADDED}}.items():
+    faulty("sink-decode-dropout", FATAL, name)(attention(sq=1, sink=True, **PHILOX, **options))
+for name, options in {"": {}, "padded": NO_KEYS | PADDED, "ragged": RAGGED | {"ragged_stats": True}}.items():
+    faulty("deterministic-dsink", None, name)(attention(**BACKWARD, sink=True, deterministic=True, **options))
+faulty("dropout-dsink", FATAL)(attention(**BACKWARD, sink=True, **PHILOX))
+faulty("ragged-dsink", FATAL, before=92600)(attention(**BACKWARD, **RAGGED, sink=True, d=72))
+for row, kinds in {
+    "fp8-dropout": {
+        "": PHILOX | {"stats": True},
+        "mask": {"dropout": "mask"},
+        "backward": PHILOX | BACKWARD,
+        "padded backward": PHILOX | BACKWARD | PADDED | {"right": 0, "hk": 1, "layout": "sbhd"},
+    },
+    "fp8-sink": {"": {"sink": True, "stats": True}, "ragged": NO_KEYS | RAGGED | {"sink": True, "max_sum": True}},
+    "fp8-sink-backward": {"": BACKWARD | {"sink": True, "sq": 160}},
+    "fp8-wide-output": {
+        "": {"result": "half", "stats": True, "scale": "host"},
+        "padded": NO_KEYS | PADDED | {"result": "bf16", "right": 0, "layout": "bshd", "sign": -1},
+        "ragged": RAGGED | {"result": "bf16", "stats": True, "ragged_stats": True, "hk": 1},
+        "paged": {"result": "bf16", "page": 16, "right": 0, "bottom_right": True},
+        "backward": BACKWARD | {"result": "bf16", "right": 0, "hk": 1},
+        "backward with a scale on the device": BACKWARD | {"result": "half", "scale": "device", "dtype": "e5m2"},
+    },
+    "fp8-decode": {"": {"sq": 1, "hk": 1, "stats": True}, "paged": {"sq": 1, "page": 16}},
+    "fp8-bias": {"": {"bias": "1hss"}},
+    "fp8-score-mod": {"": {"softcap": True}},
+    "fp8-padded-window": {"": PADDED | {"left": 40, "right": 0}},
+    "fp8-head-dim-hopper-backward": {"": BACKWARD | {"d": 64}},
+    "fp8-ragged-backward": {"": BACKWARD | RAGGED | {"right": 0}},
+}.items():
+    for name, options in kinds.items():
+        faulty(row, FATAL, name)(attention(**FP8 | options))
+faulty("fp8-cumulative", FATAL, since=92400)(attention(cu_seq=True, **FP8))
+faulty("fp8-max-unknown", FATAL, since=92000)(attention(max_sum=True, **FP8))
+faulty("fp8-paged-hopper", FATAL, before=91500)(attention(page=16, **FP8))
 faulty("single-score", None)(attention(backward=True, sq=1, skv=1))
 for name, options in {
     "36": {"d": 36},
