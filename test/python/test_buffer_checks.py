@@ -115,6 +115,16 @@ def test_a_loaded_plan_checks_alike(graphs):
     assert "overlap" in faults(loaded, dict.fromkeys(["layer::dQ", "layer::dK"], Array(DIMS, dtype="bf16")))
 
 
+@pytest.mark.parametrize(
+    ("dlpack_device", "is_refused"), [(1, True), (3, False), (13, False)], ids=["host", "pinned", "managed"]
+)
+def test_host_memory_must_be_within_reach_of_the_gpu(graphs, dlpack_device, is_refused):
+    q = Array(DIMS, dtype="bf16")
+    q._tensor.device_type = dlpack_device
+    message = faults(graphs["bhsd"], {"q": q})
+    assert "is in host memory" in message if is_refused else message == ""
+
+
 def test_buffers_are_on_one_gpu(graphs):
     message = faults(graphs["bhsd"], {"q": Array(DIMS, dtype="bf16"), "k": Array(DIMS, dtype="bf16", gpu=1)})
     assert "'k'" in message and "is on GPU 1, but other buffers are on GPU 0" in message

@@ -56,6 +56,21 @@ def test_with_no_home_or_an_empty_variable_nothing_is_written(tmp_path):
     assert done.returncode == 2 and "in memory only" in done.stderr
 
 
+def test_an_errata_file_of_cudnn_turns_the_default_folder_off(tmp_path):
+    (tmp_path / "errata.json").write_text('{"version": 1, "rules": []}')
+    assert build(tmp_path, CUDNN_ERRATA_JSON_FILE=str(tmp_path / "errata.json")) == [0, 1, 0, None]
+
+
+def test_a_variable_that_changes_cudnns_choices_is_in_the_key(tmp_path):
+    hits = [build(tmp_path, NVIDIA_TF32_OVERRIDE=value)[0] for value in (None, "0", "0")]
+    assert hits == [0, 0, 1]
+
+
+@pytest.mark.parametrize(("entries", "misses"), [(None, 1), ("0", 2)])
+def test_a_variable_bounds_the_memory(entries, misses):
+    assert build(None, 2, 2, CUDNN_FRONTEND_CACHE_ENTRIES=entries) == [0, misses, 0, None]
+
+
 def test_root_creates_nothing_in_the_home_of_another_user(tmp_path):
     if os.geteuid():
         pytest.skip("only root can give a folder away")

@@ -43,7 +43,7 @@ def test_fetch_content(tmp_path):
 def test_find_package_after_the_installation_has_moved(tmp_path):
     if Path(setting("JSON_INCLUDE")).parent.name == "nlohmann_json-src":
         pytest.skip("find_package needs an installed nlohmann_json, and this one is CMake's download")
-    configure(ROOT, tmp_path / "build", *ALONE)
+    configure(ROOT, tmp_path / "build", "--preset", "headers")
     run("cmake", "--install", tmp_path / "build", "--prefix", tmp_path / "first")
     prefix = (tmp_path / "first").rename(tmp_path / "the prefix")
     configure(CONSUMER, tmp_path / "the consumer", f"-DCMAKE_PREFIX_PATH={prefix}")

@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import pytest
 from compiling import (
     LOADED,
     NO_JSON,
@@ -91,3 +92,21 @@ def test_a_sample_needs_only_the_plain_compiler_line(tmp_path):
     (command,) = commands_of("test_a_sample_needs_only_the_plain_compiler_line")
     printed = run("bash", "-c", command, cwd=tmp_path, env=os.environ | found | {"CUDA_VISIBLE_DEVICES": ""}).stdout
     assert "building for the bundled H100 profile" in printed
+
+
+@pytest.mark.parametrize("flag", ["-fno-exceptions", "-DNV_CUDNN_DISABLE_EXCEPTION"])
+def test_either_flag_alone_turns_exceptions_off(flag):
+    macros = compile_cleanly(
+        "g++", flag, NO_JSON, "-E", "-dM", "-xc++", "-include", "cudnn_frontend/core/config.h", os.devnull
+    )
+    assert "#define CUDNN_FRONTEND_EXCEPTIONS 0\n" in macros
+
+
+def test_a_macro_keeps_the_log_off(tmp_path):
+    source = tmp_path / "log.cpp"
+    main = 'int main() { cudnn_frontend::detail::log_line({"heard"}); }'
+    source.write_text(f"#include <cudnn_frontend/core/log.h>\n{main}")
+    variables = os.environ | {"CUDNN_FRONTEND_LOG_INFO": "1", "CUDNN_FRONTEND_LOG_FILE": "stdout"}
+    for flags in ([], ["-DNV_CUDNN_FRONTEND_DISABLE_LOGGING"]):
+        compile_cleanly("g++", *flags, source, "-o", tmp_path / "log")
+        assert ("heard" in run(tmp_path / "log", env=variables).stdout) == (not flags)

@@ -112,3 +112,10 @@ def test_the_build_asks_only_for_the_headers_that_it_is_not_given(tmp_path):
     assert "nvidia-cudnn" in needs and "nvidia-cuda" not in needs
     needs = backend("get_requires_for_build_editable", source, CUDNN_PATH="given", CUDAToolkit_ROOT="")
     assert "nvidia-cudnn" not in needs and "nvidia-cuda-runtime" in needs
+
+
+def test_the_build_passes_arguments_to_cmake(tmp_path):
+    (tmp_path / "stop.cmake").write_text('message(FATAL_ERROR "the argument came through")')
+    variables = {"CUDNN_FRONTEND_PREBUILT_MODULE": setting("MODULE"), "CMAKE_ARGS": f"-C '{tmp_path}/stop.cmake'"}
+    with pytest.raises(AssertionError, match="the argument came through"):
+        backend("build_wheel", copy_of_checkout(tmp_path / "source"), tmp_path, **variables)

@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import shutil
-import subprocess
 import sys
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from .project import SetupError
+from .steps import capture
 
 Route = Callable[[Path], None]
 
 
 def _run(command: Sequence[str | Path], variables: Mapping[str, str] = {}, cwd: Path | None = None) -> None:
-    result = subprocess.run(
-        command,
-        env={**os.environ, **variables},
-        cwd=cwd,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        check=False,
-    )
+    result = capture(command, variables, cwd)
     if result.returncode:
         tail = "\n".join(result.stdout.strip().splitlines()[-6:])
         raise SetupError(f"{Path(command[0]).name} failed:\n{tail}")

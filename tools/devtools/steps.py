@@ -45,20 +45,27 @@ class Result:
         return passed if self.summary else 1, 0
 
 
+def capture(
+    command: Sequence[str | Path], variables: Mapping[str, str], cwd: Path | None
+) -> subprocess.CompletedProcess[str]:
+    """Runs it with no input. `stdout` has both of its streams."""
+    return subprocess.run(
+        command,
+        cwd=cwd,
+        env={**os.environ, **variables},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+
+
 def execute(step: Step) -> Result:
     start = time.monotonic()
     try:
-        process = subprocess.run(
-            step.command,
-            cwd=ROOT,
-            env={**os.environ, "CUDNN_FRONTEND_CACHE_DIR": "", **step.variables},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            check=False,
-        )
+        process = capture(step.command, {"CUDNN_FRONTEND_CACHE_DIR": "", **step.variables}, ROOT)
     except OSError as error:
         return Result(step, 127, str(error), 0)
     return Result(step, process.returncode, process.stdout, time.monotonic() - start)
