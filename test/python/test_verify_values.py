@@ -115,7 +115,6 @@ def test_a_concatenation_in_place(gpu_graph):
 @pytest.mark.parametrize("name", ["conv_fprop-2d", "conv_wgrad-2d", "conv_dgrad-2d"])
 def test_all_plans(name):
     graph = Case(cudnn, name, on_gpu=True).graph
-    graph.deselect_numeric_notes([cudnn.numerical_note.REDUCED_PRECISION_REDUCTION])
     graph.build([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
     selected = graph.get_plan_name()
     assert len({check.plan for check in passes(graph, plans="all").checks}) > 1
@@ -124,6 +123,7 @@ def test_all_plans(name):
 
 def test_it_finds_the_plans_that_sum_in_half_precision():
     graph = Case(cudnn, "conv_wgrad-2d", on_gpu=True).graph
+    graph.waive_cures(["wgrad-in-16-bits", "wgrad-in-parts"])
     failed = [check.plan_index for check in cudnn.verify(graph, plans="all").checks if not check]
     assert failed
     graph.deselect_numeric_notes([cudnn.numerical_note.REDUCED_PRECISION_REDUCTION])
