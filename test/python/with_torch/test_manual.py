@@ -3,9 +3,11 @@
 With no GPU, "cuda" stands for the CPU. Graphs are built for the H100 profile, and the reference computes their results.
 """
 
+import contextlib
 import functools
 import inspect
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -63,6 +65,12 @@ def do_without_a_gpu(monkeypatch):
     monkeypatch.setattr(cudnn.Graph, "_run", run_wrapped)
 
 
+def refused_without_graphviz(code):
+    """Where it is not installed, a block that draws SVG must give the error that the manual promises."""
+    is_refused = ".to_svg(" in code and not shutil.which("dot")
+    return pytest.raises(RuntimeError, match="Graphviz") if is_refused else contextlib.nullcontext()
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks("python", [page])], ids=name_of)
 def test_the_examples(page, device, monkeypatch, tmp_path, capsys):
@@ -72,7 +80,7 @@ def test_the_examples(page, device, monkeypatch, tmp_path, capsys):
     names = {"cudnn": cudnn, "torch": torch}
     for block in blocks("python", [page]):
         code = "\n" * (block.line - 1) + block.code.replace('"cuda"', f'"{device}"')
-        with on_cudnn(device):
+        with on_cudnn(device), refused_without_graphviz(code):
             exec(compile(code, page, "exec"), names)
         printed = capsys.readouterr().out
         if shown := output_of(block):
