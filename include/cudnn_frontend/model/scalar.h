@@ -32,6 +32,14 @@ struct Scalar {
                is_16_bit_float(type);
     }
 
+    /// Whether `bytes()` begins with the same number as an element of another type. An int8_t arrives as an INT32.
+    bool is_also(DataType_t other) const {
+        if (!is_index_type(type)) return false;
+        if (other == DataType_t::INT8) return integer >= INT8_MIN && integer <= INT8_MAX;
+        if (other == DataType_t::UINT8) return integer >= 0 && integer <= UINT8_MAX;
+        return other == DataType_t::INT32 && integer >= INT32_MIN && integer <= INT32_MAX;
+    }
+
     /// Calls `use` with the value in its own C++ type.
     template <class Use>
     auto visit(Use use) const {

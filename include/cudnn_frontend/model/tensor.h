@@ -141,8 +141,9 @@ private:
         CUDNN_FRONTEND_REQUIRE(!by_value || volume(dim) == 1, INVALID_VALUE,
                                "it is passed by value, so it must have one element");
         Scalar const& held = value ? value : constant;
-        CUDNN_FRONTEND_REQUIRE(!held || (held.type == type && held.is_valid()), INVALID_VALUE, "its type is ", type,
-                               " but it holds a ", held.type, " value; make it from a value of its own type");
+        CUDNN_FRONTEND_REQUIRE(!held || ((held.type == type || value.is_also(type)) && held.is_valid()), INVALID_VALUE,
+                               "its type is ", type, " but it holds a ", held.type,
+                               " value; make it from a value of its own type");
         return {};
     }
 };
