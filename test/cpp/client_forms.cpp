@@ -1,4 +1,4 @@
-// Norms with the shapes and the omissions that TransformerEngine's have, planned for device profiles.
+// Graphs with the shapes and the omissions that TransformerEngine's norms and XLA's fusions have, planned for profiles.
 #include "support.h"
 
 using namespace support;
@@ -73,4 +73,24 @@ TEST_CASE("a backward norm ignores a tensor that it declares and never uses", "[
     output(dscale);
     CHECK(dbias == nullptr);
     REQUIRE_OK(plan(n.graph));
+}
+
+TEST_CASE("a graph with no types of its own takes constants in the type of each operation", "[clients]") {
+    auto const check = [](auto value, Type type, Type operands, Type compute) {
+        Graph graph;
+        graph.set_intermediate_data_type(Type::FLOAT).set_device_properties(profile());
+        Tensor const a = input(graph, "a", {1, 64, 32}, operands), b = input(graph, "b", {1, 32, 48}, operands);
+        b->set_stride({1, 1, 32});
+        Tensor const product = graph.matmul(a, b, Matmul_attributes().set_compute_data_type(compute));
+        product->set_data_type(type);
+        Tensor const constant = graph.tensor(value);
+        constant->set_dim({1, 1, 1}).set_stride({1, 1, 1}).set_data_type(type);
+        output(graph.pointwise(product, constant, op(Mode::MAX).set_compute_data_type(compute)), type);
+        REQUIRE_OK(plan(graph));
+    };
+    check(__half(1.5F), Type::HALF, Type::HALF, Type::FLOAT);
+    check(__nv_bfloat16(1.5F), Type::BFLOAT16, Type::BFLOAT16, Type::FLOAT);
+    check(3, Type::INT32, Type::INT8, Type::INT32);
+    check(int8_t{3}, Type::INT8, Type::INT8, Type::INT32);
+    check(1.5, Type::DOUBLE, Type::DOUBLE, Type::DOUBLE);
 }

@@ -1,0 +1,72 @@
+"""TransformerEngine's attention. It declares more than its buffers hold, so that few graphs serve all batches."""
+
+import cudnn
+
+from .registry import T, attend, both_passes, column, host_scalar, packed, replay, strides, sums
+
+H, D = 4, 64
+# Where it has no causal mask, it asks for this alignment all the same.
+BOTTOM_RIGHT = {"diagonal_alignment": cudnn.diagonal_alignment.BOTTOM_RIGHT}
+
+
+def sinks(graph, backward):
+    sink = {"sink_token": graph.tensor([1, H, 1, 1], data_type=T.FLOAT)}
+    return sink | ({"dSink_token": graph.tensor([1, H, 1, 1], data_type=T.FLOAT)} if backward else {})
+
+
+def interleaved(graph, backward):
+    """[S,B,H,3,D] with padding: Q, K and V lie between each other, and so do their gradients."""
+    given, dims = {}, [3, H, 140, D]
+    places = dict.fromkeys("qkv", (dims, [3 * x for x in strides(dims, "sbhd")[:3]] + [1], None))
+    places |= {"o": packed(dims, "sbhd"), "stats": packed([3, H, 140, 1], "bhsd")}
+    lengths = {f"seq_len_{side}": column(graph, given, [90, 140, 11]) for side in ("q", "kv")}
+    attend(graph, backward, places, attn_scale=host_scalar(graph), use_padding_mask=True, **lengths, **BOTTOM_RIGHT)
+    return given
+
+
+both_passes("interleaved and padded", interleaved)
+
+
+def bucketed(graph, backward, sink=False, page=0):
+    """Packed tokens with gaps. Empty sequences fill the batch, and each length is declared as that of all tokens."""
+    given, batch, tokens = {}, 8, 256
+    lengths = [70, 130, 9] + [0] * (batch - 3)
+    starts = sums([n and n + 3 for n in lengths])
+
+    def place(heads, width):
+        dims = [batch, heads, tokens, width]
+        return dims, strides(dims, "bshd"), column(graph, given, starts * heads * width, T.INT64)
+
+    places = {"q": place(H, D), "o": place(H, D), "stats": place(H, 1)}
+    options = {f"seq_len_{side}": column(graph, given, lengths) for side in ("q", "kv")}
+    if page:
+        width = 192 // page
+        places |= dict.fromkeys("kv", packed([3 * width, 2, page, D], "sbhd"))
+        for side in "kv":
+            table = graph.tensor([batch, 1, width, 1], [width, width, 1, 1], T.INT32)
+            options[f"paged_attention_{side}_table"] = table
+        options |= {"paged_attention_max_seq_len_kv": 192, **BOTTOM_RIGHT}
+    else:
+        places |= {"k": place(2, D), "v": place(2, D)}
+    if backward:
+        options |= {"max_total_seq_len_q": tokens, "max_total_seq_len_kv": tokens}
+    options |= {"use_padding_mask": True, "diagonal_band_right_bound": 0, **(sinks(graph, backward) if sink else {})}
+    attend(graph, backward, places, attn_scale=host_scalar(graph), **options)
+    return given
+
+
+both_passes("packed tokens in a bucket", bucketed)
+both_passes("packed tokens with a sink", bucketed, sink=True)
+replay("packed queries and pages", bucketed, backward=False, page=16)
+
+
+def unmasked(graph, backward, sq, skv, sink=False):
+    places = {name: packed([2, H, skv if name in "kv" else sq, D], "sbhd") for name in "qkvo"}
+    places["stats"] = packed([2, H, sq, 1], "bhsd")
+    options = BOTTOM_RIGHT | (sinks(graph, backward) if sink else {})
+    attend(graph, backward, places, attn_scale=host_scalar(graph), **options)
+    return {}
+
+
+both_passes("more queries than keys, aligned at the bottom", unmasked, sq=200, skv=77)
+both_passes("one query with a sink", unmasked, sq=1, skv=130, sink=True)
