@@ -91,7 +91,7 @@ def packed(b: Bench) -> Iterator[Row]:
     functions = {"ours": lambda *x: cudnn.torch.flash_attn_varlen_func(x[0], x[1], x[2], *where, causal=True)}
     if not b.is_tiny:  # PyTorch has no kernel for the CPU.
         functions["flash"] = lambda *x: varlen_attn(*x, *where, window_size=(-1, 0))
-    yield "Packed runs of 500", training([b.randn(b.tokens, 16, 128, grad=True) for _ in range(3)], **functions), 5
+    yield "Packed runs of 500", training([b.randn(b.tokens, 16, 128, grad=True) for _ in range(3)], **functions), 10
 
 
 def masks(b: Bench) -> Iterator[Row]:
@@ -109,7 +109,7 @@ def masks(b: Bench) -> Iterator[Row]:
     for title, mask_mod in mask_mods.items():
         mask = create_block_mask(mask_mod, None, None, b.tokens, b.tokens, b.device)
         functions = {"ours": cudnn.torch.flex_attention} | rivals
-        yield title, training(inputs, **{x: functools.partial(f, block_mask=mask) for x, f in functions.items()}), 3
+        yield title, training(inputs, **{x: functools.partial(f, block_mask=mask) for x, f in functions.items()}), 10
 
 
 def _contenders(b: Bench, kind: str, work: Callable[[Any], object], **sizes: Any) -> dict[str, Work]:

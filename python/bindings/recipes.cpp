@@ -14,8 +14,8 @@ constexpr size_t POINTERS = fe::detail::Parameters::POINTERS, TABLE_WORDS = size
 static_assert(POINTERS + TABLE_WORDS <= fe::detail::Parameters::MOST);
 
 CUDNN_FRONTEND_COLD fe::detail::Module const* tables_kernel(int64_t sm) {
-    std::string const body =
-        fe::detail::concat({"{", TABLES_SOURCE, "((const Tables*)w)->write(blockIdx.x, gridDim.x, threadIdx.x, 256);}"});
+    std::string const body = fe::detail::concat(
+        {"{", TABLES_SOURCE, "((const Tables*)w)->write(blockIdx.x, gridDim.x, threadIdx.x, 256);}"});
     fe::detail::Module const* module = nullptr;
     check(fe::detail::find_kernel(body, POINTERS, TABLE_WORDS, sm, module));
     return module;
@@ -77,7 +77,7 @@ public:
             int64_t const entries = job.rows * job.columns, most_blocks = 512;
             places_.push_back(fe::detail::round_up(bytes, 256));
             bytes = places_.back() + entries * job.bytes;
-            blocks_ = std::clamp(job.kind == Tables::CLEAR ? 256 : entries / 512, blocks_, most_blocks);
+            blocks_ = std::clamp(job.kind == Tables::CLEAR ? 128 : entries / 512, blocks_, most_blocks);
         }
         if (bytes > 0) scratch_ = py::make_tuple(py::make_tuple(bytes), py::make_tuple(1), plan.attr("byte"));
     }

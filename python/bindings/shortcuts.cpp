@@ -176,7 +176,8 @@ void bind_shortcuts(py::module_& module) {
         .def(py::init<py::tuple, py::dict>())
         .def("take", &Shortcuts::take)
         .def("key_of", &Shortcuts::key_of);
-    module.def("_is_paged", [](Four dim, Four stride, bool folded) { return is_paged(dim.data(), stride.data(), folded); });
+    module.def("_is_paged",
+               [](Four dim, Four stride, bool folded) { return is_paged(dim.data(), stride.data(), folded); });
 }
 
 }  // namespace bindings

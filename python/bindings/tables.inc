@@ -1,11 +1,11 @@
-// The one kernel that prepares a launch of cudnn.torch. It writes lengths, ragged offsets, page tables and a padded
-// mask, and clears the rows of results that cuDNN will not write. It is compiled for the host too, for CPU tensors.
+// The one kernel that prepares a launch of cudnn.torch. It writes lengths, ragged offsets, page tables and other small
+// operands, and clears the rows of results that cuDNN will not write. It is compiled for the host too, for CPU tensors.
 // Every loop strides over the grid, so it is right whatever the number of blocks.
 CUDNN_FRONTEND_DEVICE_CODE(
 struct Tables {
     using Word = long long;
     enum { VIEWS = 10, JOBS = 16 };
-    enum { LENGTHS, OFFSETS, ROWS, PAGES, BIAS, CLEAR };
+    enum { LENGTHS, OFFSETS, ROWS, PAGES, BIAS, CLEAR, ENTRY, FINITE };
 
     // Axes that a tensor lacks have one element. `bytes` is 0 for bool.
     struct View {
@@ -66,6 +66,8 @@ struct Tables {
         if (job.kind == LENGTHS) return row < job.used ? length(job, row) : job.filler;
         if (job.kind == OFFSETS) return start(job, row) * job.filler;
         const View& x = views[job.tensor];
+        if (job.kind == ENTRY) return x.at(job.filler);
+        if (job.kind == FINITE) return x.bits(row) == job.filler ? 0 : x.bits(row);
         if (row >= job.used) return 0;
         if (job.kind == ROWS) return row * job.filler + least(column, x.dim[2] - 1);
         if (job.kind == PAGES) return column < x.dim[1] ? clamped(x.at(row, column), job.most) : 0;

@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 import torch
@@ -31,7 +32,7 @@ def planner(monkeypatch):
         return torch.empty_strided(size, stride, dtype=dtype)
 
     monkeypatch.setattr(routing, "architecture", lambda _: (9, 0))
-    for name, value in {"build": build, "_plans": {}, "empty_strided": empty_strided}.items():
+    for name, value in {"build": build, "calls": Counter(), "_plans": {}, "empty_strided": empty_strided}.items():
         monkeypatch.setattr(plans, name, value)
     for name in ("_exact", "_uses"):
         monkeypatch.setattr(lengths, name, {})

@@ -12,7 +12,7 @@ from cudnn.torch import scaled_dot_product_attention as sdpa
 from cudnn.torch._cudnn import passes
 from cudnn.torch._dispatch import math
 from support import torch_cases
-from support.torch_cases import DEVICES, randn
+from support.torch_cases import DEVICES, qkv, randn
 
 # The head dim, the length, whether a bias learns, determinism and options. Only the first has a fused backward pass.
 CASES = {
@@ -126,3 +126,14 @@ def test_it_finds_the_mask_of_a_packed_batch(device, request, monkeypatch):
     weights = drop(q, q, v, starts, starts, 40, 40)
     (dv,) = torch.autograd.grad(weights, v, v.detach())
     torch.testing.assert_close(dv[..., :60], weights[..., :60].transpose(0, 2), atol=0, rtol=2e-2)
+
+
+@pytest.mark.gpu
+def test_a_repeated_call_draws_as_the_first_one_did():
+    inputs, results = qkv("cuda", 128), []
+    for seed in (1, 1, 1, 2):
+        torch.manual_seed(seed)
+        out = cudnn.torch.scaled_dot_product_attention(*inputs, dropout_p=0.37, enable_gqa=True)
+        results.append((out, *torch.autograd.grad(out.sum(), inputs)))
+    torch.testing.assert_close(results[1:3], results[:1] * 2)
+    assert not torch.equal(results[3][0], results[0][0])

@@ -8,8 +8,7 @@ import pytest
 import torch
 
 import cudnn.torch as ours
-from support import emulated
-from support import torch_cases
+from support import emulated, torch_cases
 from support.torch_cases import ALL_DEVICES, on_cudnn, randn
 
 FORMS = {

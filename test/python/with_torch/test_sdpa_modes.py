@@ -14,8 +14,7 @@ import cudnn.torch
 from cudnn.torch import last_route
 from cudnn.torch._api import sdpa as _sdpa
 from cudnn.torch._core import routing
-from cudnn.torch._core.call import Call
-from cudnn.torch._cudnn import lengths, plans
+from cudnn.torch._cudnn import lengths
 from cudnn.torch._dispatch import attend, ops
 from support import emulated, torch_cases
 from support.torch_cases import DEVICES, on_cudnn, qkv, randn

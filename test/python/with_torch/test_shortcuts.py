@@ -129,7 +129,9 @@ def test_a_packed_batch_has_a_shortcut_that_reads_its_starts_anew(device, arrang
         inputs = [x.requires_grad_(grad) for x in torch_cases.randn(3, 90, 2, 16, device=device, seed=seed).clone()]
         torch.full_like(pull, torch.nan)  # For the results to reuse
         arranged.clear()
-        out = cudnn.torch.flash_attn_varlen_func(*inputs, starts.copy_(torch.tensor(values)), starts, 40, 40, causal=True)
+        out = cudnn.torch.flash_attn_varlen_func(
+            *inputs, starts.copy_(torch.tensor(values)), starts, 40, 40, causal=True
+        )
         found = [out, *(torch.autograd.grad(out, inputs, pull) if grad else ())]
         wide, expected = [x.detach().double().requires_grad_() for x in inputs], torch.zeros_like(out).double()
         for first, end in zip(values, values[1:]):
@@ -162,3 +164,37 @@ def test_a_repeated_call_runs_one_python_function(device):
     finally:
         sys.setprofile(None)
     assert sum(Path(cudnn.torch.__file__).parent in Path(x).parents for x in frames) == 1
+
+
+@pytest.mark.parametrize("kind", ["bool", "float"])
+def test_training_with_a_mask_has_a_shortcut_and_a_row_may_have_no_keys(device, arranged, kind):
+    for seed in range(3):
+        noise = torch_cases.randn(2, 1, 128, 128, device=device, seed=seed)
+        kept = (noise > 0).index_fill_(2, torch.tensor([seed], device=device), False)
+        arranged.clear()
+        mask = kept if kind == "bool" else noise.where(kept, -torch.inf)
+        torch_cases.compare(attention, *qkv(device, 128), {"attn_mask": mask})
+    assert not arranged
+
+
+@pytest.mark.parametrize("kv_heads", [4, 2])
+@pytest.mark.parametrize("width", [64, 128])
+def test_a_packed_batch_with_heads_outermost_is_not_copied(device, arranged, kv_heads, width):
+    for seed, values in enumerate(([0, 100, 101, 256], [0, 0, 170, 256], [0, 64, 128, 250])):
+        starts = torch.tensor(values, dtype=torch.int32, device=device)
+        inputs = [
+            torch_cases.randn(n, 256, width, device=device, seed=seed + i)
+            for i, n in enumerate((4, kv_heads, kv_heads))
+        ]
+        inputs = [x.transpose(0, 1).requires_grad_() for x in inputs]
+        pull = torch_cases.randn(4, 256, width, device=device, seed=9).transpose(0, 1)
+
+        def results(*tensors, starts=starts, pull=pull):
+            out = cudnn.torch.flash_attn_varlen_func(*tensors, starts, starts, 200, 200, causal=True)
+            return out, *torch.autograd.grad(out, tensors, pull.to(out.dtype))
+
+        expected = results(*(x.double() for x in inputs))
+        arranged.clear()
+        for x, y in zip(results(*inputs), expected):
+            assert (x - y).abs().max() <= 2**-6 * y.abs().max()
+    assert not arranged

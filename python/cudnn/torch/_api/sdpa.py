@@ -90,8 +90,8 @@ def scaled_dot_product_attention(
         return_lse: also return each row's natural log-sum-exp, float32 [B,H,Sq]; -inf for a row with no keys.
     """
     asked = None
-    if not (dropout_p or return_lse or options or torch.compiler.is_compiling()):
-        asked = query, key, value, attn_mask, is_causal, scale, enable_gqa
+    if not (return_lse or options or torch.compiler.is_compiling()):
+        asked = query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa
         if (out := shortcuts.take(*asked)) is not None:
             routing.last.route = routing.ON_CUDNN
             return out

@@ -82,6 +82,11 @@ def new_lse(call: Call) -> Tensor:
     return torch.empty_permuted(call.q.shape[:3], order, dtype=torch.float32, device=call.q.device)
 
 
+def new_philox(q: Tensor) -> Tensor:
+    """A random operator follows manual_seed and checkpointing, and draws anew at each replay of a CUDA graph."""
+    return torch.randint(2**40, (2,), device=q.device)
+
+
 def wide(x: Tensor) -> torch.dtype:
     """The type of the scores and of the log-sum-exp."""
     return torch.float64 if x.dtype == torch.float64 else torch.float32

@@ -11,7 +11,7 @@ from torch import Tensor
 from .._core.call import Call, sizes
 from . import plans, tables
 from .graphs import Form, Layout
-from .lengths import bucket, power_of_two
+from .lengths import bucket, is_exact, power_of_two
 from .tables import Launch, Sequences, Table
 
 _ONES = (1, 1, 1, 1)
@@ -34,6 +34,23 @@ def is_readable(x: Tensor) -> bool:
 
 def may_be_short(call: Call) -> bool:
     return call.len_q is not None or call.len_kv is not None or call.cu_q is not None
+
+
+def is_adaptive(call: Call) -> bool:
+    """Whether its plan may depend on earlier calls. Dropout's mask follows the plan, in both passes."""
+    return not (call.dropout or call.deterministic)
+
+
+def _is_square(call: Call) -> bool:
+    """Whether each sequence has as many keys as queries."""
+    is_whole = call.len_q is None and call.len_kv is None and call.pages is None
+    return is_whole and call.cu_q is call.cu_kv and call.q.shape[2] == call.k.shape[2] and call.max_q == call.max_kv
+
+
+def _may_lack_keys(call: Call) -> bool:
+    """Whether some query may see no key. No window hides a query's own position."""
+    is_cut = may_be_short(call) or call.bottom_right or call.left >= 0
+    return call.bias is not None or bool(call.program) or (is_cut and not _is_square(call))
 
 
 def copied(x: Tensor) -> Tensor:
@@ -63,7 +80,9 @@ class Exact:
         self.limits = 0, 0, 0  # The last three fields of the Form
         self.most = self.queries, self.keys  # What the plan is for
 
-    def add(self, role: str, x: Tensor | Table, dims: tuple[int, ...], strides: tuple[int, ...], offsets: str = "") -> None:
+    def add(
+        self, role: str, x: Tensor | Table, dims: tuple[int, ...], strides: tuple[int, ...], offsets: str = ""
+    ) -> None:
         self.layouts.append((role, x.dtype, dims, strides, offsets))
         self.buffers.append(x)
 
@@ -83,7 +102,11 @@ class Exact:
     def stats(self, lse: Tensor, written: bool) -> None:
         """`lse` is [B,H,Sq]. One that is written comes from `new_lse`."""
         b, h, s = lse.shape
-        self.add("stats", lse.contiguous(), (b, h, s, 1), (h * s, s, 1, 1))
+        self.add("stats", self._as_stats(lse.contiguous(), written), (b, h, s, 1), (h * s, s, 1, 1))
+
+    def _as_stats(self, lse: Tensor, written: bool) -> Tensor | Table:
+        """In the backward pass, the weights of a row with no keys would be exp(-inf + inf)."""
+        return tables.finite(lse) if not written and _may_lack_keys(self.call) else lse
 
     def scores(self, role: str, x: Tensor, written: bool = False) -> None:
         """A tensor that broadcasts to the scores."""
@@ -103,7 +126,7 @@ class Exact:
 
     def needless_cures(self) -> tuple[str, ...]:
         """Those for values that this call cannot have."""
-        return () if may_be_short(self.call) else ("empty-keys", "empty-queries")
+        return () if may_be_short(self.call) and not _is_square(self.call) else ("empty-keys", "empty-queries")
 
     def run(self, backward: bool) -> None:
         c = self.call
@@ -150,14 +173,15 @@ class Ragged(Exact):
         if call.cu_kv is not None and call.training:
             self.limits = 0, bucket(call.q.shape[2]), bucket(call.k.shape[2])
 
-    def _ragged(self, role: str, x: Tensor, of_keys: bool, head_stride: int, token_stride: int) -> None:
+    def _ragged(self, role: str, x: Tensor, of_keys: bool, head_stride: int, token_stride: int, written: bool) -> None:
         side, most = self.sides[of_keys], self.most[of_keys]
         step = token_stride if side.starts is not None else x.stride(0) if len(x) > 1 else x.shape[2] * token_stride
         # Sharing offsets between tensors would put their equality into the plan's key, so each has a role of its own.
         if (of_keys, step) not in self.offsets:
             self.offsets[of_keys, step] = side.offsets(self.count, step)
         dims = (self.count, x.shape[1], most, x.shape[3] if x.ndim == 4 else 1)
-        self.add(role, x, dims, (most * token_stride, head_stride, token_stride, 1), f"{role}_offsets")
+        operand = self._as_stats(x, written) if role == "stats" else x
+        self.add(role, operand, dims, (most * token_stride, head_stride, token_stride, 1), f"{role}_offsets")
         self.column(f"{role}_offsets", self.offsets[of_keys, step])
 
     def matrix(self, role: str, x: Tensor, of_keys: bool = False, written: bool = False) -> None:
@@ -167,7 +191,8 @@ class Ragged(Exact):
         (b, h, s, d), (sb, sh, ss, _) = x.shape, x.stride()
         sh, ss = sh if h > 1 else d, ss if s > 1 else h * (sh if h > 1 else d)
         # Only with its tokens outermost are a tensor's other strides the same at every length.
-        if not (is_readable(x) and ss >= h * sh and (b == 1 or sb >= s * ss)):
+        is_by_token = ss >= h * sh and (b == 1 or sb >= s * ss)
+        if not (is_readable(x) and (is_by_token or self._may_keep_heads_outside(x, of_keys))):
             temporary = x.new_empty(b, s, h, d).transpose(1, 2)
             if written:
                 self.copies.append((x, temporary))
@@ -177,7 +202,14 @@ class Ragged(Exact):
         side = self.sides[of_keys]
         if written and (side.lengths is not None or side.starts is not None):  # cuDNN writes nothing beyond a length.
             self.clearing.append(side.cleared(x))
-        return self._ragged(role, x, of_keys, sh, ss)
+        return self._ragged(role, x, of_keys, sh, ss, written)
+
+    def _may_keep_heads_outside(self, x: Tensor, of_keys: bool) -> bool:
+        """That takes a plan for each number of tokens in a packed batch."""
+        _, heads, tokens, width = x.shape
+        if self.sides[of_keys].starts is None or x.stride()[1:3] != (tokens * width, width):
+            return False
+        return is_exact(("tokens", heads, width), (tokens,), (bucket(tokens),), is_adaptive(self.call))
 
     def needless_cures(self) -> tuple[str, ...]:
         shared = all(self.operand(f"d{role}_offsets") is self.operand(f"{role}_offsets") for role in "kv")
@@ -189,7 +221,7 @@ class Ragged(Exact):
             if written:
                 self.clearing.append(self.sides[0].cleared(lse, -torch.inf))
             by_token = lse if lse.mT.is_contiguous() else lse.mT.contiguous().mT
-            return self._ragged("stats", by_token, False, 1, h)
+            return self._ragged("stats", by_token, False, 1, h, written)
         padded = torch.nn.functional.pad(lse, (0, self.most[0] - s, 0, 0, 0, self.count - self.batch)).contiguous()
         if written:
             self.copies.append((lse, padded[: self.batch, :, :s]))

@@ -19,7 +19,7 @@ class Decode(Exact):
     """A cache that is not paged is read as pages of one row, which makes its length and strides data, and
     keeps the kernel that splits the keys among the SMs. A ragged batch would lose that kernel.
 
-    One shortcut serves a cache while it grows. What is decided here must follow from its key, in bindings/shortcuts.cpp.
+    One shortcut serves a cache while it grows. Its key, in bindings/shortcuts.cpp, must decide all of this.
     """
 
     def __init__(self, call: Call, batch: int) -> None:
@@ -33,7 +33,9 @@ class Decode(Exact):
             self.width = self.table_width(call.pages) * call.k.shape[2]
         self.limits, self.most = (self.width, 0, 0), (1, self.width)
         self.used, self.count = self.batch * self.fold, batch * self.fold
-        keys = tables.Sequences(self.used, -1 if call.pages is None else self.keys, call.k, call.len_kv, None, self.fold)
+        keys = tables.Sequences(
+            self.used, -1 if call.pages is None else self.keys, call.k, call.len_kv, None, self.fold
+        )
         self.len_q, self.len_kv = tables.Sequences(self.count, 1).counts(self.count), keys.counts(self.count, 1)
         self.row_tables: dict[tuple[int, ...], tables.Table] = {}
 

@@ -9,9 +9,20 @@ from torch import Tensor
 
 from ... import cudnnGraphNotSupportedError
 from .._core import routing
-from .._core.call import FP8, Call, dequantized, lengths, like, new_lse, new_output, sizes, with_small_pages, without_pages
+from .._core.call import (
+    FP8,
+    Call,
+    dequantized,
+    lengths,
+    like,
+    new_lse,
+    new_output,
+    sizes,
+    with_small_pages,
+    without_pages,
+)
 from . import tables
-from .arrangements import Exact, Ragged, may_be_short
+from .arrangements import Exact, Ragged, is_adaptive, may_be_short
 from .decoding import Decode
 from .lengths import bucket, extended, is_exact, power_of_two
 
@@ -25,8 +36,7 @@ def _arrange(call: Call, bias_grad: bool = False) -> Exact:
     if call.pages is not None and call.k.shape[2] != power_of_two(call.k.shape[2]):
         return _arrange(with_small_pages(call))
     f = routing.facts(call, bias_grad)
-    # Dropout's mask depends on the plan's dims, so both passes must choose alike.
-    adaptive = not (call.dropout or call.deterministic)
+    adaptive = is_adaptive(call)
     count = power_of_two(batch) if f.packed or (adaptive and not call.training and call.q.dtype not in FP8) else batch
     if call.dropout and bias_grad:  # The mask depends on the plan's dims, so keep to the forward pass's kind of plan.
         a = _arrange(call)
@@ -76,8 +86,8 @@ def _add_inputs(a: Exact) -> None:
     for i, x in enumerate(call.captured):
         a.scores(f"captured{i}", x)
     if call.philox is not None:
-        a.column("seed", call.philox[:1])
-        a.column("offset", call.philox[1:])
+        a.column("seed", tables.entry(call.philox, 0))
+        a.column("offset", tables.entry(call.philox, 1))
     if call.slopes is not None:
         a.scores("slopes", call.slopes.float()[:, :, None, None])
         if isinstance(a, Ragged) and may_be_short(call):
@@ -127,14 +137,6 @@ def _forward_fp8(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
     return new_output(call).copy_(narrow).mul_(descale[2]), lse
 
 
-def _may_lack_keys(call: Call) -> bool:
-    """Whether some query may see no key. No window hides a query's own position."""
-    if call.bias is not None or call.program or call.len_q is not None or call.len_kv is not None:
-        return True
-    is_square = call.cu_q is call.cu_kv and call.q.shape[2] == call.k.shape[2] and call.max_q == call.max_kv
-    return not is_square and (call.cu_q is not None or call.bottom_right or call.left >= 0)
-
-
 def backward(
     call: Call, grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
@@ -145,8 +147,6 @@ def backward(
         call, dbias = call._replace(bias=bias), call.q.new_zeros(bias.shape)  # cuDNN writes no float32.
     a = _arrange(call, bias_grad)
     dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
-    if _may_lack_keys(call):
-        lse = lse.nan_to_num(torch.nan, torch.inf, 0.0)  # The weights of a row with no keys would be exp(-inf + inf).
     _add_inputs(a)
     a.matrix("o", out)
     a.matrix("do", grad)

@@ -1,4 +1,4 @@
-"""The small operands that tell a shared plan the true sizes. One kernel, in bindings/tables.inc, writes all of a launch's."""
+"""The small operands that tell a shared plan the true sizes. The kernel in bindings/tables.inc writes them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from torch import Tensor
 from ... import _compiled_module as native
 from .plans import Plan
 
-_LENGTHS, _OFFSETS, _ROWS, _PAGES, _BIAS, _CLEAR = range(6)
+_LENGTHS, _OFFSETS, _ROWS, _PAGES, _BIAS, _CLEAR, _ENTRY, _FINITE = range(8)
 
 
 class Table(NamedTuple):
@@ -63,6 +63,15 @@ def _bits(value: float) -> int:
 
 def scalar(value: float) -> Table:
     return Table(_LENGTHS, torch.float32, 1, 1, 0, filler=_bits(value))
+
+
+def entry(x: Tensor, index: int) -> Table:
+    return Table(_ENTRY, x.dtype, 1, 1, 1, filler=index, tensor=x)
+
+
+def finite(x: Tensor) -> Table:
+    """A dense float32 tensor, in its own layout, with 0 for -inf."""
+    return Table(_FINITE, x.dtype, x.numel(), 1, 0, filler=_bits(-torch.inf), tensor=x)
 
 
 def rows(cache: Tensor, used: int, fold: int, count: int, width: int) -> Table:

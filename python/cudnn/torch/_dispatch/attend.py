@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._core import checks, routing
-from .._core.call import FP8, SCHEMA, Call, bound, dequantized, sizes
+from .._core.call import FP8, SCHEMA, Call, bound, dequantized, new_philox, sizes
 from .._core.modes import are_in_memory, constant_when_compiled, is_plain_eager, is_transformed
 from . import autograd, fallback, ops, sharding, shortcuts
 
@@ -94,8 +94,7 @@ def _run(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
         _note_fallback(*reasons)
         return fallback.run(call), None
     if call.dropout and call.philox is None:
-        # A random operator follows manual_seed and checkpointing, and draws anew at each replay of a CUDA graph.
-        call = call._replace(philox=torch.randint(2**40, (2,), device=call.q.device))
+        call = call._replace(philox=new_philox(call.q))
     is_direct = is_plain_eager() and not (call.q.is_meta or (call.training and is_transformed()))
     if is_direct and are_in_memory(*_tensors(call), *call.captured):
         out, lse = (autograd.attention if call.training else ops.forward)(call, wants_lse)
@@ -112,14 +111,12 @@ def attend(call: Call, wants_lse: bool = False, asked: tuple[Any, ...] | None = 
     if sharding.is_distributed(call.q):
         prepare(call)
         return sharding.attend(call, wants_lse, attend)
-    if wants_lse or call.dropout or call.program or call.sinks is not None or torch.compiler.is_compiling():
+    if wants_lse or call.program or call.sinks is not None or torch.compiler.is_compiling():
         return _run(prepare(call), wants_lse)
-    if asked is None:
-        asked = call[:-2]
-        if (out := shortcuts.take(*asked)) is not None:
-            routing.last.route = routing.ON_CUDNN
-            return out, None
+    if (out := shortcuts.take(*call[:-2])) is not None:
+        routing.last.route = routing.ON_CUDNN
+        return out, None
     with shortcuts.watching() as launches:
         out, _ = _run(prepare(call), False)
-    shortcuts.learn(asked, call, launches, out)
+    shortcuts.learn(call, launches, out, asked)
     return out, None

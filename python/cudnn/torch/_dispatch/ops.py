@@ -26,7 +26,7 @@ def _on_device_of(x: Tensor) -> contextlib.AbstractContextManager[Any]:
 
 
 def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor]:
-    """Gives the output and the log-sum-exp [B,H,Sq]. Unless that is wanted, it is empty or, for training, in any layout."""
+    """The output and the log-sum-exp [B,H,Sq]. Unless that is wanted, it is empty or, in training, in any layout."""
     has_lse = wants_lse or call.training
     try:
         with _on_device_of(call.q):  # Dropout has one plan, and so one mask, with and without gradients.

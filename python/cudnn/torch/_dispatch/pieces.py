@@ -38,7 +38,9 @@ def documents_of(ids: Tensor) -> Runs | None:
 def packed(call: Call, wants_lse: bool = False) -> Results:
     """For a call whose `cu_q` and `cu_kv` count through the batch's rows end to end."""
     batch, _, length, _ = call.q.shape
-    q, k, v = (x if batch == 1 else x.transpose(1, 2).flatten(0, 1).transpose(0, 1)[None] for x in call[:3])
+    if batch == 1:
+        return attend(call, wants_lse)
+    q, k, v = (x.transpose(1, 2).flatten(0, 1).transpose(0, 1)[None] for x in call[:3])
     out, lse = attend(call._replace(q=q, k=k, v=v), wants_lse)
 
     def by_row(x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A repeated call goes from its arguments straight to its launch, in both passes. The look-up and the launch are native."""
+"""A repeated call goes from its arguments straight to its launch, in native code and in both passes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ... import _compiled_module as native
-from .._core.call import Call
+from .._core.call import Call, new_philox
 from .._core.modes import is_plain_eager, is_transformed
 from .._cudnn import plans
 from .._cudnn.arrangements import Exact, Ragged, copied, is_readable, may_be_short, watched
@@ -113,19 +113,35 @@ class _Repeated(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
         return None, *gradients, *[None] * (len(tensors) - 3)
 
 
-def learn(arguments: tuple[Any, ...], call: Call, launches: _Launches, out: Tensor) -> None:
-    """`call` was made of these arguments of `take`, and its launches gave `out`."""
-    inputs = [x for x in call if isinstance(x, Tensor)]
-    given = [x for x in arguments if isinstance(x, Tensor)]
-    if not launches or len(given) != len(inputs):
+# `Function.apply` puts a few microseconds of Python in front of this, for torch.func, which takes no shortcut.
+_apply = super(torch.autograd.Function, _Repeated).apply
+
+
+def _with_philox(shortcut: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    return shortcut(*tensors, new_philox(tensors[0]))
+
+
+def _has_the_tensors(arguments: tuple[Any, ...], call: Call, decodes: bool) -> bool:
+    """Decoding reads a mask as the user gave it."""
+    given, inputs = ([x for x in each if isinstance(x, Tensor)] for each in (arguments, call))
+    return len(given) == len(inputs) and all(
+        x is y or (decodes and x is call.bias and y.ndim == 4) for x, y in zip(inputs, given)
+    )
+
+
+def learn(call: Call, launches: _Launches, out: Tensor, asked: tuple[Any, ...] | None) -> None:
+    """The launches of `call` gave `out`. The shortcut is for the arguments that the call was made of, if it can be."""
+    if not launches:
         return
     a = launches[0][0]
-    # Decoding reads its mask as the user gave it.
-    if not all(x is y or (type(a) is Decode and x is call.bias and y.ndim == 4) for x, y in zip(inputs, given)):
+    drawn = [a.call.philox] if call.philox is None and a.call.philox is not None else []
+    inputs = [x for x in call if isinstance(x, Tensor)] + drawn
+    if a.call.training and any(x.requires_grad for x in inputs[3:]):
         return
-    if not a.call.training:
-        if recipe := _recipe(launches, inputs, [out]):
-            known.add(arguments, recipe, type(a) is Decode and call.pages is None)
-    elif not any(x.requires_grad for x in inputs[3:]):
-        if recipe := _recipe(launches, inputs, [out, a.operand("stats")]):
-            known.add(arguments, functools.partial(_Repeated.apply, _Training(recipe, a.call)))
+    recipe = _recipe(launches, inputs, [out, a.operand("stats")] if a.call.training else [out])
+    if recipe is None:
+        return
+    shortcut = functools.partial(_apply, _Training(recipe, a.call)) if a.call.training else recipe
+    arguments = asked if asked and _has_the_tensors(asked, call, type(a) is Decode) else call[:-2]
+    grows = type(a) is Decode and call.pages is None
+    known.add(arguments, functools.partial(_with_philox, shortcut) if drawn else shortcut, grows)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._core import checks
-from .._core.call import Call, additive
+from .._core.call import Call, additive, new_philox
 from .._dispatch import ops
 
 
@@ -41,7 +41,7 @@ def forward(
 ) -> tuple[Any, ...]:  # fmt: skip
     call = _call(query, key, value, attn_bias, compute_log_sumexp, dropout_p, is_causal, scale)
     if dropout_p:
-        philox = torch.randint(2**40, (2,), device=query.device)
+        philox = new_philox(query)
         call, seed, offset = call._replace(philox=philox), philox[0].clone(), philox[1].clone()
     else:
         seed, offset = (query.new_empty((), dtype=torch.int64) for _ in range(2))

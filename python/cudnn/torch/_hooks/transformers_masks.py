@@ -82,8 +82,9 @@ def unmasked_window(layer: Any, is_causal: bool | None, sliding_window: int | No
         is_causal = getattr(layer, "is_causal", by_default) and getattr(config, "is_causal", True)
     if not is_causal:
         return -1, -1
-    is_told = not is_built_in or getattr(config, "model_type", "") in _TELL_THEIR_WINDOW
-    return sliding_window - 1 if sliding_window and is_told else -1, 0
+    if sliding_window and (not is_built_in or getattr(config, "model_type", "") in _TELL_THEIR_WINDOW):
+        return sliding_window - 1, 0
+    return -1, 0
 
 
 def _terms(function: Any) -> list[tuple[str, Any]]:
