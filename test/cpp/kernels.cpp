@@ -83,9 +83,9 @@ inline Array<int> column(std::vector<int> const& values) {
 /// The threads of `offsets` run twice, so that the second time each sees what the others shared.
 inline void run(Errand const& errand, std::vector<char*> pointers) {
     std::map<std::string, void (*)(char* const*, i64 const*)> const kernels{
-        {"copy", copy},       {"convert", convert}, {"write", write}, {"rows", rows}, {"offsets", offsets},
-        {"lengths", lengths}, {"one_key", one_key}, {"pages", pages}, {"sign", sign}, {"product", product},
-        {"rescale", rescale}, {"softmax", softmax}, {"sink", sink}};
+        {"copy", copy},         {"convert", convert}, {"write", write},     {"rows", rows}, {"offsets", offsets},
+        {"lengths", lengths},   {"one_key", one_key}, {"pages", pages},     {"sign", sign}, {"product", product},
+        {"quotient", quotient}, {"rescale", rescale}, {"softmax", softmax}, {"sink", sink}};
     auto const kernel = kernels.at(errand.kernel);
     std::vector<i64> words(errand.words.begin(), errand.words.end());
     pointers.resize(8);
@@ -261,6 +261,14 @@ TEST_CASE("the product kernel takes scalars by address and by value", "[kernels]
     run(errands::product(to.tensor, {stored.tensor, nullptr, passed.tensor}, 0.5),
         {to.address(), stored.address(), nullptr, same_bits<char*>(uint64_t{__float_as_uint(-4)})});
     CHECK(to.values[0] == -6);
+}
+
+TEST_CASE("the quotient kernel divides a scalar that is passed by value by a stored one", "[kernels]") {
+    Array<float> to = floats({1}, {9}), stored = floats({1}, {8}), passed = floats({1}, {0});
+    passed.tensor->set_is_pass_by_value(true);
+    run(errands::quotient(to.tensor, passed.tensor, stored.tensor),
+        {to.address(), same_bits<char*>(uint64_t{__float_as_uint(-4)}), stored.address()});
+    CHECK(to.values[0] == -0.5F);
 }
 
 TEST_CASE("the rescale kernel widens every code of FP8, and narrows it again", "[kernels]") {

@@ -9,12 +9,16 @@ CUDNN_FRONTEND_RULE("beside-attention", SPLIT, EVERY,
     "cuDNN takes what comes before or after attention for a part of it, or crashes", "measured")
 // Attention's backward pass, written out with a saved softmax, has four products in two pieces, and an engine of its own.
 CUDNN_FRONTEND_RULE("separate-pieces", SPLIT, EVERY,
-    !f.input && !f.topology.is_joined(*f.site) && (f.topology.cores > 0 || f.reduces || !f.generic) && !(f.products == 4 && f.rank() == 4 && f.reduces),
+    !f.input && !f.topology.is_joined(*f.site) && (f.topology.cores > 0 || f.reduces || !f.generic) && !(f.products == 4 && f.rank() == 4 && f.reduces) && !f.is_inverse_scale(),
     "of operations that share no result, an engine runs only some", "measured")
 // No run shows a fault where such a result leads on to the others, so a v0 graph, which cannot be split, keeps its engines.
 CUDNN_FRONTEND_RULE("side-result", SPLIT, EVERY,
-    f.site->node && f.topology.cores == 1 && !f.normed && f.is_glue() && f.site->is_stored && !f.follows_core(),
+    f.site->node && f.topology.cores == 1 && !f.normed && f.is_glue() && f.site->is_stored && !f.follows_core() && !f.is_inverse_scale(),
     "an engine writes no result that comes before its matmul, convolution or norm", "measured")
+// Splitting would take the norm from cuDNN, whose engines fuse it with the conversion to FP8 and the amax.
+CUDNN_FRONTEND_RULE("inverse-scale", CUT_QUOTIENT, EVERY,
+    f.is_inverse_scale(),
+    "of a quotient beside a norm, the engines write only the inverse of the result's scale, whatever the dividend is", "their kernels")
 CUDNN_FRONTEND_RULE("widened-result", SPLIT, EVERY,
     f.topology.cores == 1 && !f.normed && f.input && !f.site->is_nested && f.is(" pointwise ") && f.topology.follows_core(f.site->tensor) && volume(f.t->dim) < f.port("OUT_0")->get_volume(),
     "an engine does not broadcast the result of its matmul, convolution or norm", "measured")

@@ -119,6 +119,9 @@ private:
                 .apply(is_absolute ? PointwiseMode_t::ABS : PointwiseMode_t::IDENTITY, survey.port("X"), {},
                        site.tensor);
             rewrites_.emplace_back(site.node, parts[0]);
+        } else if (row.cure == Cure::CUT_QUOTIENT) {
+            expansion.after.push_back(errands::quotient(site.tensor, survey.port("IN_0"), survey.port("IN_1")));
+            rewrites_.emplace_back(site.node, nullptr);
         } else if (row.cure == Cure::BROADCAST) {
             for (size_t i = 0; i < dims.size(); ++i) dims[i] = t.stride[i] == 0 ? 1 : dims[i];
             Dims kept = survey.by_columns() && survey.is(" matmul ") ? column_major(dims) : survey.natural(dims);
@@ -188,7 +191,7 @@ private:
     CUDNN_FRONTEND_COLD void replace(Node const* old, NodePtr const& fresh) {
         for (size_t i = 0; i < nodes_.size(); ++i) {
             if (nodes_[i].get() != old) continue;
-            if (!fresh) return nodes_.pop_back();
+            if (!fresh) return void(nodes_.erase(nodes_.begin() + static_cast<int64_t>(i)));
             nodes_[i] = fresh;
             PortList const ports(*fresh);
             for (auto const& use : ports.uses) {

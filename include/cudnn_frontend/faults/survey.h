@@ -91,6 +91,17 @@ public:
     bool is_glue() const { return !input && !site->is_nested && (is(" pointwise ") || is(" reduction ")); }
     bool follows_core() const { return topology.follows_core(*site); }
 
+    /// Whether it is one FLOAT over another beside a layer or RMS norm, as the inverse of the scale of an FP8 result
+    /// is.
+    CUDNN_FRONTEND_COLD bool is_inverse_scale() const {
+        bool found = gamma && !input && is(" DIV in_FLOAT ") && !topology.is_joined(*site) && site->is_stored;
+        for (char const* name : {"IN_0", "IN_1", "OUT_0"}) {
+            TensorData const* const x = found ? &data(port(name)) : nullptr;
+            found = x && !x->is_virtual && !x->constant && x->type == DataType_t::FLOAT && volume(x->dim) == 1;
+        }
+        return found;
+    }
+
     /// Whether the tensor is in memory, or another operation reads it too.
     CUDNN_FRONTEND_COLD bool is_shared() const {
         bool shared = site->is_stored;

@@ -224,6 +224,10 @@ inline void product(char* const* p, const i64* w) {
         *(float*)p[0] = __uint_as_float((unsigned)w[0]) * factor(p, w, 1, 0) * factor(p, w, 2, 0) * factor(p, w, 3, 0);
 }
 
+inline void quotient(char* const* p, const i64* w) {
+    if (own_thread() == 0) *(float*)p[0] = factor(p, w, 1, 0) / factor(p, w, 2, 0);
+}
+
 // As `rows`, from type w[1] to type w[0], times p[6] and p[7]. With w[7], p[6] has a value for each row. A dense target has
 // zeros after each length. p[5] gets the amax before p[7] or, with w[15], is a table of the source's pages, whose offsets are p[3].
 inline void rescale(char* const* p, const i64* w) {

@@ -200,6 +200,11 @@ CUDNN_FRONTEND_COLD inline Errand product(Tensor const& to, Tensors const& facto
     return errand;
 }
 
+/// Of two FLOATs.
+CUDNN_FRONTEND_COLD inline Errand quotient(Tensor const& to, Tensor const& dividend, Tensor const& divisor) {
+    return with_types(begin("quotient", {to, dividend, divisor}, {}, 1), to, to);
+}
+
 /// `to` is `from` times `factor`, which has one value or one for each row, times `scale`. `amax` is raised to the
 /// largest size before `scale`. With a table, `from` is a container of pages. All tensors but `from` may be null.
 CUDNN_FRONTEND_COLD inline Errand rescale(Tensor const& to, Tensor const& from, Counts const& lengths,

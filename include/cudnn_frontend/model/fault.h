@@ -27,7 +27,7 @@ namespace cudnn_frontend::detail {
     /* Arithmetic of our own. */ \
     X(WIDEN, -1, 0) X(OWN_SINK, -1, 0) X(OWN_DSINK, -1, 0) \
     /* Cuts. */ \
-    X(SPLIT_LAUNCH, -1, 0) X(CUT_TANH, -1, 0) \
+    X(SPLIT_LAUNCH, -1, 0) X(CUT_TANH, -1, 0) X(CUT_QUOTIENT, -1, 0) \
     /* Rewrites. */ \
     X(HIDE_PADDING, -1, 0) X(ONE_KEY, -1, 0) X(FULL_LENGTHS, -1, 0) X(MASK_TWICE, -1, 0) X(DENSE_WORKSPACE, -1, 0) \
     X(FULL_BIAS, -1, 0) X(SEPARATE_SCALE, -1, 0) X(SHORT_STRIDE, -1, 0) X(BROADCAST, -1, 0) \

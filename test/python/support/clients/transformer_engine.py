@@ -1,8 +1,8 @@
-"""TransformerEngine's attention. It declares more than its buffers hold, so that few graphs serve all batches."""
+"""TransformerEngine's attention and norms. It declares more than its buffers hold, so that few graphs serve."""
 
 import cudnn
 
-from .registry import T, attend, both_passes, column, host_scalar, packed, replay, strides, sums
+from .registry import ONE, T, attend, both_passes, column, host_scalar, output, packed, replay, strides, sums
 
 H, D = 4, 64
 # Where it has no causal mask, it asks for this alignment all the same.
@@ -70,3 +70,20 @@ def unmasked(graph, backward, sq, skv, sink=False):
 
 both_passes("more queries than keys, aligned at the bottom", unmasked, sq=200, skv=77)
 both_passes("one query with a sink", unmasked, sq=1, skv=130, sink=True)
+
+
+def quantized_norm(graph, kind, dividend=1.0):
+    """With the result in FP8 come its amax and the inverse of its scale, which shares no result with the norm."""
+    x, *weights = (graph.tensor([rows, 1024, 1, 1], [1024, 1, 1024, 1024]) for rows in (40, 1, 1))
+    weights = weights if kind == "layernorm" else weights[:1]
+    y, *statistics = getattr(graph, kind)(cudnn.norm_forward_phase.TRAINING, x, *weights, epsilon=host_scalar(graph))
+    scale, one = graph.tensor(ONE, ONE, T.FLOAT), host_scalar(graph)
+    graph.mul(y, scale).set_output(True).set_data_type(T.FP8_E4M3)
+    output(graph.reduction(y, cudnn.reduction_mode.AMAX), ONE, ONE, T.FLOAT)
+    for result in (*statistics, graph.div(one, scale)):
+        result.set_output(True).set_data_type(T.FLOAT)
+    return {one: dividend}
+
+
+replay("a layer norm in FP8", quantized_norm, kind="layernorm")
+replay("an RMS norm in FP8", quantized_norm, kind="rmsnorm")

@@ -2,6 +2,7 @@
 
 import cudnn
 
+from ..clients.transformer_engine import quantized_norm
 from ..generated.layouts import channels_last
 from .registry import FATAL, faulty
 
@@ -38,6 +39,11 @@ def _apart(graph):
 def _beside(graph):
     a = graph.tensor([1, 32, 24])
     _outputs(graph.exp(a), _product(graph, a))
+
+
+@faulty("inverse-scale", io="BFLOAT16")
+def _inverse(graph):
+    return quantized_norm(graph, "layernorm", dividend=3.0)
 
 
 @faulty("widened-result")
