@@ -113,7 +113,7 @@ def masks(b: Bench) -> Iterator[Row]:
 
 
 def _contenders(b: Bench, kind: str, work: Callable[[Any], object], **sizes: Any) -> dict[str, Work]:
-    """Models of two layers with random weights."""
+    """Models with random weights."""
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -164,8 +164,8 @@ def steps(b: Bench) -> Iterator[Row]:
     for title, kind, inputs, sizes in (
         ("Llama at 8k", "llama", whole, _llama(b)),
         ("packed Llama", "llama", whole | positions, _llama(b)),
-        ("padded BERT", "bert", padded, {"num_hidden_layers": 2}),
-        ("padded T5", "t5", padded, {"num_layers": 2, "decoder_start_token_id": 0}),
+        ("padded BERT", "bert", padded, {"num_hidden_layers": 1 if b.is_tiny else 12}),
+        ("padded T5", "t5", padded, {"num_layers": 1 if b.is_tiny else 6, "decoder_start_token_id": 0}),
     ):
         yield f"Training step, {title}", _contenders(b, kind, functools.partial(step, inputs), **sizes), 1
 

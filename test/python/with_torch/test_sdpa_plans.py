@@ -5,6 +5,7 @@ import torch
 
 import cudnn.torch
 from cudnn.torch._cudnn import lengths as _lengths
+from cudnn.torch._cudnn.plans import build
 from support import torch_cases
 
 
@@ -47,3 +48,11 @@ def test_a_shrinking_batch_needs_few_plans(planner, queries, layout):
 @pytest.mark.parametrize("sm", [80, 90, 100])
 def test_the_kernel_that_prepares_a_launch_compiles(sm):
     assert cudnn._compiled_module._compile_tables(sm).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(("length", "has_workspace"), [(128, False), (1024, True)])
+def test_a_small_call_takes_an_engine_that_needs_no_workspace(planner, length, has_workspace):
+    q = torch.zeros(1, 4, length, 64, dtype=torch.bfloat16)
+    cudnn.torch.scaled_dot_product_attention(q, q, q, is_causal=True)
+    graph = build(*planner[0], device_property=cudnn.create_device_properties(cudnn.device_profile("h100")))
+    assert (graph.get_workspace_size() > 0) == has_workspace

@@ -125,6 +125,47 @@ def _reason_to_skip_blocks(r: Recipe, trace: Trace, block_mask: Any, query: Tens
     return "the mask hides most of the blocks that cuDNN would compute" if density < sparse.BREAK_EVEN * share else ""
 
 
+def _trace_and_attend(
+    wants_lse: bool, query: Tensor, key: Tensor, value: Tensor, score_mod: Any, block_mask: Any, scale: float | None,
+    enable_gqa: bool,
+) -> pieces.Results:  # fmt: skip
+    (batch, heads, queries, width), keys = query.shape, key.shape[2]
+    trace = Trace(query.device, wide(query))
+    arguments = trace.arguments()
+    score = SCORE if score_mod is None else _traced(trace, score_mod, *arguments)
+    mask = None
+    if block_mask is not None:
+        mask = blocks.with_blocks(trace, _traced(trace, block_mask.mask_mod, *arguments[1:]), block_mask)
+    nodes, is_long = tuple(trace.nodes), specialized(queries > LONGEST) or specialized(keys > LONGEST)
+    outside, runs = Outside(trace, (batch, heads, queries, keys)), None
+    is_square = block_mask is not None and type(query) is Tensor and specialized(queries == keys) and query.numel() > 0
+    r = Recipe(*_recipe(nodes, score, mask, 0, is_long, "documents prefix" if is_square else ""))
+    if (ids := r.documents) is not None:
+        runs = _runs(block_mask, outside, ids)
+        r = r if runs else Recipe(*_recipe(nodes, score, mask, 0, is_long))
+    if r.stranded is not None:
+        raise NotImplementedError(
+            f"the captured tensor {_name_of(trace.tensors[r.stranded], score_mod)} requires a gradient, which only a "
+            "term that is added to the score last can have, or a factor of the raw score that is the same for all "
+            "keys; detach it, or apply it to the query or key"
+        )
+    # Such a mask has the same plan at every length.
+    bottom_right = r.right > 0 and not r.terms and runs is None and specialized(r.right == keys - queries)
+    if bottom_right:
+        r = Recipe(*_recipe(nodes, score, mask, r.right, is_long))
+
+    if block_mask is not None and (reason := _reason_to_skip_blocks(r, trace, block_mask, query)):
+        options = {"score_mod": score_mod, "block_mask": block_mask, "scale": scale, "enable_gqa": enable_gqa}
+        if results := sparse.attend(reason, wants_lse, query, key, value, **options):
+            return results
+    call = _call(r, outside, query, key, value, float(max(width, 1) ** -0.5 if scale is None else scale), bottom_right)
+    if runs is not None:
+        return pieces.by_runs(call, runs, wants_lse)
+    if r.prefix is not None:
+        return pieces.with_prefix(call, outside.value(r.prefix[0]) + r.prefix[1], wants_lse)
+    return attend(call, wants_lse)
+
+
 def flex_attention(
     query: Tensor,
     key: Tensor,
@@ -151,50 +192,13 @@ def flex_attention(
         raise ValueError("return_lse and return_aux cannot both be given")
     if return_aux is not None and return_aux.max_scores:
         raise NotImplementedError("cudnn.torch.flex_attention cannot return max_scores")
-    (batch, heads, queries, width), keys = query.shape, key.shape[2]
-    if key.shape[0] == value.shape[0] == 1 and batch != 1:
-        key, value = key.expand(batch, -1, -1, -1), value.expand(batch, -1, -1, -1)
-
-    trace = Trace(query.device, wide(query))
-    arguments = trace.arguments()
-    score = SCORE if score_mod is None else _traced(trace, score_mod, *arguments)
-    mask = None
-    if block_mask is not None:
-        mask = blocks.with_blocks(trace, _traced(trace, block_mask.mask_mod, *arguments[1:]), block_mask)
-    nodes, is_long = tuple(trace.nodes), specialized(queries > LONGEST) or specialized(keys > LONGEST)
-    outside, runs = Outside(trace, (batch, heads, queries, keys)), None
-    is_square = block_mask is not None and type(query) is Tensor and specialized(queries == keys) and query.numel() > 0
-    r = Recipe(*_recipe(nodes, score, mask, 0, is_long, "documents prefix" if is_square else ""))
-    if (ids := r.documents) is not None:
-        runs = _runs(block_mask, outside, ids)
-        r = r if runs else Recipe(*_recipe(nodes, score, mask, 0, is_long))
-    if r.stranded is not None:
-        raise NotImplementedError(
-            f"the captured tensor {_name_of(trace.tensors[r.stranded], score_mod)} requires a gradient, which only a "
-            "term that is added to the score last can have, or a factor of the raw score that is the same for all "
-            "keys; detach it, or apply it to the query or key"
-        )
-    # Such a mask has the same plan at every length.
-    bottom_right = r.right > 0 and not r.terms and runs is None and specialized(r.right == keys - queries)
-    if bottom_right:
-        r = Recipe(*_recipe(nodes, score, mask, r.right, is_long))
+    if key.shape[0] == value.shape[0] == 1 and query.shape[0] != 1:
+        key, value = (x.expand(query.shape[0], -1, -1, -1) for x in (key, value))
 
     wants_lse = return_lse or (return_aux is not None and return_aux.lse)
-    results = None
-    if block_mask is not None and (reason := _reason_to_skip_blocks(r, trace, block_mask, query)):
-        options = {"score_mod": score_mod, "block_mask": block_mask, "scale": scale, "enable_gqa": enable_gqa}
-        results = sparse.attend(reason, wants_lse, query, key, value, **options)
-    if results is None:
-        call = _call(
-            r, outside, query, key, value, float(max(width, 1) ** -0.5 if scale is None else scale), bottom_right
-        )
-        if runs is not None:
-            results = pieces.by_runs(call, runs, wants_lse)
-        elif r.prefix is not None:
-            results = pieces.with_prefix(call, outside.value(r.prefix[0]) + r.prefix[1], wants_lse)
-        else:
-            results = attend(call, wants_lse)
-    out, lse = results
+    options = {"score_mod": score_mod, "block_mask": block_mask, "scale": scale, "enable_gqa": enable_gqa}
+    results = None if torch.compiler.is_compiling() else sparse.attend_again(wants_lse, query, key, value, **options)
+    out, lse = results or _trace_and_attend(wants_lse, query, key, value, **options)
     if return_aux is not None:
         return out, _pytorch.AuxOutput(lse=lse, max_scores=None)
     return (out, lse) if return_lse else out

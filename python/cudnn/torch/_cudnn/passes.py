@@ -118,8 +118,9 @@ def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
 
 def _forward_fp8(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
     """The result stays in V's type and scale, which fit any mean of V, until it is widened."""
-    if call.softcap or call.program or call.slopes is not None or call.dropout:
-        raise cudnnGraphNotSupportedError("FP8 takes no score modifier or dropout")
+    is_modified = call.softcap or call.program or call.slopes is not None or call.bias is not None
+    if is_modified or call.dropout or sizes(call)[1] == 1:  # A cure would compute these in 16 bits, and round to FP8.
+        raise cudnnGraphNotSupportedError("FP8 kernels take no score modifier, dropout or single query")
     a = _arrange(call)
     descale = call.q.new_ones(3, dtype=torch.float32) if call.descale is None else call.descale
     narrow = like(call.q, call.v.shape[3], call.q.dtype)

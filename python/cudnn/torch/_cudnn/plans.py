@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import Counter
 from collections.abc import Sequence
@@ -28,12 +29,28 @@ def _empty_strided(size: tuple[int, ...], stride: tuple[int, ...], dtype: torch.
 empty_strided: Any = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", _empty_strided)
 
 
-def build(form: Form, layouts: Sequence[Layout]) -> pygraph:
-    """For the current device."""
-    graph = describe(form, layouts)
-    graph.check_buffers = False  # The plan was chosen for the buffers, and may be for a larger bucket of lengths.
-    graph.build([heur_mode.A, heur_mode.FALLBACK])
-    return graph
+def _is_small(form: Form, layouts: Sequence[Layout]) -> bool:
+    """Whether it is a plain forward pass that takes the GPU less time than its launch takes the host."""
+    (batch, heads, queries, _), keys = layouts[0][2], layouts[1][2][2]
+    is_plain = {layout[0] for layout in layouts} <= {"q", "k", "v", "o", "stats"} and not (form.program or form.softcap)
+    return is_plain and keys <= 128 and batch * heads * -(-queries // 64) <= 128
+
+
+def build(form: Form, layouts: Sequence[Layout], **machine: Any) -> pygraph:
+    """For the current device, unless `machine` describes another."""
+
+    def built(has_workspace: bool) -> pygraph:
+        graph = describe(form, layouts, **machine)
+        graph.check_buffers = False  # The plan was chosen for the buffers, and may be for a larger bucket of lengths.
+        if not has_workspace:
+            graph.deselect_workspace_greater_than(0)
+        graph.build([heur_mode.A, heur_mode.FALLBACK])
+        return graph
+
+    if _is_small(form, layouts):  # The engine for large calls clears a counter in its workspace before each launch.
+        with contextlib.suppress(cudnnGraphNotSupportedError):
+            return built(False)
+    return built(True)
 
 
 class Plan:

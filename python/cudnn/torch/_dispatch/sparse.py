@@ -41,4 +41,13 @@ def attend(reason: str, wants_lse: bool, *tensors: Tensor, **options: Any) -> tu
         _refused.add(kind)
         return None
     routing.fall_back("pytorch", (reason,))
+    options["block_mask"]._cudnn_reason = reason
     return out, more.lse
+
+
+def attend_again(wants_lse: bool, *tensors: Tensor, **options: Any) -> tuple[Tensor, Tensor | None] | None:
+    """A mask that went to PyTorch once goes there untraced, since its blocks do not change."""
+    reason = getattr(options["block_mask"], "_cudnn_reason", "")
+    return (
+        attend(reason, wants_lse, *tensors, **options) if reason and may_take(tensors[0], tensors[1].shape[2]) else None
+    )

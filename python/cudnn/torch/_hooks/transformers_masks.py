@@ -135,7 +135,10 @@ def make_mask(
     if is_declared and allow_is_causal_skip and is_placed and q_offset + q_length == kv_offset + kv_length:
         is_told = getattr(config, "model_type", "") in _TELL_THEIR_WINDOW
         is_plain = local_size is None or is_told or kv_offset + kv_length <= local_size
-    if is_plain and (keys is None or (is_placed and may_read(keys) and bool(keys.all()))):
+    # The fewest real tokens in a row. Reading it waits for the GPU.
+    may_count = is_plain and is_placed and keys is not None and may_read(keys) and keys.numel()
+    fewest = int(keys.count_nonzero(1).min()) if may_count and keys is not None else -1
+    if is_plain and (keys is None or fewest == kv_length):
         return None
 
     from transformers.masking_utils import sdpa_mask
@@ -148,7 +151,7 @@ def make_mask(
     if not is_placed or q_length == 1 or torch.compiler.is_compiling():
         return mask
     shape = _shape(rest.get("mask_function"), keys, q_offset == kv_offset)
-    if shape is not None and keys is not None:
+    if shape is not None and keys is not None and not (fewest > 0 and shape.window == (-1, -1)):
         has_keys = kept.any(3, keepdim=True)
         shape = shape if may_read(has_keys) and has_keys.all() else shape._replace(has_keys=has_keys)
     if mask.is_inference():  # Such a tensor does not count the changes to it.
