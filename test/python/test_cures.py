@@ -5,7 +5,7 @@ import pytest
 
 import cudnn
 from cudnn._compiled_module import _faults
-from support.faulty import FATAL, FAULTY, REFUSED, WRONG, attention
+from support.faulty import FATAL, FAULTY, REFUSED, WRONG
 from support.planning import new_graph, plan
 
 pytestmark = pytest.mark.per_version
@@ -106,9 +106,3 @@ def test_a_scale_by_value_that_would_give_nan_is_refused_at_the_launch(graph, va
     addresses = dict.fromkeys(plan(cudnn, graph)._variant_pack_uids(), 4096)
     with pytest.raises(ValueError, match=rf"'scale'.* is {value}, .*as a number .*\[scale-by-value\]"):
         graph.execute(addresses | {scale.uid: np.array([value], np.float32)}, 4096)
-
-
-def test_a_page_size_that_cudnn_lacks_gets_the_typed_error(graph):
-    attention.attention(page=24, skv=240)(graph)
-    with pytest.raises(cudnn.cudnnGraphNotSupportedError, match=r"power of two.*\[page-size\]"):
-        plan(cudnn, graph)

@@ -91,7 +91,7 @@ CUDNN_FRONTEND_RULE("prologue-poles", BAR, COMPILED,
     f.generic && f.topology.cores == 1 && f.is_glue() && f.topology.feeds_core(*f.site) && (f.is(" RECIPROCAL ") || f.is(" LOG ") || f.is("SQRT ") || f.is(" POW ") || f.is(" MOD ") || (f.is(" DIV ") && f.port("IN_1")->get_volume() > 1)),
     "it applies what comes before a matmul or a convolution to the zeros that fill a tile, and sums the NaN", "measured")
 CUDNN_FRONTEND_RULE("product-reduction", COPY, COMPILED,
-    f.beside_product() && f.reduces && !f.at(" matmul ", "A B") && (f.input ? f.by_columns() && f.t->dim == data(f.product).dim && f.t->dim.back() > 1 : f.is(" reduction ") ? !same_layout(f.t->dim, f.t->stride, row_major(f.t->dim)) : f.by_columns()),
+    f.beside_product() && f.reduces && !f.at(" matmul ", "A B") && (f.input ? f.by_columns() && f.t->dim == data(f.product).dim : f.is(" reduction ") ? !same_layout(f.t->dim, f.t->stride, row_major(f.t->dim)) : f.by_columns()),
     "with a reduction it needs row-major operands and results, and that of the reduction packed", "measured")
 CUDNN_FRONTEND_RULE("product-unit-stride", COPY, COMPILED,
     f.beside_product() && (f.operand || !f.input) && !f.has_unit_stride(f.input),

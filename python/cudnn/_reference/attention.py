@@ -8,7 +8,7 @@ import numpy as np
 
 from .block_scales import dequantized
 from .estimate import DEVIATIONS, Accumulator, Estimate
-from .formats import FLOAT, Array
+from .formats import FLOAT, FORMATS, Array
 from .layout import ragged_ports
 from .matrices import product
 from .step import Definition, Results, Step
@@ -16,6 +16,7 @@ from .structure import Node
 
 _ALL = range(4)
 _MX_BLOCK, _MASK_TILE = 32, 128
+_BFLOAT16 = FORMATS["BFLOAT16"]
 
 
 def score_dims(node: Node) -> tuple[int, int, int, int]:
@@ -92,8 +93,12 @@ class Attention:
             x = dequantized(step, port, scales, (1, 1, _MX_BLOCK, 1) if scaled_along_sequence else (1, 1, 1, _MX_BLOCK))
         else:
             x = self._from_pages(port) if f"Page_table_{port}" in step else step[port]
-            x = x * step.scalar(scales) if scales in step else x
+            x = self.widened(x * step.scalar(scales)) if scales in step else x
         return x.where(self.real_keys if port[0] in "KV" else self.real_rows)
+
+    def widened(self, x: Estimate) -> Estimate:
+        """Where a cure runs FP8's backward pass in BFLOAT16, it rounds the true operands and dS to that type."""
+        return x.through(_BFLOAT16) if "dO" in self.step and self.step.evaluation.structure.is_widened else x
 
     def product(self, a: Estimate, b: Estimate) -> Estimate:
         return product(a, b, self.accumulator)
@@ -190,7 +195,7 @@ def backward(step: Step) -> Results:
     if "DSINK_TOKEN" in step.node.outputs:
         results["DSINK_TOKEN"] = -((step["SINK_TOKEN"] - stats).exp() * mean).sum([0, 2])
     ds = step.callback("score_mod_bprop", ds).where(seen) * a.scale
-    results["Amax_dP"] = abs(ds).max(_ALL)
+    results["Amax_dP"] = abs(a.widened(a.widened(ds))).max(_ALL)  # With the scale in it, and then without
     ds, p = a.narrowed(ds, "dP", "dO"), a.narrowed(a.dropped(p), "S")
 
     def times(weights: Estimate, port: str) -> Estimate:

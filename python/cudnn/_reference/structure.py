@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import operator
 from collections.abc import Iterator
@@ -129,6 +130,12 @@ class Structure:
             members = {f"{name}.{i}": x for i, x in enumerate(entry)} if isinstance(entry, list) else {name: entry}
             ports.update({port: self._tensor(x) for port, x in members.items()})
         return ports
+
+    @functools.cached_property
+    def is_widened(self) -> bool:
+        """Whether the graph's plan computes FP8 attention in BFLOAT16."""
+        rows = {row for row, cure, *_ in native._faults(True) if cure == "WIDEN"}
+        return self.graph._has_plan() and not rows.isdisjoint(self.graph.get_cures())
 
     def _node(self, record: dict[str, Any]) -> Node:
         bodies = {

@@ -1,4 +1,4 @@
-// The cures that leave a part of attention's arithmetic to our kernels: the scales of FP8, and the sink.
+// The cures that leave a part of attention's arithmetic to our kernels: the scales of FP8, the sink, and odd pages.
 #pragma once
 
 #include "reshaping.h"
@@ -68,6 +68,12 @@ protected:
                                                    product({scale}, options.scale.value_or(1)), nullptr));
     }
 
+    CUDNN_FRONTEND_COLD void gather_pages() {
+        if (in(In::Page_table_K)) widen(In::K, nullptr, data(in(In::K)).type);
+        if (in(In::Page_table_V)) widen(In::V, nullptr, data(in(In::V)).type);
+        options.max_seq_len_kv.reset();
+    }
+
 private:
     static constexpr DataType_t WIDE = DataType_t::BFLOAT16;
 
@@ -110,7 +116,7 @@ private:
     }
 
     /// Pages are gathered, since a container may be far larger than what is read of it.
-    CUDNN_FRONTEND_COLD void widen(In key, Tensor const& factor) {
+    CUDNN_FRONTEND_COLD void widen(In key, Tensor const& factor, DataType_t type = WIDE) {
         bool const of_keys = key == In::K || key == In::V;
         int64_t const keys = problem().skv;
         Tensor const from = in(key),
@@ -118,7 +124,7 @@ private:
         if (!usable(from) || (table && !usable(table))) return;
         Dims dims = data(from).dim;
         if (table) dims[0] = data(table).dim[0], dims[2] = keys;
-        in(key) = room(in(key), dims, of_keys, WIDE);
+        in(key) = room(in(key), dims, of_keys, type);
         expansion.before.push_back(
             errands::rescale(in(key), from, lengths(of_keys), nullptr, scalar(factor), nullptr, table));
     }

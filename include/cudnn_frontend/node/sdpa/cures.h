@@ -17,6 +17,7 @@ public:
             f_.backward ? wide_backward(f_) : plain_forward(f_);
             become_16_bit();
         }
+        if (due(Cure::GATHER_PAGES)) gather_pages();
         if (due(Cure::OWN_SINK)) plain_forward(f_);
         // The FP8 backward pass goes through every tile, whatever the lengths are.
         if (f_.backward && f_.fp8) staging.tile = INT32_MAX;
@@ -169,8 +170,10 @@ private:
         AttentionFacts ragged = f_;
         ragged.ragged = true;
         ragged.offsets_64 = is_long;
-        bool const copies = applies(Cure::REFUSE, ragged) || f_.paged || (f_.fp8 && is_long) ||
-                            (f_.gradient_unlike_input && f_.version < 91900);
+        bool const is_taken =
+            !applies(Cure::REFUSE, ragged) && !applies(Cure::WIDEN, ragged) && !applies(Cure::OWN_DSINK, ragged);
+        bool const copies =
+            !is_taken || f_.paged || (f_.fp8 && is_long) || (f_.gradient_unlike_input && f_.version < 91900);
         if (!copies && !is_ragged(in(In::Q))) options.total_q.reset();
         if (!copies && !is_ragged(in(In::K))) options.total_kv.reset();
         Tensors shown;

@@ -102,8 +102,11 @@ CUDNN_FRONTEND_RULE("dbias-head-dim", REFUSE, BACKWARD_16,
 CUDNN_FRONTEND_RULE("paged", REFUSE, FORWARD,
     f.paged && f.usable < 90500,
     "paged caches need cuDNN 9.5.0", "FE")
-CUDNN_FRONTEND_RULE("page-size", REFUSE, FORWARD,
-    f.odd_pages,
+CUDNN_FRONTEND_RULE("page-size", GATHER_PAGES, FORWARD,
+    f.odd_pages && !f.mx,
+    "the size of a page must be a power of two", "measured")
+CUDNN_FRONTEND_RULE("mxfp8-page-size", REFUSE, FORWARD_8,
+    f.odd_pages && f.mx,
     "the size of a page must be a power of two; describe each page as several smaller ones", "measured")
 CUDNN_FRONTEND_RULE("paged-ragged", REFUSE, FORWARD,
     f.paged && f.ragged && f.version < 90700,

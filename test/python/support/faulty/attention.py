@@ -125,6 +125,8 @@ for name, options in {"": {"stats": True}, "grouped and padded": {"hk": 1, **NO_
     faulty("sink-decode-dropout", FATAL, name)(attention(sq=1, sink=True, **PHILOX, **options))
 for name, options in {"": {}, "padded": NO_KEYS | PADDED, "ragged": RAGGED | {"ragged_stats": True}}.items():
     faulty("deterministic-dsink", None, name)(attention(**BACKWARD, sink=True, deterministic=True, **options))
+for name, options in {"": {}, "decode": {"sq": 1, "hk": 1}, "ragged": RAGGED | NO_KEYS, "fp8": FP8}.items():
+    faulty("page-size", FATAL, name)(attention(page=24, skv=240, **options))
 faulty("dropout-dsink", FATAL)(attention(**BACKWARD, sink=True, **PHILOX))
 faulty("ragged-dsink", FATAL, before=92600)(attention(**BACKWARD, **RAGGED, sink=True, d=72))
 for row, kinds in {
@@ -238,6 +240,9 @@ faulty("padded-tail-backward", None, "fp8 with empty sequences")(
 )
 faulty("padded-tail-backward", name="fp8 with short sequences")(
     attention((80, 30, 3), (191, 1, 130), True, sq=400, skv=520, **PADDED, **FP8)
+)
+faulty("padded-tail-backward", None, "with a sink that cuDNN gets wrong if ragged")(
+    attention(backward=True, sink=True, d=72, **PADDED)
 )
 faulty("fp8-partial-tile")(attention(backward=True, sq=16, skv=1, **FP8))
 faulty("bias-strides", FATAL, "one column")(

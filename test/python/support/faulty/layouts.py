@@ -134,6 +134,12 @@ def _reciprocals(graph):
     return {"x": np.linspace(1, 2, 32, dtype=np.float16).reshape(1, 8, 4)}
 
 
+@faulty("product-reduction", name="one column")
+def _sum_of_a_column(graph):
+    y = _product(graph, b=[24, 1, 24], sizes=(2, 8, 24, 1))
+    _sum(graph, graph.relu_backward(y, graph.tensor([2, 8, 1], [8, 1, 16], T.FLOAT)), [1, 1, 1])
+
+
 @faulty("product-vectors", io="FLOAT")
 def _column(graph):
     y = graph.sub(_product(graph, b=[64, 1, 64], sizes=(1, 8, 64, 1)), graph.tensor([1, 1, 1]))
