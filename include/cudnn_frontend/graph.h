@@ -72,6 +72,16 @@ public:
     /// Lets `execute` take other shapes than those of the build. Needs cuDNN 9.21.
     Graph& set_override_shape_enabled(bool value) { return change().override_shapes = value, *this; }
 
+    /// Whether each CUDA graph that is recorded from a plan keeps that plan alive. cuDNN heeds it from 9.28.
+    Graph& set_cuda_graph_retention(CudaGraphRetention_t value) { return change().retention = value, *this; }
+
+    /// Unless it was set, the variable CUDNN_CUDA_GRAPH_RETENTION decides.
+    CudaGraphRetention_t get_cuda_graph_retention() const {
+        char const* const chosen = detail::environment("CUDNN_CUDA_GRAPH_RETENTION");
+        return settings().retention.value_or(chosen && !std::strcmp(chosen, "none") ? CudaGraphRetention_t::NONE
+                                                                                    : CudaGraphRetention_t::PER_GRAPH);
+    }
+
     // ---- Building, in order ----
 
     /// Checks the graph, and fills in the types, dims and strides that are unset.
@@ -81,11 +91,17 @@ public:
     }
 
     /// The part of `validate` that depends on neither the GPU nor cuDNN.
-    error_t _infer() { return detail::Inference(settings(), trace).run(_state.structure.nodes); }
+    error_t _infer() {
+        detail::Inference inference(settings(), trace);
+        CHECK_CUDNN_FRONTEND_ERROR(inference.run(_state.structure.nodes));
+        return inference.untyped;
+    }
 
     /// Gives each tensor a uid and describes the graph to cuDNN. With no handle it needs device properties.
     error_t build_operation_graph(cudnnHandle_t handle = nullptr) {
-        return logged("build_operation_graph", _state.lower(settings(), trace, handle));
+        error_t const result = _state.lower(settings(), trace, handle);
+        if (detail::logging()) detail::log_line({"graph '", settings().name, "' is ", print()});
+        return logged("build_operation_graph", result);
     }
 
     /// Appends the candidates of every mode, in cuDNN's order.
@@ -326,9 +342,15 @@ public:
         return logged("warmup", launch ? launch->warm_up(handle) : _state.plans.not_built({}));
     }
 
-    /// Building prepares all that `execute` needs, so this only tells whether a plan is built.
+    /// Does now what the first `execute` would still do on the host: it loads the library's own kernels.
     error_t prepare_variant_pack_template() const {
-        return _state.plans.layout() || is_zero_element_graph() ? error_t{} : _state.plans.not_built({});
+        detail::Launch const* const launch = _state.plans.launch({});
+        if (!launch) return _state.plans.not_built({});
+        void* kernel = nullptr;
+        for (detail::Module const* module : launch->modules()) {
+            if (module && detail::current_device() >= 0) CHECK_CUDNN_FRONTEND_ERROR(module->load(kernel));
+        }
+        return {};
     }
 
     /// Runs the built plans on these pointers, keeps them fastest first and selects index 0.

@@ -5,6 +5,7 @@
 #include "node/block_scale_quantize.h"
 #include "node/concatenate.h"
 #include "node/convolution.h"
+#include "node/custom_reduction.h"
 #include "node/matmul_fp8.h"
 #include "node/moe_grouped_matmul.h"
 #include "node/resample.h"
@@ -36,6 +37,14 @@ public:
     /// Set the result's dims to choose the axes: 1 reduces.
     T reduction(T const& x, graph::Reduction_attributes const& attributes) {
         return add(new ReductionNode(attributes), {x})[0];
+    }
+
+    /// Gives one result for each input.
+    template <class Graph = graph::Graph>
+    Tensors custom_reduction(std::vector<T> const& inputs, graph::Custom_reduction_attributes const& attributes) {
+        auto const node = std::make_shared<CustomReductionNode>(attributes);
+        node->trace<Graph>(inputs, context._settings);
+        return append(node);
     }
 
     T reshape(T const& x, graph::Reshape_attributes const& attributes) {

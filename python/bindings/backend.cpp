@@ -22,6 +22,17 @@ void bind_backend(py::module_& module) {
         return value;
     });
 
+    module.def("_device_name_and_memory", [](int ordinal) {
+        int device = 0;
+        char name[256] = {};
+        size_t bytes = 0;
+        check(CUDNN_FRONTEND_DRIVER(cuInit, 0U));
+        check(CUDNN_FRONTEND_DRIVER(cuDeviceGet, &device, ordinal));
+        check(CUDNN_FRONTEND_DRIVER(cuDeviceGetName, &name[0], int{sizeof name - 1}, device));
+        check(CUDNN_FRONTEND_DRIVER(cuDeviceTotalMem_v2, &bytes, device));
+        return py::make_tuple(to_str(name), bytes);
+    });
+
     py::class_<fe::KernelCache, std::shared_ptr<fe::KernelCache>>(
         module, "kernel_cache", py::module_local(),
         "Compiled kernels that graphs of one structure and different shapes share.")

@@ -7,6 +7,8 @@
 #define CUDNN_FRONTEND_DESCRIBE_FAULTS
 #include <cudnn_frontend.h>
 
+#include "enums.h"
+
 namespace bindings {
 
 namespace py = pybind11;
@@ -43,6 +45,9 @@ using GraphClass = py::class_<PyGraph>;
 
 /// Raises the Python exception that stands for the error's code.
 [[noreturn]] void raise(fe::error_t const& error);
+
+/// For what is asked of one engine. Programs catch its refusal as a RuntimeError too.
+void check_engine(fe::error_t const& result);
 
 inline void check(fe::error_t const& result) {
     if (result.is_bad()) raise(result);

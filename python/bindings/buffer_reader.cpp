@@ -99,7 +99,7 @@ CUDNN_FRONTEND_OUTLINED void* BufferReader::ask(py::handle object, Argument cons
     py::object const on_gpu = py::getattr(object, is_cuda, py::none());
     if (!on_gpu.is_none()) {
         buffer = ask_torch(object, argument, on_gpu.ptr() == Py_True);
-    } else if (py::hasattr(object, "__dlpack__")) {
+    } else if (py::hasattr(object, "__dlpack__") || py::hasattr(object, "__cuda_array_interface__")) {
         buffer = ask_producer(object, by_value);
         if (fe::detail::volume(buffer.dims) == 0) return nullptr;
     } else if (py::hasattr(object, "data_ptr")) {

@@ -35,6 +35,20 @@ py::object export_capsule(py::handle object, intptr_t stream) {
     return method();
 }
 
+/// The older interface, which names no GPU. `StreamOrder` reads its stream.
+Buffer read_cuda_array(py::handle object) {
+    if (!py::hasattr(object, "__cuda_array_interface__"))
+        throw py::value_error(type_name(object) + " has no __dlpack__ and no __cuda_array_interface__");
+    py::tuple const found = py::module_::import("cudnn.datatypes").attr("_describe_cuda_array")(object);
+    Buffer buffer;
+    buffer.address = to_address(found[0]);
+    std::tie(buffer.type, buffer.bits, buffer.plain, buffer.dims, buffer.strides) =
+        found[1].cast<std::tuple<fe::DataType_t, int64_t, bool, Dims, Dims>>();
+    buffer.on_device = true;
+    buffer.capsule = py::reinterpret_borrow<py::object>(object);
+    return buffer;
+}
+
 }  // namespace
 
 fe::DataType_t type_of(DLTensor const& t) {
@@ -55,7 +69,7 @@ fe::DataType_t type_of(DLTensor const& t) {
 }
 
 Buffer read_dlpack(py::handle object, intptr_t stream) {
-    if (!py::hasattr(object, "__dlpack__")) throw py::value_error(type_name(object) + " has no __dlpack__");
+    if (!py::hasattr(object, "__dlpack__")) return read_cuda_array(object);
     // The capsule is only looked at, so it still owns the tensor and frees it.
     py::object const capsule = export_capsule(object, stream);
     DLTensor const* t = nullptr;

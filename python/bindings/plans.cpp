@@ -31,7 +31,7 @@ auto query(Method method, bool asks_cudnn = false) {
     return [=](PyGraph const& self, Arguments... arguments) {
         if (asks_cudnn) require_live_handle(self);
         Result result{};
-        check(((*self.graph).*method)(arguments..., result));
+        (asks_cudnn ? check_engine : check)(((*self.graph).*method)(arguments..., result));
         return result;
     };
 }
@@ -88,9 +88,13 @@ py::object build_plan_at_index(PyGraph& self, int64_t index) {
 }
 
 void bind_knob(py::module_& module) {
+    using Bound = std::optional<int64_t>;
     py::class_<fe::Knob>(module, "knob", py::module_local(), "A tuning parameter of an engine, with its range.")
-        .def(py::init<fe::KnobType_t, int64_t, int64_t, int64_t>(), "knob_type"_a = fe::KnobType_t::NOT_SET,
-             "max_value"_a = 0, "min_value"_a = 0, "stride"_a = 0)
+        .def(py::init([](fe::KnobType_t type, Bound most, Bound least, Bound stride) {
+                 return fe::Knob(type, most.value_or(0), least.value_or(0), stride.value_or(0));
+             }),
+             "knob_type"_a = fe::KnobType_t::NOT_SET, "max_value"_a = py::none(), "min_value"_a = py::none(),
+             "stride"_a = py::none())
         .def_readonly("type", &fe::Knob::type, "Which parameter it is.")
         .def_readonly("max_value", &fe::Knob::maxValue, "Its largest value.")
         .def_readonly("min_value", &fe::Knob::minValue, "Its smallest value.")
@@ -169,7 +173,7 @@ void bind_plans(py::module_& module, GraphClass& graph) {
             "create_execution_plan",
             [](PyGraph& self, int64_t engine, std::optional<Knobs> const& knobs) {
                 require_live_handle(self);
-                check(self->create_execution_plan(engine, knobs.value_or(Knobs{})));
+                check_engine(self->create_execution_plan(engine, knobs.value_or(Knobs{})));
                 return self.in_python();
             },
             "engine_id"_a, "knobs"_a = py::none(), "Appends the candidate with this engine and these knobs.")
@@ -184,14 +188,18 @@ void bind_plans(py::module_& module, GraphClass& graph) {
 
         .def(
             "serialize",
-            [](PyGraph const& self, bool as_bytes) -> py::object {
+            [](PyGraph const& self, bool as_bytes, bool /*include_kernels*/) -> py::object {
                 std::vector<uint8_t> bytes;
                 check(self->serialize(bytes));
                 if (as_bytes) return py::bytes(reinterpret_cast<char const*>(bytes.data()), bytes.size());
                 return py::cast(bytes);
             },
-            py::kw_only(), "as_bytes"_a = false,
-            "The selected plan, in the format that C++ reads too: a list of ints, or bytes.")
+            py::kw_only(), "as_bytes"_a = false, "include_kernels"_a = true,
+            "The selected plan, in the format that C++ reads too: a list of ints, or bytes. It has its kernels even "
+            "where include_kernels allows leaving them out, so that it loads with no compiler.")
+        .def(
+            "get_cuda_graph_retention", [](PyGraph const& self) { return self->get_cuda_graph_retention(); },
+            "What the graph was made with, or else what the variable CUDNN_CUDA_GRAPH_RETENTION says.")
         .def("_read_plan", [](PyGraph& self, py::object const& handle, std::string const& blob, bool warm_up) {
             release_kept();
             bool const deviceless = handle.is_none() && self->context._settings.device;

@@ -52,11 +52,12 @@ private:
 
 Tensors add_node(PyGraph& self, std::string const& operation, py::handle name, py::handle compute,
                  py::dict const& inputs, py::dict const& outputs, py::dict const& fields, py::dict const& callbacks) {
+    if (!name.is_none() && !py::isinstance<py::str>(name))
+        throw py::type_error(operation + ": name must be a str, not " + type_name(name));
     Tensors tensors;
     Value record = to_value(fields);
     record.items.reserve(record.items.size() + 4);
     record.put("name", to_value(name));
-    // Asking a member of pybind11's enums for its name would take longer than all the rest.
     record.put("compute_data_type", Value(fe::detail::concat({to_data_type(compute)})));
     record.put("inputs", to_ports(inputs, tensors));
     record.put("outputs", to_ports(outputs, tensors));
@@ -88,7 +89,13 @@ void bind_structure(GraphClass& graph) {
              [](PyGraph& self, std::string const& name, fe::DataType_t io, fe::DataType_t intermediate,
                 fe::DataType_t compute, py::object const& handle, int32_t sm_count, int32_t sm_version,
                 std::shared_ptr<fe::DeviceProperties> const& device, std::shared_ptr<fe::KernelCache> const& kernels,
-                bool dynamic_shapes, bool override_shapes, bool replay_expected) {
+                bool dynamic_shapes, bool override_shapes, bool replay_expected, py::handle retention) {
+                 if (EnumCaster<fe::CudaGraphRetention_t> given; given.load(retention, false)) {
+                     self->set_cuda_graph_retention(given.value);
+                 } else if (!retention.is_none()) {
+                     throw py::type_error("cuda_graph_retention must be a cudnn.cuda_graph_retention, not " +
+                                          type_name(retention));
+                 }
                  to_handle(handle);  // A bad one is refused here, and not at its first use.
                  self.handle = handle;
                  self.replay_expected = replay_expected;
@@ -118,6 +125,17 @@ void bind_structure(GraphClass& graph) {
             "value"_a, "scalar_type"_a = fe::graph::ScalarType::RUNTIME_PARAM, "name"_a = "",
             "A scalar that the graph holds: FLOAT for a float, INT32 or INT64 for an int.")
         .def("_add_node", add_node)
+        .def("_custom_reduction",
+             [](PyGraph& self, Tensors const& inputs, py::function const& reducer, Dims const& axes,
+                std::vector<fe::DataType_t> const& types, std::string const& name) {
+                 auto const trace = [&](std::shared_ptr<fe::graph::Graph> inner, Tensors const& left,
+                                        Tensors const& right) {
+                     return reducer(PyGraph{std::move(inner)}, left, right).cast<Tensors>();
+                 };
+                 auto attributes = fe::graph::Custom_reduction_attributes().set_name(name).set_reducer(trace);
+                 return self->custom_reduction(inputs,
+                                               attributes.set_reduction_dims(axes).set_compute_data_types(types));
+             })
         .def(
             "query_tensor_attributes_of_uid",
             [](PyGraph const& self, int64_t uid) {

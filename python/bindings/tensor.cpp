@@ -31,7 +31,7 @@ Tensor set_alignment_value(Tensor const& self, int64_t value) {
 }  // namespace
 
 fe::DataType_t to_data_type(py::handle object) {
-    if (py::isinstance<fe::DataType_t>(object)) return object.cast<fe::DataType_t>();
+    if (EnumCaster<fe::DataType_t> type; type.load(object, false)) return type.value;
     return py::module_::import("cudnn.datatypes").attr("_to_data_type")(object).cast<fe::DataType_t>();
 }
 
@@ -109,6 +109,8 @@ void bind_tensor(py::module_& module) {
              "Whether it is a scalar that is compiled into the kernel.")
         .def("__repr__", fe::detail::tensor_to_json);
 
+    module.def("_pointwise_mode",
+               [](int number) { return fe::detail::concat({static_cast<fe::PointwiseMode_t>(number)}); });
     module.def("_describe_dlpack", [](py::handle object) {
         Buffer const buffer = read_dlpack(object);
         return py::make_tuple(buffer.dims, buffer.strides, buffer.type, buffer.on_host);

@@ -35,8 +35,9 @@ Value copy_value(py::handle object, int depth, Tally& tally) {
         for (py::handle item : object) list.push(copy_value(item, depth + 1, tally));
         return list;
     }
-    if (!PyLong_Check(object.ptr()) && py::hasattr(py::type::handle_of(object), "__members__")) {
-        return Value(utf8_of(object.attr("name")));
+    if (!PyLong_Check(object.ptr()) && !PyFloat_Check(object.ptr())) {
+        py::object const member = py::getattr(object, "_name_", py::none());
+        if (py::isinstance<py::str>(member)) return Value(utf8_of(member));
     }
     py::detail::make_caster<int64_t> integer;
     if (!PyFloat_Check(object.ptr()) && integer.load(object, false))

@@ -3,7 +3,7 @@
 Importing it needs no torch, no GPU and no cuDNN. Start with `cudnn.pygraph`.
 """
 
-from . import _mixing, datatypes, plan_cache, wrapper
+from . import _absent, _mixing, datatypes, plan_cache, reduction_modifiers, wrapper
 from ._compiled_module import (
     FRONTEND_KNOB_TYPE_BASE,
     Explanation,
@@ -18,6 +18,7 @@ from ._compiled_module import (
     convolution_mode,
     create_device_properties,
     create_kernel_cache,
+    cuda_graph_retention,
     cudnnGraphNotSupportedError,
     data_type,
     diagonal_alignment,
@@ -42,13 +43,14 @@ from ._compiled_module import (
 from ._graph.pygraph import pygraph
 from ._graph.support import AttentionSupport, attention_support
 from ._graph.tuning import TunedPlan, TuningResult
-from ._graph.wrappers import graph, graph_cache, jit
 from ._runtime import loader as _loader
 from ._runtime.devices import device_profile
 from ._runtime.handles import DeviceInfo, Handle, create_handle, destroy_handle
 from ._runtime.paths import get_cmake_dir, get_include
 from ._verify.checking import reference, verify
 from ._verify.verification import OutputCheck, Verification
+from .graph import graph, graph_cache, jit  # The function takes the name of its module.
+from .reduction_modifiers import custom_reduction_identity
 from .wrapper import Graph
 
 handle = Handle
@@ -77,7 +79,9 @@ __all__ = [
     "create_device_properties",
     "create_handle",
     "create_kernel_cache",
+    "cuda_graph_retention",
     "cudnnGraphNotSupportedError",
+    "custom_reduction_identity",
     "data_type",
     "datatypes",
     "destroy_handle",
@@ -102,6 +106,7 @@ __all__ = [
     "plan_cache",
     "pygraph",
     "reduction_mode",
+    "reduction_modifiers",
     "reference",
     "resample_mode",
     "reshape_mode",
@@ -113,5 +118,7 @@ __all__ = [
     "wrapper",
 ]
 
+__getattr__ = _absent.late_attribute
+_absent.install()
 _mixing.warn()
 _loader.load()

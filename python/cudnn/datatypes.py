@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import math
 import sys
 from typing import Any
 
@@ -25,6 +26,7 @@ _BY_NAME = {
     "float8_e8m0fnu": data_type.FP8_E8M0,
     "float4_e2m1fn_x2": data_type.FP4_E2M1,
 }
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
 
 
 def is_torch_available() -> bool:
@@ -40,6 +42,11 @@ def _is_torch_tensor(value: object) -> bool:
 def _torch_to_cudnn_data_type(dtype: object) -> data_type | None:
     library, _, name = str(dtype).partition(".")
     return _BY_NAME.get(name) if library == "torch" else None
+
+
+def torch_to_cudnn_data_type(torch_data_type: object) -> data_type:
+    """The data_type of a torch dtype. One that cuDNN lacks is a TypeError."""
+    return _to_data_type(torch_data_type)
 
 
 def _cudnn_to_torch_data_type(dtype: data_type) -> Any:
@@ -68,3 +75,23 @@ def _describe_torch_tensor(value: Any) -> tuple[data_type, int, bool, Any, Any, 
     plain = not dtype.is_floating_point and not dtype.is_complex
     known = _torch_to_cudnn_data_type(dtype) or data_type.NOT_SET
     return known, 8 * value.element_size(), plain, value.shape, value.stride(), value.get_device()
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+
+
+def _describe_cuda_array(value: Any) -> tuple[int, tuple[data_type, int, bool, list[int], list[int]]]:
+    """From `__cuda_array_interface__`: the address; the type, its bits, whether it is plain bits, dims and strides."""
+    found = value.__cuda_array_interface__
+    code, dims = found["typestr"], list(found["shape"])
+    size = int(code[2:])
+    strides = found.get("strides") or [size * math.prod(dims[i + 1 :]) for i in range(len(dims))]
+    if code[0] == ">" or found.get("mask") is not None or any(x % size for x in strides):
+        raise ValueError(
+            f"the {type(value).__name__} of type {code} and byte strides {strides} must be little-endian, "
+            "with no mask and with strides of whole elements"
+        )
+    name = "bool" if code[1] == "b" else f"{_KINDS.get(code[1])}{8 * size}"
+    known = _BY_NAME.get(name, data_type.NOT_SET)
+    return found["data"][0], (known, 8 * size, code[1] in "iubV", dims, [x // size for x in strides])

@@ -16,10 +16,10 @@ from ._graph.gradients import refuse_gradients
 from ._graph.labels import Labels, describe
 from ._graph.operands import Operands, operations
 from ._graph.pygraph import pygraph
-from ._runtime.handles import Handle, create_handle
+from ._runtime.handles import Handle, create_handle, destroy_handle
 from .datatypes import _cudnn_to_torch_data_type, is_torch_available
 
-__all__ = ["Graph", "get_default_handle"]
+__all__ = ["Graph", "destroy_default_handle", "get_default_handle"]
 
 _OPERATIONS = {name: Operands(method) for name, method in operations(pygraph)}
 _PASSED_ON = {
@@ -44,6 +44,13 @@ def get_default_handle(stream: Any = None) -> Handle:
     stream = cuda.current_stream() if stream is None else stream
     native.set_stream(handles[device], getattr(stream, "cuda_stream", stream))
     return handles[device]
+
+
+def destroy_default_handle() -> None:
+    """Frees this thread's shared handles. The next `get_default_handle` makes another."""
+    for handle in vars(_thread).pop("handles", {}).values():
+        if handle.backend_handle is not None:
+            destroy_handle(handle)
 
 
 @contextlib.contextmanager

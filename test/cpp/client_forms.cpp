@@ -1,4 +1,6 @@
-// Graphs with the shapes and the omissions that TransformerEngine's norms and XLA's fusions have, planned for profiles.
+// Graphs and calls with the shapes and the omissions that clients have, planned for device profiles.
+#include <catch2/matchers/catch_matchers_string.hpp>
+
 #include "support.h"
 
 using namespace support;
@@ -93,4 +95,117 @@ TEST_CASE("a graph with no types of its own takes constants in the type of each 
     check(3, Type::INT32, Type::INT8, Type::INT32);
     check(int8_t{3}, Type::INT8, Type::INT8, Type::INT32);
     check(1.5, Type::DOUBLE, Type::DOUBLE, Type::DOUBLE);
+}
+
+TEST_CASE("a virtual result needs no type until the graph is lowered", "[clients]") {
+    Graph graph;
+    graph.set_io_data_type(Type::HALF).set_compute_data_type(Type::FLOAT).set_device_properties(profile());
+    auto const window = Conv_fprop_attributes().set_padding({1, 1}).set_stride({1, 1}).set_dilation({1, 1});
+    Tensor const y = graph.conv_fprop(input(graph, "x", {2, 16, 8, 8}), input(graph, "w", {16, 16, 3, 3}), window);
+    y->set_name("y");
+    REQUIRE_OK(graph.validate());
+    CHECK(y->get_dim() == Dims{2, 16, 8, 8});
+    output(graph.pointwise(y, op(Mode::RELU_FWD)));
+    REQUIRE_OK(graph.validate());
+    CHECK_ERROR(graph.build_operation_graph(), ATTRIBUTE_NOT_SET, "'y'", "set_intermediate_data_type");
+    y->set_data_type(Type::FLOAT);
+    REQUIRE_OK(plan(graph));
+}
+
+TEST_CASE("a tensor converts to JSON and back", "[clients]") {
+    auto const offsets = std::make_shared<Tensor_attributes>(Tensor_attributes().set_name("offsets").set_dim({3}));
+    auto const tensor = Tensor_attributes().set_name("a \"b\"").set_dim({2, 8}).set_uid(0).set_ragged_offset(offsets);
+    json const written = tensor;
+    auto const read = written.get<Tensor_attributes>();
+    CHECK((read.get_name() == tensor.get_name() && read.get_dim() == Dims{2, 8} && read.has_uid()));
+    CHECK(read.get_ragged_offset()->get_name() == "offsets");
+    CHECK(written == json(read));
+    CHECK(json(Tensor_attributes(2.5F)).get<Tensor_attributes>().get_data_type() == Type::FLOAT);
+    CHECK_THROWS_WITH(json({{"dim", "wide"}}).get<Tensor_attributes>(), Catch::Matchers::ContainsSubstring("\"dim\""));
+}
+
+template <class Attrs>
+Attrs through_json(Attrs const& attributes, char const* tag) {
+    json const written = attributes;
+    CHECK(written["tag"] == tag);
+    CHECK(json(written.get<Attrs>()) == written);
+    return written.get<Attrs>();
+}
+
+TEST_CASE("the attributes of operations convert to JSON and back", "[clients]") {
+    auto window = Conv_dgrad_attributes().set_padding({1, 2}).set_name("window").set_compute_data_type(Type::FLOAT);
+    window = through_json(window, "CONV_DGRAD");
+    CHECK((window.get_post_padding() == Dims{1, 2} && window.name == "window" &&
+           window.compute_data_type == Type::FLOAT));
+    CHECK(through_json(op(Mode::ERF), "POINTWISE").get_mode() == Mode::ERF);
+    auto const norm = through_json(Rmsnorm_attributes().set_epsilon(0.5F), "RMSNORM");
+    CHECK(std::get<float>(*norm.inputs[Rmsnorm_attributes::input_names::EPSILON]->get_pass_by_value()) == 0.5F);
+    Graph graph;
+    auto const attention = through_json(SDPA_attributes().set_bias(input(graph, "bias", {1, 1, 8, 8})), "SDPA");
+    CHECK(attention.inputs[SDPA_attributes::input_names::Bias]->get_name() == "bias");
+    CHECK_THROWS_WITH(json(window).get<Conv_fprop_attributes>(), Catch::Matchers::ContainsSubstring("CONV_DGRAD"));
+}
+
+TEST_CASE("the launch can be prepared only once a plan is built", "[clients]") {
+    Norm n;
+    output(n.forward());
+    REQUIRE_OK(plan(n.graph));
+    CHECK_ERROR(n.graph.prepare_variant_pack_template(), GRAPH_EXECUTION_FAILED, "build_plans");
+    REQUIRE_OK(n.graph.build_plans());
+    REQUIRE_OK(n.graph.prepare_variant_pack_template());
+}
+
+TEST_CASE("enums convert to the backend's, unless it lacks the member", "[clients]") {
+    cudnnDataType_t type = CUDNN_DATA_FLOAT;
+    CHECK(fe::detail::convert_to_cudnn_type(Type::BFLOAT16, type) == CUDNN_STATUS_SUCCESS);
+    CHECK(fe::detail::convert_to_cudnn_type(Type::NOT_SET, type) == CUDNN_STATUS_BAD_PARAM);
+    CHECK((type == CUDNN_DATA_BFLOAT16 && fe::detail::convert_from_cudnn_type(type) == Type::BFLOAT16));
+    CHECK((fe::detail::convert_to_cudnn_type(Type::BYTE_BOOLEAN, type) == CUDNN_STATUS_SUCCESS) == has(92500));
+}
+
+TEST_CASE("each retention reaches the plan, whether it is built, cached or loaded", "[clients]") {
+    using Retention = fe::CudaGraphRetention_t;
+    for (Retention const retention : {Retention::NONE, Retention::PER_GRAPH, Retention::NONE}) {
+        Norm n;
+        output(n.forward());
+        Graph loaded = new_graph();
+        Bytes blob;
+        REQUIRE_OK(build(n.graph.set_cuda_graph_retention(retention)));
+        REQUIRE_OK(n.graph.serialize(blob));
+        REQUIRE_OK(loaded.set_cuda_graph_retention(retention).deserialize(blob));
+        for (Graph const* graph : {&n.graph, &loaded}) {
+            int found = -1;
+            CHECK(graph->get_cuda_graph_retention() == retention);
+            if (!has(92800)) continue;
+            auto const attribute = CUDNN_FRONTEND_SINCE(92800, CUDNN_ATTR_EXECUTION_PLAN_CUDA_GRAPH_RETENTION);
+            REQUIRE_OK(graph->_state.plans.launch({})->plan().get(attribute, 33, 1, &found));
+            CHECK(found == static_cast<int>(retention));
+        }
+    }
+}
+
+TEST_CASE("a custom reduction as XLA writes it is built, stored and loaded", "[clients]") {
+    using Tensors = std::vector<Tensor>;
+    using Identity = Custom_reduction_identity;
+    auto const reducer = [](Custom_reduction_attributes::Graph_t const& body, Tensors const& left,
+                            Tensors const& right) {
+        CHECK(left[1]->get_data_type() == Type::BYTE_BOOLEAN);
+        Tensor const least = body->tensor(__float2half(-4), ScalarType::COMPILE_TIME_CONST);
+        Tensor const larger = body->pointwise(left[0], right[0], op(Mode::MAX));
+        return Tensors{body->pointwise(larger, least, op(Mode::MAX)),
+                       body->pointwise(left[1], right[1], op(Mode::LOGICAL_OR))};
+    };
+    Custom_reduction_attributes attributes;
+    attributes.set_name("any").set_reduction_dims({1}).set_compute_data_types({Type::HALF, Type::BYTE_BOOLEAN});
+    attributes.set_identity_values({Identity(__float2half(-4)), Identity(Custom_reduction_byte_boolean{0})})
+        .set_reducer(reducer, "any");
+    Graph graph = new_graph(), loaded = new_graph();
+    Tensors const results = graph.custom_reduction(
+        {input(graph, "x", {8, 4}), input(graph, "flags", {8, 4}, Type::BYTE_BOOLEAN)}, attributes);
+    for (Tensor const& result : results) output(result);
+    Bytes blob;
+    REQUIRE_OK(build(graph));
+    REQUIRE_OK(graph.serialize(blob));
+    REQUIRE_OK(loaded.deserialize(blob));
+    CHECK((results[1]->get_dim() == Dims{8, 1} && loaded.get_variant_pack_uids_sorted().size() == 4));
 }

@@ -48,7 +48,6 @@ def lengths(graph, batch=2, data_type=TYPES.INT32):
         (lambda g: {"sliding_window_length": 0}, RuntimeError, "left bound .* is 0"),
         (lambda g: {"diagonal_band_right_bound": -1}, RuntimeError, "right bound is -1"),
         (lambda g: {"attn_scale": float("inf")}, RuntimeError, "attn_scale is inf"),
-        (lambda g: {"paged_attention_max_seq_len_kv": 64}, NotSupported, "page table"),
         (
             lambda g: {"score_mod": lambda graph, x: side(g, [2, 4, 128, 128], TYPES.FLOAT)},
             RuntimeError,

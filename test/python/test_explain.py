@@ -90,8 +90,9 @@ def test_the_number_of_suggestions_is_bounded():
 def test_a_mode_that_offers_nothing_is_the_cause(graph):
     matmul_bias_gelu(graph)
     graph.build_operation_graph()
-    with pytest.raises(cudnn.cudnnGraphNotSupportedError, match="No mode"):
-        graph.create_execution_plans([cudnn.heur_mode.OPENSOURCE])
+    graph.create_execution_plans([cudnn.heur_mode.OPENSOURCE])
+    with pytest.raises(cudnn.cudnnGraphNotSupportedError, match="OPENSOURCE"):
+        graph.check_support()
     assert graph.explain(1).suggestions[0].change == "ask for heuristic mode A too"
 
 

@@ -84,14 +84,23 @@ def test_the_comparison_finds_each_kind_of_gap():
             for name in ("NSA", "GemmAmaxSm100", "gemm_amax_wrapper_sm100", "Node", "Tensor")
         ),
         "import cudnn.sdpa",
+        "from cudnn.ops import causal_conv1d",
+        "from cudnn import causal_conv1d_forward",
         "from cudnn.api_base import APIBase",
         "from cudnn.frost.buffers import cutedsl_state",
     ],
 )
 def test_kernels_outside_the_graph_api_are_import_errors(statement):
-    with pytest.raises(ImportError):
+    with pytest.raises(ImportError, match="NVIDIA's own kernels"):
         exec(statement, {})
 
 
+def test_such_a_kernel_is_no_attribute_and_a_misspelt_name_is_not_taken_for_one():
+    assert not hasattr(cudnn, "NSA")
+    with pytest.raises(ImportError, match="cannot import name 'pygrap'"):
+        exec("from cudnn import pygrap", {})
+
+
 def test_all_lists_every_public_name():
-    assert {name for name in public_names() if "." not in name} == set(cudnn.__all__) - {"__version__"}
+    late = {"collect_env", "experimental", "ops"}  # They are attributes once another test has imported them.
+    assert {name for name in public_names() if "." not in name} - late == set(cudnn.__all__) - {"__version__"}

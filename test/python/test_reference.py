@@ -23,7 +23,7 @@ TYPES = cudnn.data_type
 
 
 def test_every_tag_of_the_registry_has_a_definition():
-    assert len(DEFINITIONS) == (HEADERS / "node" / "registry.h").read_text().count("make_empty<")
+    assert len(DEFINITIONS) == (HEADERS / "node" / "registry.h").read_text().count(" KIND<")
     for tag in DEFINITIONS:
         graph = cudnn.pygraph()
         graph.deserialize(json.dumps({"json_version": 1, "context": {}, "tensors": [], "nodes": [{"tag": tag}]}))

@@ -159,6 +159,12 @@ CUDNN_FRONTEND_ENUM(PaddingMode_t, CUDNN_TYPE_PADDING_MODE, CUDNN_FRONTEND_LIST)
 CUDNN_FRONTEND_ENUM(MoeGroupedMatmulMode_t, 30, CUDNN_FRONTEND_LIST)
 #undef CUDNN_FRONTEND_LIST
 
+#define CUDNN_FRONTEND_LIST(X) \
+    X(PER_GRAPH, 0, 92800) X(NONE, 1, 92800)
+/// With NONE, the program must keep a graph alive for as long as the CUDA graphs that were recorded from it.
+CUDNN_FRONTEND_ENUM(CudaGraphRetention_t, 33, CUDNN_FRONTEND_LIST)
+#undef CUDNN_FRONTEND_LIST
+
 constexpr int64_t FRONTEND_KNOB_TYPE_BASE = 1000;
 
 #define CUDNN_FRONTEND_LIST(X) \

@@ -97,8 +97,9 @@ CUDNN_FRONTEND_COLD inline error_t within(Pieces place, error_t const& error) {
         if (condition) return ::cudnn_frontend::error_t{code, message}; \
     } while (0)
 
-/// Internal. Returns the error `code`, with the remaining arguments as its message, unless the condition holds.
-#define CUDNN_FRONTEND_REQUIRE(condition, code, ...)                                                                  \
-    do {                                                                                                              \
-        if (!(condition)) return ::cudnn_frontend::detail::fail(::cudnn_frontend::error_code_t::code, {__VA_ARGS__}); \
+/// For use inside the namespace. Returns the error `code`, with the remaining arguments as its message, unless the
+/// condition holds.
+#define CUDNN_FRONTEND_REQUIRE(condition, code, ...)                              \
+    do {                                                                          \
+        if (!(condition)) return detail::fail(error_code_t::code, {__VA_ARGS__}); \
     } while (0)

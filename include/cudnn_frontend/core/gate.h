@@ -143,3 +143,8 @@ struct Gated {
 #else
 #define CUDNN_FRONTEND_FROM_92700(name) 0
 #endif
+#if CUDNN_VERSION >= 92800
+#define CUDNN_FRONTEND_FROM_92800(name) name
+#else
+#define CUDNN_FRONTEND_FROM_92800(name) 0
+#endif

@@ -21,6 +21,8 @@ struct DefaultTypes {
     }
 };
 
+using Retention = std::optional<CudaGraphRetention_t>;
+
 struct Settings {
     std::string name;
     DefaultTypes types;
@@ -30,7 +32,8 @@ struct Settings {
     bool override_shapes = false;
     std::string waived;  ///< The ids of the faults whose cures are left out, in order, with spaces between.
     std::shared_ptr<const DeviceProperties> device;  ///< Not part of a graph's JSON.
-    std::shared_ptr<KernelCache> kernel_cache;       ///< Nor is this.
+    std::shared_ptr<KernelCache> kernel_cache;       ///< Nor is this,
+    Retention retention;                             ///< or this.
 
     /// The architecture that is built for, or 0 while it is unknown.
     CUDNN_FRONTEND_OUTLINED int sm() const {
@@ -42,6 +45,7 @@ struct Settings {
     void keep_resources_of(Settings const& other) {
         device = other.device;
         kernel_cache = other.kernel_cache;
+        retention = other.retention;
     }
 
     void describe(Fields& f) {

@@ -47,6 +47,9 @@ public:
     bool is_in_memory(Tensor const& tensor) const { return !is_result(tensor) || views_.has(tensor); }
     void note_view(Tensor const& tensor) { views_.set(tensor, 0); }
 
+    /// About the first virtual tensor with no type. That is no fault until the graph is lowered.
+    error_t untyped;
+
 private:
     enum State : size_t { READ, WRITTEN };
 
@@ -118,15 +121,22 @@ private:
         TensorData& t = data(tensor);
         if (t.type == DataType_t::NOT_SET) t.type = port.type;
         if (t.type == DataType_t::NOT_SET) t.type = t.is_virtual ? node.types.intermediate : node.types.io;
-        error_t const result = check(t);
-        return result.is_good() ? result : within({port.name, " ", tensor}, result);
+        error_t result = check(t);
+        bool const lacks_type = result.is_good() && t.bits() == 0;
+        if (lacks_type) {
+            result = fail(error_code_t::ATTRIBUTE_NOT_SET,
+                          {"it has no data type; call set_data_type on it, or ",
+                           t.is_virtual ? "set_intermediate_data_type" : "set_io_data_type", " on the graph"});
+        }
+        if (result.is_good()) return result;
+        result = within({port.name, " ", tensor}, result);
+        if (!lacks_type || !t.is_virtual) return result;
+        if (untyped.is_good()) untyped = node.blame(result);
+        return {};
     }
 
     static error_t check(TensorData const& t) {
         CHECK_CUDNN_FRONTEND_ERROR(t.check());
-        CUDNN_FRONTEND_REQUIRE(get_element_size_in_bits(t.type) > 0, ATTRIBUTE_NOT_SET,
-                               "it has no data type; call set_data_type on it, or ",
-                               t.is_virtual ? "set_intermediate_data_type" : "set_io_data_type", " on the graph");
         if (!t.ragged_offset) return {};
         TensorData const& offset = data(t.ragged_offset);
         CHECK_CUDNN_FRONTEND_ERROR(t.ragged_offset->validate());

@@ -61,6 +61,7 @@ struct Structure {
 struct Verdict {
     bool has_output = false;
     bool zero_element = false;
+    error_t untyped;
     Nodes only_cudnns;  ///< The operations whose refusal no split can lift.
 };
 
@@ -119,7 +120,9 @@ CUDNN_FRONTEND_OUTLINED inline error_t validate(Structure const& structure, Sett
                            " has no elements, but output ", filled_output,
                            " has some; cuDNN takes no dim of 0, so fill that output yourself");
     verdict.zero_element = empty && verdict.has_output;
-    return empty ? error_t{} : check_availability(structure.nodes, settings, true, verdict.only_cudnns);
+    verdict.untyped = inference.untyped;
+    return empty || verdict.untyped.is_bad() ? error_t{}
+                                             : check_availability(structure.nodes, settings, true, verdict.only_cudnns);
 }
 
 }  // namespace cudnn_frontend::detail

@@ -77,6 +77,11 @@ public:
         f.field("swish_beta", a.swish_beta_);
     }
 
+    /// Inputs beyond those of the mode are ignored.
+    void prepare(Inference const&) override {
+        for (int i = arity(); i < 3 && a.mode_ != Mode::NOT_SET; ++i) port(static_cast<In>(i)) = nullptr;
+    }
+
     error_t infer(Inference& inference) override {
         CUDNN_FRONTEND_REQUIRE(a.mode_ != Mode::NOT_SET, ATTRIBUTE_NOT_SET, "it has no mode; call set_mode");
         CHECK_CUDNN_FRONTEND_ERROR(require_compute_type());
@@ -85,8 +90,6 @@ public:
         for (int i = 0; i < 3; ++i) {
             CUDNN_FRONTEND_REQUIRE(input(i) || i >= arity(), ATTRIBUTE_NOT_SET, a.mode_, " takes ", arity(),
                                    " inputs, but IN_", i, " is null");
-            CUDNN_FRONTEND_REQUIRE(!input(i) || i < arity(), INVALID_VALUE, a.mode_, " takes ", arity(),
-                                   arity() == 1 ? " input" : " inputs", ", but IN_", i, " is ", input(i));
             int const axis = input(i) ? broadcast_into(dims, data(input(i)).dim) : -1;
             if (axis < 0) continue;
             auto const at = static_cast<size_t>(axis);
@@ -135,6 +138,31 @@ public:
         return {};
     }
 
+    /// Sets the type of the arithmetic, unless it is the usual one.
+    CUDNN_FRONTEND_COLD static bool choose_work(Recipe& r, Mode mode, DataType_t compute, Dims const& operands) {
+        if (to_backend(mode) >= 300 && mode != Mode::IDENTITY) {
+            // Comparisons and choices see their operands as they are.
+            DataType_t const left = r[operands[0]].type, right = r[operands[operands.size() > 1]].type;
+            auto const is_wide = [](DataType_t t) { return get_element_size_in_bits(t) > (is_float(t) ? 32U : 8U); };
+            r.work = !is_float(left) && !is_float(right) ? DataType_t::INT64
+                     : is_wide(left) || is_wide(right)   ? DataType_t::DOUBLE
+                                                         : DataType_t::FLOAT;
+            return true;
+        }
+        bool const in_integers =
+            !is_float(compute) && get_element_size_in_bits(compute) > 4 && compute != DataType_t::BYTE_BOOLEAN &&
+            listed(concat({mode}).c_str(), "ADD SUB MUL DIV MOD MAX MIN ABS NEG IDENTITY CEIL FLOOR ADD_SQUARE");
+        if (in_integers) r.work = compute;
+        return in_integers;
+    }
+
+    CUDNN_FRONTEND_OUTLINED static int arity(Mode mode) {
+        int const number = to_backend(mode);
+        if (mode == Mode::BINARY_SELECT) return 3;
+        if (mode == Mode::SQRT || mode == Mode::LOGICAL_NOT) return 1;
+        return number < 10 || (number >= 200 && number < 500) ? 2 : 1;
+    }
+
     CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
         Tensor const& y = port(Out::OUT_0);
         Dims const& dims = data(y).dim;
@@ -145,21 +173,8 @@ public:
         std::string const function = concat({a.mode_});
         Dims operands;
         for (int i = 0; i < arity(); ++i) operands.push_back(r.of(input(i)));
-        int const number = to_backend(a.mode_);
-        if (number >= 300 && a.mode_ != Mode::IDENTITY) {
-            // Comparisons and choices see their operands as they are.
-            DataType_t const left = data(input(0)).type, right = data(input(arity() > 1)).type;
-            auto const is_wide = [](DataType_t t) { return get_element_size_in_bits(t) > (is_float(t) ? 32U : 8U); };
-            r.work = !is_float(left) && !is_float(right) ? DataType_t::INT64
-                     : is_wide(left) || is_wide(right)   ? DataType_t::DOUBLE
-                                                         : DataType_t::FLOAT;
-        } else if (!is_float(compute()) && get_element_size_in_bits(compute()) > 4 &&
-                   compute() != DataType_t::BYTE_BOOLEAN &&
-                   listed(function.c_str(), "ADD SUB MUL DIV MOD MAX MIN ABS NEG IDENTITY CEIL FLOOR ADD_SQUARE")) {
-            r.work = compute();
-        } else if (a.mode_ == Mode::IDENTITY) {
+        if (!choose_work(r, a.mode_, compute(), operands) && a.mode_ == Mode::IDENTITY)
             return r.finish(y, r.cast(operands[0], dims, data(y).type)), true;
-        }
         auto const is = [&](char const* activation) { return function.rfind(activation, 0) == 0; };
         if (is("RELU") && (clips() || leaks())) {
             for (double value :
@@ -235,12 +250,7 @@ private:
     // comparisons from 300, logic from 400.
     bool is_backward() const { return to_backend(a.mode_) / 100 == 2; }
 
-    CUDNN_FRONTEND_OUTLINED int arity() const {
-        int const number = to_backend(a.mode_);
-        if (a.mode_ == Mode::BINARY_SELECT) return 3;
-        if (a.mode_ == Mode::SQRT || a.mode_ == Mode::LOGICAL_NOT) return 1;
-        return number < 10 || (number >= 200 && number < 500) ? 2 : 1;
-    }
+    int arity() const { return arity(a.mode_); }
 
     Descriptor settings() const {
         Descriptor d(CUDNN_BACKEND_POINTWISE_DESCRIPTOR, "pointwise settings");

@@ -5,6 +5,7 @@
 #include "block_scale_quantize.h"
 #include "concatenate.h"
 #include "convolution.h"
+#include "custom_reduction.h"
 #include "matmul_fp8.h"
 #include "moe_grouped_matmul.h"
 #include "norm/backward.h"
@@ -18,64 +19,93 @@
 
 namespace cudnn_frontend::detail {
 
-template <class NodeType, auto... ARGUMENTS>
-Node* make_empty() {
-    return new NodeType(ARGUMENTS...);
+/// Its address stands for an attribute class.
+template <class Attrs>
+inline char attribute_class;
+
+struct NodeKind {
+    Node* (*make)(void const* attributes);  ///< Null gives an empty node.
+    char const* attributes;
+};
+
+template <class NodeType, class Attrs, auto... ARGUMENTS>
+Node* make_of(void const* attributes) {
+    return attributes ? new NodeType(ARGUMENTS..., *static_cast<Attrs const*>(attributes)) : new NodeType(ARGUMENTS...);
 }
 
-/// An empty node for a JSON tag, or null. A template, so that it is instantiated only on use.
+template <class NodeType, class Attrs = decltype(NodeType::a), auto... ARGUMENTS>
+constexpr NodeKind KIND = {make_of<NodeType, Attrs, ARGUMENTS...>, &attribute_class<Attrs>};
+
+/// A template, so that it is instantiated only on use.
 template <class = void>
-NodePtr make_node(std::string const& tag) {
-    static constexpr Node* (*makers[])() = {
-        make_empty<PointwiseNode>,
-        make_empty<MatmulNode>,
-        make_empty<ReductionNode>,
-        make_empty<ReshapeNode>,
-        make_empty<TransposeNode>,
-        make_empty<RngNode>,
-        make_empty<DiagonalBandMaskNode>,
-        make_empty<BlockScaleDequantizeNode>,
-        make_empty<BlockScaleQuantizeNode>,
-        make_empty<MatmulFp8Node>,
-        make_empty<ConvolutionNode, ConvolutionNode::FPROP>,
-        make_empty<ConvolutionNode, ConvolutionNode::DGRAD>,
-        make_empty<ConvolutionNode, ConvolutionNode::WGRAD>,
-        make_empty<NormForwardNode, NormMode_t::LAYER_NORM>,
-        make_empty<NormForwardNode, NormMode_t::ADA_LAYER_NORM>,
-        make_empty<NormForwardNode, NormMode_t::RMS_NORM>,
-        make_empty<NormForwardNode, NormMode_t::INSTANCE_NORM>,
-        make_empty<NormForwardNode, NormMode_t::BATCH_NORM>,
-        make_empty<NormBackwardNode, NormMode_t::LAYER_NORM>,
-        make_empty<NormBackwardNode, NormMode_t::ADA_LAYER_NORM>,
-        make_empty<NormBackwardNode, NormMode_t::RMS_NORM>,
-        make_empty<NormBackwardNode, NormMode_t::INSTANCE_NORM>,
-        make_empty<NormBackwardNode, NormMode_t::BATCH_NORM>,
-        make_empty<NormForwardNode, NormMode_t::BATCH_NORM, true>,
-        make_empty<GenstatsNode>,
-        make_empty<BnFinalizeNode>,
-        make_empty<DbnWeightNode>,
-        make_empty<ResampleNode>,
-        make_empty<SliceNode>,
-        make_empty<ConcatenateNode>,
-        make_empty<MoeGroupedMatmulNode>,
-        make_empty<MoeGroupedMatmulBwdNode>,
-        make_empty<RopeNode, false>,
-        make_empty<RopeNode, true>,
-        make_empty<AttentionForwardNode, Precision::BITS_16>,
-        make_empty<AttentionForwardNode, Precision::FP8>,
-        make_empty<AttentionForwardNode, Precision::MXFP8>,
-        make_empty<AttentionBackwardNode, Precision::BITS_16>,
-        make_empty<AttentionBackwardNode, Precision::FP8>,
-        make_empty<AttentionBackwardNode, Precision::MXFP8>,
+auto const& node_kinds() {
+    using namespace graph;
+    using Norm = NormMode_t;
+    static constexpr NodeKind kinds[] = {
+        KIND<PointwiseNode>,
+        KIND<MatmulNode>,
+        KIND<ReductionNode>,
+        KIND<CustomReductionNode>,
+        KIND<ReshapeNode>,
+        KIND<TransposeNode>,
+        KIND<RngNode>,
+        KIND<DiagonalBandMaskNode>,
+        KIND<BlockScaleDequantizeNode>,
+        KIND<BlockScaleQuantizeNode>,
+        KIND<MatmulFp8Node>,
+        KIND<ResampleNode>,
+        KIND<SliceNode>,
+        KIND<ConcatenateNode>,
+        KIND<MoeGroupedMatmulNode>,
+        KIND<MoeGroupedMatmulBwdNode>,
+        KIND<ConvolutionNode, Conv_fprop_attributes, ConvolutionNode::FPROP>,
+        KIND<ConvolutionNode, Conv_dgrad_attributes, ConvolutionNode::DGRAD>,
+        KIND<ConvolutionNode, Conv_wgrad_attributes, ConvolutionNode::WGRAD>,
+        KIND<NormForwardNode, Layernorm_attributes, Norm::LAYER_NORM, false>,
+        KIND<NormBackwardNode, Layernorm_backward_attributes, Norm::LAYER_NORM>,
+        KIND<NormForwardNode, AdaLayernorm_attributes, Norm::ADA_LAYER_NORM, false>,
+        KIND<NormBackwardNode, AdaLayernorm_backward_attributes, Norm::ADA_LAYER_NORM>,
+        KIND<NormForwardNode, Rmsnorm_attributes, Norm::RMS_NORM, false>,
+        KIND<NormBackwardNode, Rmsnorm_backward_attributes, Norm::RMS_NORM>,
+        KIND<NormForwardNode, Instancenorm_attributes, Norm::INSTANCE_NORM, false>,
+        KIND<NormBackwardNode, Instancenorm_backward_attributes, Norm::INSTANCE_NORM>,
+        KIND<NormForwardNode, Batchnorm_attributes, Norm::BATCH_NORM, false>,
+        KIND<NormBackwardNode, Batchnorm_backward_attributes, Norm::BATCH_NORM>,
+        KIND<NormForwardNode, Batchnorm_inference_attributes, Norm::BATCH_NORM, true>,
+        KIND<GenstatsNode, Genstats_attributes>,
+        KIND<BnFinalizeNode, BN_finalize_attributes>,
+        KIND<DbnWeightNode, DBN_weight_attributes>,
+        KIND<RopeNode, RoPE_attributes, false>,
+        KIND<RopeNode, RoPE_backward_attributes, true>,
+        KIND<AttentionForwardNode, SDPA_attributes, Precision::BITS_16>,
+        KIND<AttentionForwardNode, SDPA_attributes, Precision::FP8>,
+        KIND<AttentionForwardNode, SDPA_attributes, Precision::MXFP8>,
+        KIND<AttentionBackwardNode, SDPA_backward_attributes, Precision::BITS_16>,
+        KIND<AttentionBackwardNode, SDPA_fp8_backward_attributes, Precision::FP8>,
+        KIND<AttentionBackwardNode, SDPA_fp8_backward_attributes, Precision::MXFP8>,
     };
+    return kinds;
+}
+
+/// The first kind of node that takes this class of attributes.
+template <class User, class Attrs>
+NodePtr node_of(Attrs const& attributes) {
+    NodeKind const* kind = node_kinds<User>();
+    while (kind->attributes != &attribute_class<Attrs>) ++kind;
+    return own(kind->make(&attributes));
+}
+
+/// An empty node for a JSON tag, or null.
+template <class User = void>
+NodePtr make_node(std::string const& tag) {
     // Each node knows its own name, so the tags are learnt from one node of each kind.
     static Nodes const samples = [] {
         Nodes nodes;
-        for (auto maker : makers) nodes.push_back(own(maker()));
+        for (NodeKind const& kind : node_kinds<User>()) nodes.push_back(own(kind.make(nullptr)));
         return nodes;
     }();
     for (size_t i = 0; i < samples.size(); ++i) {
-        if (tag_of(samples[i]->operation) == tag) return own(makers[i]());
+        if (tag_of(samples[i]->operation) == tag) return own(node_kinds<User>()[i].make(nullptr));
     }
     return nullptr;
 }

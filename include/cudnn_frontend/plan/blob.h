@@ -123,7 +123,8 @@ struct SavedPlan {
                                "loading a plan needs a handle, or set_device_properties first");
         if (candidate.is_split()) return load_parts(handle, settings);
         renumber_kernel(plan);  // If that fails, the plan is loaded as it is: only the user can build it again.
-        Descriptor const d = load_plan(plan, handle, handle ? Descriptor() : settings.device->_descriptor());
+        Descriptor const d =
+            load_plan(plan, handle, handle ? Descriptor() : settings.device->_descriptor(), settings.retention);
         int64_t bytes = 0;
         error_t const result = d.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, bytes);
         CUDNN_FRONTEND_REQUIRE(

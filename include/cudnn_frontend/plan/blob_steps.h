@@ -13,9 +13,11 @@ inline Dims numbers_of(std::vector<Slot> const& slots) {
     return numbers;
 }
 
+/// Stored blobs have the source 1 for an argument too.
 inline std::vector<Slot> slots_of(Dims const& numbers) {
     std::vector<Slot> slots;
-    for (size_t i = 0; i + 2 < numbers.size(); i += 3) slots.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});
+    for (size_t i = 0; i + 2 < numbers.size(); i += 3)
+        slots.push_back({numbers[i] == 1 ? Slot::ARGUMENT : numbers[i], numbers[i + 1], numbers[i + 2]});
     return slots;
 }
 

@@ -70,8 +70,9 @@ public:
     CUDNN_FRONTEND_OUTLINED error_t compile(Candidate& candidate) const {
         if (key_.empty()) return OperationGraph::compile(candidate);
         PlanCache& cache = PlanCache::instance();
-        auto const entry =
-            cache.entry(concat({"plan ", candidate.name(), " ", candidate.workspace, "\n", key_}), current_context());
+        auto const entry = cache.entry(concat({"plan ", candidate.name(), " ", candidate.workspace,
+                                               retention_ ? Piece(*retention_) : Piece(""), "\n", key_}),
+                                       current_context());
         std::lock_guard<std::mutex> const lock(entry->mutex);
         if (entry->plan)
             return cache.count(&plan_cache::Statistics::memory_hits), adopt(entry->plan, candidate, entry->uids);
@@ -80,7 +81,7 @@ public:
         Dims uids;
         std::string saved = read(entry->key, &uids);
         if (!saved.empty() && renumber_kernel(saved)) {
-            Descriptor const plan = load_plan(saved, handle_, device_);
+            Descriptor const plan = load_plan(saved, handle_, device_, retention_);
             if (cache.note(adopt(plan, candidate, uids))) {
                 entry->plan = plan;
                 entry->uids = uids;

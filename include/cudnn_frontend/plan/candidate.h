@@ -14,12 +14,19 @@ inline error_t plan_to_json(Descriptor const& plan, std::string& text) {
     return {};
 }
 
-/// A plan from its JSON, for the handle's GPU or else the described one. With neither, cuDNN crashes.
-/// Call `renumber_kernel` first: what to do with a plan that it cannot make safe is the caller's choice.
-CUDNN_FRONTEND_COLD inline Descriptor load_plan(std::string const& plan, cudnnHandle_t handle,
-                                                Descriptor const& device) {
+CUDNN_FRONTEND_OUTLINED inline Descriptor begin_plan(Retention retention) {
     forget_last_error();
     Descriptor d(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "execution plan");
+    if (retention && versions().has(92800))
+        d.set(CUDNN_FRONTEND_SINCE(92800, CUDNN_ATTR_EXECUTION_PLAN_CUDA_GRAPH_RETENTION), *retention);
+    return d;
+}
+
+/// A plan from its JSON, for the handle's GPU or else the described one. With neither, cuDNN crashes.
+/// Call `renumber_kernel` first: what to do with a plan that it cannot make safe is the caller's choice.
+CUDNN_FRONTEND_COLD inline Descriptor load_plan(std::string const& plan, cudnnHandle_t handle, Descriptor const& device,
+                                                Retention retention) {
+    Descriptor d = begin_plan(retention);
     if (handle) {
         d.set(Gated(400, 0, ""), handle);  // EXECUTION_PLAN_HANDLE, by number: the headers deprecate it.
     } else {

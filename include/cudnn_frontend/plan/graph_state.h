@@ -52,6 +52,7 @@ struct GraphState {
         plans.reset();
         Verdict verdict;
         CHECK_CUDNN_FRONTEND_ERROR(validate(settings, tracer, verdict));
+        CHECK_CUDNN_FRONTEND_ERROR(verdict.untyped);
         CUDNN_FRONTEND_REQUIRE(
             verdict.has_output, ATTRIBUTE_NOT_SET,
             "no tensor is an output; call set_output(true) on the results that you need, such as that of ",

@@ -70,6 +70,7 @@ public:
         device_ = settings.device ? settings.device->_descriptor() : Descriptor();
         sm_count_ = static_cast<int32_t>(settings.sm_count);
         kernel_cache_ = expansion.reuses_kernels ? settings.kernel_cache : nullptr;
+        retention_ = settings.retention;
         required_ = expansion.required;
         bars_ = treatment.bars;
         for (int i = 0; i < Treatment::FORMS; ++i) helps_[i] = treatment.helps[i];
@@ -190,8 +191,7 @@ public:
 
     /// Builds the plan, which compiles its kernels if they are made at run time.
     CUDNN_FRONTEND_OUTLINED error_t compile(Candidate& candidate) const {
-        forget_last_error();
-        Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "execution plan");
+        Descriptor plan = begin_plan(retention_);
         plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate.config);
         if (kernel_cache_) {
             kernel_cache_->_finalize(plan);
@@ -241,6 +241,7 @@ protected:
     Descriptor graph_;
     Descriptor device_;
     std::shared_ptr<KernelCache> kernel_cache_;
+    Retention retention_;
     int32_t sm_count_ = -1;
     int sm_ = 0;
     bool helps_[Treatment::FORMS] = {};

@@ -142,10 +142,16 @@ struct Plans {
         Dims numbers;
         for (HeurMode_t mode : modes) numbers.push_back(static_cast<int64_t>(mode));
         for (int64_t number : numbers) modes_.push_back(number);
+        if (!numbers.empty() && numbers == Dims(numbers.size(), static_cast<int64_t>(HeurMode_t::OPENSOURCE))) {
+            if (refusal_.is_good() && !count())
+                refusal_ = fail(
+                    error_code_t::HEURISTIC_QUERY_FAILED,
+                    {"OPENSOURCE stands for NVIDIA's own kernels, which this library lacks; pass HeurMode_t::A too"});
+            return {};
+        }
         auto const ask = [&](CachedGraph const& form) { return form.suggest(numbers, candidates, most_reasons); };
         // Our own kernels do in one step what the other forms need copies for.
-        bool const splits =
-            may_split() && numbers != Dims(numbers.size(), static_cast<int64_t>(HeurMode_t::OPENSOURCE));
+        bool const splits = may_split() && !numbers.empty();
         if (lowered) refusal_ = splits && !prefers_copies_ ? ask(lowered) : in_some_form(ask);
         if (refusal_.is_bad() && splits) split_index();
         limit_shared_memory(filters.max_shared_memory);

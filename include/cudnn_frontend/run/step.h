@@ -7,15 +7,15 @@ namespace cudnn_frontend::detail {
 
 /// Where one pointer comes from.
 struct Slot {
-    /// The second occurs only in saved blobs, and means the same as the first. The last two put a scalar in place of
-    /// the pointer: `value` itself, or so many bytes of an argument that is passed by value.
-    enum Source : int64_t { ARGUMENT, TRANSPOSED_ARGUMENT, SCALAR, WORKSPACE, PAGING, NOTHING, NUMBER, HOST };
+    /// The last two put a scalar in place of the pointer: `value` itself, or so many bytes of an argument that is
+    /// passed by value. Blobs store these numbers.
+    enum Source : int64_t { ARGUMENT, SCALAR = 2, WORKSPACE, PAGING, NOTHING, NUMBER, HOST };
 
     int64_t source;
-    int64_t argument;  ///< Its position, for the first two sources. For PAGING, which of its addresses.
+    int64_t argument;  ///< Its position, for ARGUMENT and HOST. For PAGING, which of its addresses.
     int64_t value;     ///< A byte offset from that, or the scalar's bytes.
 
-    bool is_argument() const { return source <= TRANSPOSED_ARGUMENT; }
+    bool is_argument() const { return source == ARGUMENT; }
 };
 
 struct Step {

@@ -43,7 +43,7 @@ def _probe(name: str, facts: Facts) -> str | None:
     return ending and ": ".join([f"the process {ending}", *words[-1:]])
 
 
-def _examine() -> tuple[Facts, dict[str, Any], dict[str, Any]]:
+def examine() -> tuple[Facts, dict[str, Any], dict[str, Any]]:
     """The libraries, this package and the trial kernel."""
     libraries: Facts = {}
     crash = _probe("libraries", libraries)
@@ -60,31 +60,31 @@ def _examine() -> tuple[Facts, dict[str, Any], dict[str, Any]]:
     return libraries, frontend, trial["kernel"]
 
 
-def _rows(libraries: Facts, frontend: dict[str, Any], kernel: dict[str, Any]) -> list[tuple[str, str, str]]:
-    rows = [("frontend", frontend.get("version", ""), frontend["path"])]
+def rows(libraries: Facts, frontend: dict[str, Any], kernel: dict[str, Any]) -> list[tuple[str, str, str]]:
+    found = [("frontend", frontend.get("version", ""), frontend["path"])]
     if "headers" in frontend:
-        rows.append(("built with cuDNN", frontend["headers"], ""))
+        found.append(("built with cuDNN", frontend["headers"], ""))
     for name, library in sorted(libraries.items(), key=lambda item: not item[0].startswith("cudnn")):
         version = library.get("version") or ""
         version = f"CUDA {version}" if name == "driver" and version else version
         version += f", CUDA {library['cuda']}" if "cuda" in library else ""
         where = f"{library['path']} (fails)" if library["error"] else library["path"]
-        rows.append((name, version, where if library["path"] else "not found"))
+        found.append((name, version, where if library["path"] else "not found"))
     gpus = libraries.get("driver", {}).get("gpus", [])
-    rows += [(f"GPU {number}", f"SM{gpu['sm']}", gpu["name"]) for number, gpu in enumerate(gpus)]
+    found += [(f"GPU {number}", f"SM{gpu['sm']}", gpu["name"]) for number, gpu in enumerate(gpus)]
     if "plan" in kernel:
         target = "this GPU" if kernel["device"] == "local" else "the h100 profile"
-        return [*rows, ("trial kernel", "compiled", f"{kernel['plan']}, for {target}; it was not run")]
-    return [*rows, ("trial kernel", "skipped" if "skipped" in kernel else "failed", kernel.get("skipped", ""))]
+        return [*found, ("trial kernel", "compiled", f"{kernel['plan']}, for {target}; it was not run")]
+    return [*found, ("trial kernel", "skipped" if "skipped" in kernel else "failed", kernel.get("skipped", ""))]
 
 
 def doctor(arguments: argparse.Namespace) -> Outcome:
     if sys.platform != "linux":
         raise Stop("it works only on Linux", UNAVAILABLE)
-    libraries, frontend, kernel = _examine()
+    libraries, frontend, kernel = examine()
     findings = diagnose(libraries, frontend, kernel)
     healthy = not any(finding.level == "problem" for finding in findings)
-    lines = [f"{name:31}{version:20}{place}".rstrip() for name, version, place in _rows(libraries, frontend, kernel)]
+    lines = [f"{name:31}{version:20}{place}".rstrip() for name, version, place in rows(libraries, frontend, kernel)]
     for cure, alike in itertools.groupby(findings, key=lambda finding: finding.cure):
         texts = [f"{x.level.capitalize()}: {textwrap.indent(x.text, '    ').strip()}" for x in alike]
         lines += ["", *texts, f"Cure: {cure}"]

@@ -39,6 +39,8 @@ class AttentionOperations(NodeGraph):
         paged_attention_k_table: tensor | None = None,
         paged_attention_v_table: tensor | None = None,
         paged_attention_max_seq_len_kv: int | None = None,
+        max_total_seq_len_q: int | None = None,
+        max_total_seq_len_kv: int | None = None,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
         score_mod: ScoreMod | None = None,
@@ -50,8 +52,6 @@ class AttentionOperations(NodeGraph):
         unfuse_fma: bool = False,
         cu_seq_len_q: tensor | None = None,
         cu_seq_len_kv: tensor | None = None,
-        max_total_seq_len_q: int | None = None,
-        max_total_seq_len_kv: int | None = None,
         stats_use_log2: bool = False,
     ) -> list[Any]:
         """Attention over [B,H,S,D] tensors. Returns [O, stats]; stats is None unless `generate_stats` is true.
@@ -129,6 +129,8 @@ class AttentionOperations(NodeGraph):
         paged_attention_k_table: tensor | None = None,
         paged_attention_v_table: tensor | None = None,
         paged_attention_max_seq_len_kv: int | None = None,
+        max_total_seq_len_q: int | None = None,
+        max_total_seq_len_kv: int | None = None,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
         fn: ScoreMod | None = None,
@@ -140,8 +142,6 @@ class AttentionOperations(NodeGraph):
         implementation: native.attention_implementation = _AUTO,
         cu_seq_len_q: tensor | None = None,
         cu_seq_len_kv: tensor | None = None,
-        max_total_seq_len_q: int | None = None,
-        max_total_seq_len_kv: int | None = None,
         stats_use_log2: bool = False,
     ) -> list[Any]:
         """FP8 attention with one scale for each tensor. Returns [O, stats, amax_s, amax_o]. `fn` is the score_mod."""
@@ -215,6 +215,9 @@ class AttentionOperations(NodeGraph):
         max_total_seq_len_kv: int | None = None,
         cu_seq_len_q: tensor | None = None,
         cu_seq_len_kv: tensor | None = None,
+        paged_attention_k_table: tensor | None = None,
+        paged_attention_v_table: tensor | None = None,
+        paged_attention_max_seq_len_kv: int | None = None,
     ) -> list[Any]:
         """FP8 attention with one scale for each block of 32 elements. Returns [O, stats, amax_o]."""
         return add_attention("sdpa_mxfp8", **locals())

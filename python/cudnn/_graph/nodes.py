@@ -41,6 +41,13 @@ class NodeGraph(_Graph):
         result: tensor = self._add_node(operation, name, compute, inputs, {}, fields, {})[0]
         return result
 
+    def _view(self, inner: _Graph) -> Any:
+        """The graph that a callback adds to, with all the methods of this one."""
+        view = type(self).__new__(type(self))
+        NodeGraph.__init__(view, inner)
+        view._bindings, view._bound = self._bindings, self._bound
+        return view
+
     def _hold(self, role: str, function: ScoreMod) -> Callable[[_Graph, tensor], tensor]:
         """C++ gets a weak reference: a callback often refers to its graph, and that cycle must stay collectable."""
         if not callable(function):
@@ -52,10 +59,7 @@ class NodeGraph(_Graph):
             graph = owner()
             if graph is None:
                 raise RuntimeError(f"the graph that {role} was given to no longer exists")
-            view = type(graph).__new__(type(graph))
-            NodeGraph.__init__(view, inner)
-            view._bindings, view._bound = graph._bindings, graph._bound
-            result = graph._callbacks[position](view, scores)
+            result = graph._callbacks[position](graph._view(inner), scores)
             if not isinstance(result, tensor):
                 raise TypeError(f"{role} must return a cudnn.tensor, not {type(result).__name__}")
             return result

@@ -1,4 +1,7 @@
-"""The norms of pygraph. Their statistics are None for INFERENCE. `epsilon` is a number, or is passed by value."""
+"""The norms of pygraph. Their statistics are None for INFERENCE. `epsilon` is a number, or is passed by value.
+
+With `adaptive`, the scale and the bias may differ along axis 0, which is then never normalized.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,12 @@ from .._compiled_module import tensor
 from .nodes import NOT_SET, DataType, NodeGraph
 
 Number = float  # Under this name, `Operands` still binds an array of rank 0, so that `execute` reads it each time.
+
+
+def _layer_norm(operation: str, adaptive: object) -> str:
+    if not isinstance(adaptive, bool):
+        raise TypeError(f"{operation}: adaptive must be True or False, not {adaptive!r}")
+    return f"ada{operation}" if adaptive else operation
 
 
 class NormOperations(NodeGraph):
@@ -27,10 +36,14 @@ class NormOperations(NodeGraph):
         epsilon: tensor | Number | None = None,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
+        *,
+        adaptive: bool = False,
     ) -> list[Any]:
         """Over the axes on which the scale is not 1; gives Y, the mean and the inverse standard deviation."""
         ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": self._epsilon(epsilon)}
-        return self._node("layernorm", name, compute_data_type, ports, forward_phase=norm_forward_phase)
+        return self._node(
+            _layer_norm("layernorm", adaptive), name, compute_data_type, ports, forward_phase=norm_forward_phase
+        )
 
     def layernorm_backward(
         self,
@@ -41,10 +54,12 @@ class NormOperations(NodeGraph):
         inv_variance: tensor | None = None,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
+        *,
+        adaptive: bool = False,
     ) -> list[Any]:
         """Gives the gradients of the input, the scale and the bias."""
         ports = {"DY": grad, "X": input, "SCALE": scale, "MEAN": mean, "INV_VARIANCE": inv_variance}
-        return self._node("layernorm_backward", name, compute_data_type, ports)
+        return self._node(_layer_norm("layernorm_backward", adaptive), name, compute_data_type, ports)
 
     def adalayernorm(
         self,
@@ -83,10 +98,14 @@ class NormOperations(NodeGraph):
         epsilon: tensor | Number | None = None,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
+        *,
+        adaptive: bool = False,
     ) -> list[Any]:
         """A layer norm with no mean; gives Y and the inverse root mean square."""
         ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": self._epsilon(epsilon)}
-        return self._node("rmsnorm", name, compute_data_type, ports, forward_phase=norm_forward_phase)
+        return self._node(
+            "rmsnorm", name, compute_data_type, ports, forward_phase=norm_forward_phase, adaptive=adaptive
+        )
 
     def rmsnorm_backward(
         self,
@@ -97,10 +116,12 @@ class NormOperations(NodeGraph):
         has_dbias: bool | None = None,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
+        *,
+        adaptive: bool = False,
     ) -> list[Any]:
         """Gives the gradients of the input, the scale and, with `has_dbias`, the bias."""
         ports = {"DY": grad, "X": input, "SCALE": scale, "INV_VARIANCE": inv_variance}
-        return self._node("rmsnorm_backward", name, compute_data_type, ports, has_dbias=has_dbias)
+        return self._node("rmsnorm_backward", name, compute_data_type, ports, has_dbias=has_dbias, adaptive=adaptive)
 
     def instancenorm(
         self,
@@ -111,10 +132,14 @@ class NormOperations(NodeGraph):
         epsilon: tensor | Number,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
+        *,
+        adaptive: bool = False,
     ) -> list[Any]:
         """Over the spatial axes of [N,C,spatial...]; gives Y, the mean and the inverse standard deviation."""
         ports = {"X": input, "SCALE": scale, "BIAS": bias, "EPSILON": self._epsilon(epsilon)}
-        return self._node("instancenorm", name, compute_data_type, ports, forward_phase=norm_forward_phase)
+        return self._node(
+            "instancenorm", name, compute_data_type, ports, forward_phase=norm_forward_phase, adaptive=adaptive
+        )
 
     def instancenorm_backward(
         self,
@@ -125,10 +150,12 @@ class NormOperations(NodeGraph):
         inv_variance: tensor | None = None,
         compute_data_type: DataType = NOT_SET,
         name: str = "",
+        *,
+        adaptive: bool = False,
     ) -> list[Any]:
         """Gives the gradients of the input, the scale and the bias."""
         ports = {"DY": grad, "X": input, "SCALE": scale, "MEAN": mean, "INV_VARIANCE": inv_variance}
-        return self._node("instancenorm_backward", name, compute_data_type, ports)
+        return self._node("instancenorm_backward", name, compute_data_type, ports, adaptive=adaptive)
 
     def batchnorm(
         self,

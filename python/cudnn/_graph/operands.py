@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Callable
 
 from .._compiled_module import data_type, tensor
+from ..datatypes import _is_array
 from .nodes import NodeGraph
 
 _Method = Callable[..., Any]
@@ -42,7 +43,7 @@ class Operands:
 
     @staticmethod
     def _one(value: Any, suffix: str, convert: Convert, may_be_number: bool) -> Any:
-        is_array = hasattr(value, "__dlpack__") and not (may_be_number and getattr(value, "ndim", None) == 0)
+        is_array = _is_array(value) and not (may_be_number and getattr(value, "ndim", None) == 0)
         return convert(value, suffix) if is_array or isinstance(value, tensor) else value
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Callable
 
 from .. import _compiled_module as native
 from .._compiled_module import reduction_mode, tensor
+from ..datatypes import _to_data_type
 from .convolutions import ConvolutionOperations
 from .nodes import NOT_SET, DataType
 from .norms import NormOperations
+
+Reducer = Callable[[Any, list[tensor], list[tensor]], Sequence[tensor]]
 
 
 class Operations(ConvolutionOperations, NormOperations):
@@ -30,6 +33,35 @@ class Operations(ConvolutionOperations, NormOperations):
     ) -> tensor:
         """Set the result's dims to choose the axes: 1 reduces."""
         return self._one("reduction", name, compute_data_type, {"X": input, "GROUP_OFFSET": group_offset}, mode=mode)
+
+    def custom_reduction(
+        self,
+        inputs: Sequence[tensor],
+        reducer: Reducer,
+        reducer_semantic_key: str,
+        reduction_dims: Sequence[int],
+        identity_values: Sequence[object],
+        *,
+        compute_data_types: Sequence[DataType] | None = None,
+        compute_data_type: DataType = NOT_SET,
+        name: str = "",
+    ) -> list[tensor]:
+        """Reduces tensors of equal dims together, along `reduction_dims`. Gives one result for each.
+
+        `reducer(graph, left, right)` combines two partial results, each a list of scalars, by pointwise operations.
+        It must be associative and commutative. `cudnn.reduction_modifiers` has some.
+        """
+        if len(identity_values) != len(inputs):
+            raise ValueError(f"custom_reduction: it has {len(inputs)} inputs but {len(identity_values)} identities")
+
+        def trace(inner: native._Graph, left: list[tensor], right: list[tensor]) -> Sequence[tensor]:
+            results = reducer(self._view(inner), left, right)
+            if not isinstance(results, (list, tuple)) or not all(isinstance(x, tensor) for x in results):
+                raise TypeError(f"the reducer {reducer_semantic_key!r} must return a list of tensors, not {results!r}")
+            return results
+
+        types = [_to_data_type(x) for x in compute_data_types or [compute_data_type] * len(inputs)]
+        return self._custom_reduction(inputs, trace, reduction_dims, types, name)
 
     def reshape(
         self,

@@ -130,7 +130,7 @@ class PointwiseOperations(NodeGraph):
         """input0 where mask is true, else input1."""
         return _add(self, "BINARY_SELECT", name, compute_data_type, input0, input1, mask)
 
-    def gen_index(self, input: tensor, axis: int, compute_data_type: DataType = NOT_SET, name: str = "") -> tensor:
+    def gen_index(self, input: tensor, axis: int, name: str = "", compute_data_type: DataType = NOT_SET) -> tensor:
         """Each element's position along `axis`. The input gives only the shape."""
         return _add(self, "GEN_INDEX", name, compute_data_type, input, axis=axis)
 
@@ -140,8 +140,8 @@ class PointwiseOperations(NodeGraph):
         negative_slope: float | None = None,
         lower_clip: float | None = None,
         upper_clip: float | None = None,
-        compute_data_type: DataType = NOT_SET,
         name: str = "",
+        compute_data_type: DataType = NOT_SET,
     ) -> tensor:
         """Clips to the range, and goes on below it with `negative_slope`."""
         return _add(self, "RELU_FWD", name, compute_data_type, input, **_clips(negative_slope, lower_clip, upper_clip))
@@ -153,8 +153,8 @@ class PointwiseOperations(NodeGraph):
         negative_slope: float | None = None,
         lower_clip: float | None = None,
         upper_clip: float | None = None,
-        compute_data_type: DataType = NOT_SET,
         name: str = "",
+        compute_data_type: DataType = NOT_SET,
     ) -> tensor:
         """The gradient of `relu`."""
         return _add(
@@ -162,19 +162,19 @@ class PointwiseOperations(NodeGraph):
         )
 
     def leaky_relu(
-        self, input: tensor, negative_slope: float, compute_data_type: DataType = NOT_SET, name: str = ""
+        self, input: tensor, negative_slope: float, name: str = "", compute_data_type: DataType = NOT_SET
     ) -> tensor:
         """`relu` with a slope below 0."""
         return self.relu(input, negative_slope, compute_data_type=compute_data_type, name=name)
 
     def leaky_relu_backward(
-        self, loss: tensor, input: tensor, negative_slope: float, compute_data_type: DataType = NOT_SET, name: str = ""
+        self, loss: tensor, input: tensor, negative_slope: float, name: str = "", compute_data_type: DataType = NOT_SET
     ) -> tensor:
         """The gradient of `leaky_relu`."""
         return self.relu_backward(loss, input, negative_slope, compute_data_type=compute_data_type, name=name)
 
     def swish(
-        self, input: tensor, swish_beta: float | None = None, compute_data_type: DataType = NOT_SET, name: str = ""
+        self, input: tensor, swish_beta: float | None = None, name: str = "", compute_data_type: DataType = NOT_SET
     ) -> tensor:
         """input * sigmoid(swish_beta * input)."""
         return _add(self, "SWISH_FWD", name, compute_data_type, input, swish_beta=swish_beta)
@@ -183,9 +183,9 @@ class PointwiseOperations(NodeGraph):
         self,
         loss: tensor,
         input: tensor,
-        compute_data_type: DataType = NOT_SET,
         swish_beta: float | None = None,
         name: str = "",
+        compute_data_type: DataType = NOT_SET,
     ) -> tensor:
         """The gradient of `swish`."""
         return _add(self, "SWISH_BWD", name, compute_data_type, loss, input, swish_beta=swish_beta)

@@ -50,6 +50,7 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
         device_property: native.device_properties | None = None,
         is_dynamic_shape_enabled: bool = False,
         is_override_shape_enabled: bool = False,
+        cuda_graph_retention: native.cuda_graph_retention | None = None,
         *,
         is_cuda_graph_replay_expected: bool = False,
     ) -> None:
@@ -68,6 +69,7 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
             is_dynamic_shape_enabled or kernel_cache is not None,
             is_override_shape_enabled,
             is_cuda_graph_replay_expected,
+            cuda_graph_retention,
         )
 
     def tensor(

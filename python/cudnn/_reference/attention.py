@@ -25,7 +25,12 @@ def score_dims(node: Node) -> tuple[int, int, int, int]:
     dense = [inputs[x].dims[2] for x in "KV" if f"Page_table_{x}" not in inputs]
     wide = [x.dims[3] for x in (inputs.get("Bias"), node.outputs.get("RNG_DUMP")) if x and x.dims[3] > 1]
     paged = [inputs[f"Page_table_{x}"].dims[2] * inputs[x].dims[2] for x in "KV" if f"Page_table_{x}" in inputs]
-    return batch, heads, queries, node.fields.get("max_seq_len_kv") or [*dense, *wide, min(paged, default=0)][0]
+    return (
+        batch,
+        heads,
+        queries,
+        (paged and node.fields.get("max_seq_len_kv")) or [*dense, *wide, min(paged, default=0)][0],
+    )
 
 
 def draws_mask(node: Node) -> bool:

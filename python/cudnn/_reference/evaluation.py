@@ -7,13 +7,35 @@ from typing import Callable
 
 import numpy as np
 
-from . import attention, block_scales, convolutions, matrices, norms, pointwise, reductions, resampling, views
+from . import (
+    attention,
+    block_scales,
+    convolutions,
+    custom_reductions,
+    matrices,
+    norms,
+    pointwise,
+    reductions,
+    resampling,
+    views,
+)
 from .estimate import Estimate
 from .formats import Array
 from .step import Definition, Evaluation, Step
 from .structure import Node, Structure, Tensor
 
-_FAMILIES = (attention, block_scales, convolutions, matrices, norms, pointwise, reductions, resampling, views)
+_FAMILIES = (
+    attention,
+    block_scales,
+    convolutions,
+    custom_reductions,
+    matrices,
+    norms,
+    pointwise,
+    reductions,
+    resampling,
+    views,
+)
 DEFINITIONS: dict[str, Definition] = {tag: x for family in _FAMILIES for tag, x in family.DEFINITIONS.items()}
 
 

@@ -24,7 +24,9 @@ def _prepare(step: Step, port: str = "X") -> tuple[Estimate, Axes]:
     if model is None:
         return step[port], every[1:]
     sizes = with_rank(model.dims, len(every))
-    return step[port], [axis for axis in every[tag.startswith("ADA") :] if sizes[axis] != 1]
+    return step[port], [
+        axis for axis in every[tag.startswith("ADA") or step.field("adaptive", False) :] if sizes[axis] != 1
+    ]
 
 
 def _is_centred(step: Step) -> bool:

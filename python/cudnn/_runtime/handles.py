@@ -25,6 +25,16 @@ class DeviceInfo:
     shared_memory_per_block_optin = _device_attribute(97, "The most bytes that a kernel can ask for.")
 
     @property
+    def device_name(self) -> str:
+        """The name of the product."""
+        return native._device_name_and_memory(self.ordinal)[0]
+
+    @property
+    def total_memory(self) -> int:
+        """In bytes."""
+        return native._device_name_and_memory(self.ordinal)[1]
+
+    @property
     def compute_capability(self) -> tuple[int, int]:
         """(major, minor)."""
         return native._device_attribute(self.ordinal, 75), native._device_attribute(self.ordinal, 76)

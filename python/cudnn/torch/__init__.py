@@ -19,11 +19,13 @@ from ._dispatch import sharding as _sharding
 from ._hooks import overrides as _overrides
 from ._hooks import transformers as _transformers
 from ._hooks.enable import disable, enable
-from ._hooks.overrides import install, install_sdpa_overrides
+from ._hooks.overrides import install
 from ._score_mod import blocks as _blocks
+from .sdpa_provider import SdpaOverrides, install_sdpa_overrides
 
 __all__ = [
     "Route",
+    "SdpaOverrides",
     "calls",
     "disable",
     "enable",

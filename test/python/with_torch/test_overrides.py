@@ -152,11 +152,23 @@ def test_the_kernels_stay_until_the_last_handle_is_removed(monkeypatch):
         FORWARD(x, x, x, None, False)
 
 
+def test_the_handle_of_the_overrides_removes_them_and_explains_a_call(monkeypatch):
+    monkeypatch.setattr(overrides, "_DISPATCH_KEY", "CPU")
+    x, starts = torch.ones(4, 2, 8), torch.tensor([0, 4], dtype=torch.int32)
+    handle = cudnn.torch.install_sdpa_overrides()
+    assert isinstance(handle, cudnn.torch.SdpaOverrides)
+    assert torch.equal(FORWARD(x[None], x[None], x[None], None, False)[0], x[None])
+    call = {"query": x, "key": x, "value": x, "cu_seq_q": starts, "cu_seq_k": starts, "max_q": 4, "max_k": 4}
+    assert handle.varlen_rejection_reasons(**call, needs_backward=True) == ["the tensors are on cpu"]
+    handle.remove()
+    with pytest.raises(NotImplementedError):
+        FORWARD(x[None], x[None], x[None], None, False)
+
+
 if hasattr(attention, "enable_cudnn_sdp_python"):  # Later releases have these.
 
     def test_pytorchs_own_switch(monkeypatch):
         monkeypatch.setattr(overrides, "_DISPATCH_KEY", "CPU")
-        monkeypatch.setattr(cudnn, "__version__", "1.32.3")  # The least that it takes
         x = torch.ones(1, 1, 2, 8)
         attention.enable_cudnn_sdp_python(True)
         assert torch.equal(FORWARD(x, x, x, None, False)[0], x)

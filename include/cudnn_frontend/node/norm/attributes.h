@@ -17,6 +17,7 @@ struct NormData : CommonAttributes {
     Ports<output_names::EQ_BIAS> outputs;
     NormFwdPhase_t _phase = NormFwdPhase_t::NOT_SET;
     std::optional<double> _epsilon;  ///< Becomes a held scalar of the node's own.
+    bool _adaptive = false;          ///< The scale and the bias may differ along axis 0.
     bool _has_dbias = true;
     bool _dbias_chosen = false;
     Tensors _peer_stats;

@@ -18,6 +18,7 @@ public:
             f.field("has_dbias", a._has_dbias);
             if (f.assigns()) a._dbias_chosen = true;
         }
+        describe_adaptive(f);
         f.input("DY", port(In::DY), CUDNN_ATTR_OPERATION_NORM_BWD_DYDESC);
         f.input("X", port(In::X), CUDNN_ATTR_OPERATION_NORM_BWD_XDESC);
         f.input_if(is_per_channel(), "SCALE", port(In::SCALE), CUDNN_ATTR_OPERATION_NORM_BWD_SCALE_DESC);

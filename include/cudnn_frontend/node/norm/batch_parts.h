@@ -109,6 +109,10 @@ public:
     }
 
     error_t infer(Inference&) override {
+        // cuDNN writes only floats here, so the results do not take the graph's type.
+        for (auto& result : a.outputs) {
+            if (data(result.second).type == DataType_t::NOT_SET) result.second->set_data_type(DataType_t::FLOAT);
+        }
         Dims const& channels = statistics_;
         CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X)));
         return expect_small_results(channels, channels_last(channels));

@@ -18,6 +18,7 @@ public:
 
     void describe(Fields& f) override {
         if (!is_batch()) f.field("forward_phase", a._phase);
+        describe_adaptive(f);
         f.input("X", port(In::X), CUDNN_ATTR_OPERATION_NORM_FWD_XDESC);
         f.input_if(is_per_channel(), "SCALE", port(In::SCALE), CUDNN_ATTR_OPERATION_NORM_FWD_SCALE_DESC);
         f.input_if(is_per_channel(), "BIAS", port(In::BIAS), CUDNN_ATTR_OPERATION_NORM_FWD_BIAS_DESC);

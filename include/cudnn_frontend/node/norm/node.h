@@ -29,6 +29,7 @@ public:
             CUDNN_FRONTEND_REQUIRE(!port(key) || data(port(key)).rank() == statistics_.size(), GRAPH_NOT_SUPPORTED,
                                    "cuDNN needs ", port(key), " to have the rank of X");
         }
+        CUDNN_FRONTEND_REQUIRE(!varies(), GRAPH_NOT_SUPPORTED, "only cuDNN's layer norm can be adaptive");
         return mode_ == NormMode_t::ADA_LAYER_NORM ? versions().require(90900, {"the operation"}) : error_t{};
     }
 
@@ -38,6 +39,18 @@ protected:
         if (!a._epsilon) return;
         port(In::EPSILON) = make_tensor(static_cast<float>(*a._epsilon));
         port(In::EPSILON)->set_name("epsilon");
+    }
+
+    /// Layer norm has an adaptive mode of its own.
+    void describe_adaptive(Fields& f) {
+        if (mode_ == NormMode_t::RMS_NORM || mode_ == NormMode_t::INSTANCE_NORM)
+            f.field_unless("adaptive", a._adaptive, false);
+    }
+
+    /// Whether the parameters do differ along axis 0.
+    bool varies() const {
+        Tensor const& model = port(port(In::SCALE) ? In::SCALE : In::BIAS);
+        return a._adaptive && model && data(model).rank() == statistics_.size() && data(model).dim[0] > 1;
     }
 
     bool is_per_channel() const { return mode_ == NormMode_t::BATCH_NORM || mode_ == NormMode_t::INSTANCE_NORM; }
@@ -62,6 +75,7 @@ protected:
                                INVALID_VALUE, "the data ", x, " must have rank 2 or more");
         statistics = channel_dims(dims);
         if (is_per_channel()) {
+            if (varies()) statistics[0] = dims[0];
             CHECK_CUDNN_FRONTEND_ERROR(check_dims("SCALE", scale, statistics, x));
         } else if (model) {
             Dims const sizes = widened(data(model).dim, dims.size());
@@ -71,7 +85,8 @@ protected:
         } else {
             statistics[1] = 1;
         }
-        bool const keeps_batch = mode_ == NormMode_t::INSTANCE_NORM || mode_ == NormMode_t::ADA_LAYER_NORM || !model;
+        bool const keeps_batch =
+            mode_ == NormMode_t::INSTANCE_NORM || mode_ == NormMode_t::ADA_LAYER_NORM || !model || varies();
         if (keeps_batch && mode_ != NormMode_t::BATCH_NORM) statistics[0] = dims[0];
         if (scale) CHECK_CUDNN_FRONTEND_ERROR(check_dims("BIAS", port(In::BIAS), data(scale).dim, scale));
 

@@ -199,9 +199,6 @@ public:
 
     /// Round the softmax's multiply and add separately. Only the unified implementation on SM10x heeds it.
     SDPA_attributes& set_unfuse_fma(bool value) { return assign(_options.unfuse_fma, value); }
-
-    /// The method that is called, `sdpa` or `sdpa_fp8`, decides this.
-    SDPA_attributes& _set_mma_core_mode(DataType_t /*type*/) { return *this; }
 };
 
 class SDPA_backward_attributes : public detail::AttentionBackwardAttributes<SDPA_backward_attributes> {

@@ -87,9 +87,7 @@ private:
     }
 
     error_t pages() const {
-        CUDNN_FRONTEND_REQUIRE(paged() || !options.max_seq_len_kv, GRAPH_NOT_SUPPORTED,
-                               "paged_attention_max_seq_len_kv is set, but neither K nor V has a page table");
-        CUDNN_FRONTEND_REQUIRE(options.max_seq_len_kv.value_or(1) > 0, INVALID_VALUE,
+        CUDNN_FRONTEND_REQUIRE(!paged() || options.max_seq_len_kv.value_or(1) > 0, INVALID_VALUE,
                                "paged_attention_max_seq_len_kv is ", skv, "; it must be positive");
         for (In key : {In::K, In::V}) {
             In const table = key == In::K ? In::Page_table_K : In::Page_table_V;

@@ -37,6 +37,12 @@ public:
         f.field("unfuse_fma", o.unfuse_fma);
     }
 
+    /// Programs give the mask and the scale of dropout in either order, since the product is the same.
+    void prepare(Inference const&) override {
+        Tensor &mask = port(In::Dropout_mask), &scale = port(In::Dropout_scale);
+        if (mask && scale && mask->get_volume() == 1 && scale->get_volume() > 1) mask.swap(scale);
+    }
+
     error_t infer(Inference& inference) override {
         AttentionProblem const p = problem();
         CHECK_CUDNN_FRONTEND_ERROR(AttentionChecks(p).run());

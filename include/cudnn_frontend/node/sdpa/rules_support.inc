@@ -206,6 +206,9 @@ CUDNN_FRONTEND_RULE("mxfp8-head-dim", REFUSE, ALL_8,
 CUDNN_FRONTEND_RULE("mxfp8-e5m2", REFUSE, BACKWARD_8,
     f.mx && f.e5m2,
     "the MXFP8 backward pass has no engine for FP8_E5M2", "measured")
+CUDNN_FRONTEND_RULE("mxfp8-paged", REFUSE, FORWARD_8,
+    f.mx && f.paged,
+    "cuDNN has no engine for MXFP8 with paged caches", "FE")
 CUDNN_FRONTEND_RULE("mxfp8-ragged", REFUSE, ALL_8,
     f.mx && f.ragged,
     "MXFP8 takes no ragged tensors", "measured, TE")

@@ -8,9 +8,9 @@ import threading
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Callable
 
-from .._compiled_module import data_type, heur_mode, tensor
-from .nodes import DataType
-from .pygraph import pygraph
+from ._compiled_module import data_type, heur_mode, tensor
+from ._graph.nodes import DataType
+from ._graph.pygraph import pygraph
 
 _Function = Callable[..., Any]
 
