@@ -56,3 +56,8 @@ def test_a_small_call_takes_an_engine_that_needs_no_workspace(planner, length, h
     cudnn.torch.scaled_dot_product_attention(q, q, q, is_causal=True)
     graph = build(*planner[0], device_property=cudnn.create_device_properties(cudnn.device_profile("h100")))
     assert (graph.get_workspace_size() > 0) == has_workspace
+
+
+def test_a_learned_bias_of_one_column_stays_on_cudnn_beside_soft_capping(planner):
+    bias = torch.zeros(2, 4, 150, 1, dtype=torch.bfloat16, requires_grad=True)
+    assert cudnn.torch.route(*torch_cases.qkv("cpu"), bias, enable_gqa=True, softcap=3.0).backend == "cudnn"

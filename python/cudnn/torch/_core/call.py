@@ -57,6 +57,11 @@ def sizes(call: Call) -> tuple[int, int, int]:
     return batch, queries, call.k.shape[2] if call.cu_kv is None else call.max_kv
 
 
+def shifts_rows(call: Call) -> bool:
+    """Whether its bias has one column. Only the sink and the log-sum-exp notice that, so it needs no dBias."""
+    return call.bias is not None and call.bias.shape[3] == 1 and call.cu_q is None
+
+
 def lengths(given: Tensor | None, starts: Tensor | None, most: int) -> Tensor:
     """Each sequence's int32 length, from one or both of these. Whatever they hold, it fits between its starts."""
     room: Any = given if starts is None else starts.diff()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._core import checks, routing
-from .._core.call import FP8, SCHEMA, Call, bound, dequantized, new_philox, sizes
+from .._core.call import FP8, SCHEMA, Call, bound, dequantized, new_philox, shifts_rows, sizes
 from .._core.modes import are_in_memory, constant_when_compiled, is_plain_eager, is_transformed
 from . import autograd, fallback, ops, sharding, shortcuts
 
@@ -79,7 +79,8 @@ def objections(call: Call, with_bias_grad: bool = True) -> tuple[str, ...]:
     """Why cuDNN cannot run it at any length."""
     if not torch.compiler.is_compiling() and is_transformed():
         return ("torch.func and forward-mode AD need PyTorch's own operators",)
-    facts = routing.facts(call, with_bias_grad and call.training and call.bias is not None and call.bias.requires_grad)
+    learns = with_bias_grad and call.training and call.bias is not None and call.bias.requires_grad
+    facts = routing.facts(call, learns and not shifts_rows(call))
     return _objections(*(map(_specialized, facts) if torch.compiler.is_compiling() else facts))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.call import Call
+from .._core.call import Call, shifts_rows
 from .._core.modes import are_in_memory, is_plain_eager, is_transformed
 from . import ops
 
@@ -53,8 +53,7 @@ def _differentiate(
     if not call.training:
         raise RuntimeError("cudnn_frontend::attention has a gradient only with training=True")
     grad = torch.zeros_like(out) if grad is None else grad
-    # A bias with one column shifts whole rows, which only the sink and the log-sum-exp notice.
-    shifts = needs_bias and call.bias is not None and call.bias.shape[3] == 1 and call.cu_q is None
+    shifts = needs_bias and shifts_rows(call)
     bias_grad = needs_bias and not shifts
     dq, dk, dv, dbias = backward(call, grad, out, lse, bias_grad)
     if grad_lse is not None:

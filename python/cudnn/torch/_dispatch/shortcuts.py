@@ -82,17 +82,18 @@ class _Training:
     def __init__(self, forward: native._Recipe, call: Call) -> None:
         self.forward, self.known = forward, _Known(8)
         self.fields = [name for name, x in zip(call._fields, call) if isinstance(x, Tensor)]
-        self.options = call._replace(**dict.fromkeys(self.fields))
+        self.options: Any = Call._make(None if isinstance(x, Tensor) else x for x in call)
 
     def backward(self, grad: Tensor, out: Tensor, lse: Tensor, *tensors: Tensor) -> Sequence[Tensor]:
         """What it does if it has no shortcut. The gradient of a sum is expanded, and has one once it is copied."""
         is_direct = autograd.may_skip_dispatcher(grad, out, lse, *tensors)
-        inputs = *tensors, copied(grad) if is_direct and not is_readable(grad) else grad, out, lse
+        grad = copied(grad) if is_direct and not is_readable(grad) else grad
+        inputs = *tensors, grad, out, lse
         if gradients := self.known.take(*inputs):
             return tuple(gradients)
         call = self.options._replace(**dict(zip(self.fields, tensors)))
         with watching() as launches:
-            gradients = autograd.backward(call, *inputs[-3:], False)[:3]
+            gradients = autograd.backward(call, grad, out, lse, False)[:3]
         if is_direct and (recipe := _recipe(launches, inputs, gradients)):
             self.known.add(inputs, recipe)
         return tuple(gradients)
