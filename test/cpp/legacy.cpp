@@ -82,8 +82,7 @@ TEST_CASE("the v0 builders name what is wrong", "[legacy]") {
     CHECK_REFUSED(fe::VariantPackBuilder().setDataPointers(2, pointers).setUids(3, three).build(), "setUids", "2 are");
     auto const pack = fe::VariantPackBuilder().setDataPointers(1, pointers).setUids(1, three).build();
     CHECK_REFUSED(fe::time_sorted_plan<fe::CUDNN_FIND_SAMPLE_ONCE>(nullptr, {}, pack), "handle is null");
-    check_throws([] { fe::OperationBuilder(CUDNN_BACKEND_OPERATION_CONCAT_DESCRIPTOR).build(); }, {"CONCAT", "Graph"},
-                 3);
+    check_throws([] { fe::OperationBuilder(CUDNN_BACKEND_ENGINE_DESCRIPTOR).build(); }, {"ENGINE", "Graph"}, 3);
 }
 
 TEST_CASE("v0 operations and graphs have the tags that errata rules match", "[legacy]") {

@@ -287,6 +287,100 @@ TEST_CASE("a v0 batch norm takes running statistics and peers", "[legacy]") {
     check_barred(graph_of({forward.setNextRunningMeanAndVar(odd, channels(8)).build()}), "channel-extent");
 }
 
+namespace {
+
+Dims const NARROW = {2, 32, 8, 8};
+
+Builder joining() {
+    Builder builder(CUDNN_BACKEND_OPERATION_CONCAT_DESCRIPTOR);
+    builder.setInputDescs({image('a', NARROW).build(), image('b', NARROW).build()});
+    return builder.setyDesc(image('x', IMAGE).build());
+}
+
+/// The joined tensor goes into a 1x1 convolution.
+fe::OperationGraph joined(Builder const& join, cudnnHandle_t handle = nullptr) {
+    int64_t const zeros[] = {0, 0}, ones[] = {1, 1};
+    auto const first = join.build();
+    Builder conv(FORWARD);
+    conv.setcDesc(window().setPrePadding(2, zeros).setPostPadding(2, zeros).setStrides(2, ones).build());
+    conv.setxDesc(first.getOutputTensor()).setwDesc(image('w', {64, 64, 1, 1}).build());
+    return graph_of({first, conv.setyDesc(image('y', IMAGE).build()).build()}, handle);
+}
+
+}  // namespace
+
+TEST_CASE("a v0 concatenation is planned in front of a convolution", "[legacy]") {
+    CHECK_REFUSED(joining().build(), "setAxis");
+    CHECK_REFUSED(joining().setAxis(1).setInputDescs({}).build(), "setInputDescs");
+    check_throws([] { joining().setAxis(1).setyDesc(inner('x')).build(); }, {"setyDesc", "virtual"}, 3);
+    auto const graph = joined(joining().setAxis(1));
+    CHECK(graph.getTag() == "Concat_ConvFwd_");
+    CHECK(graph.getFeatureVector() != joined(joining().setAxis(1).setInplaceIndex(1)).getFeatureVector());
+    CHECK(offered(graph).empty() != support::has(90700));
+}
+
+TEST_CASE("a v0 signal takes a flag, and may pass its tensor on", "[legacy]") {
+    Builder signal(CUDNN_BACKEND_OPERATION_SIGNAL_DESCRIPTOR);
+    signal.setxDesc(image('x', IMAGE).build()).setFlagDesc(tensor('f', {1, 1, 1, 1}, CUDNN_DATA_INT64).build());
+    CHECK_REFUSED(signal.build(), "setSignalMode");
+    signal.setSignalMode(CUDNN_SIGNAL_SET).setSignalValue(7);
+    check_ports(signal.build(),
+                {{CUDNN_ATTR_OPERATION_SIGNAL_FLAGDESC, 'f'}, {CUDNN_ATTR_OPERATION_SIGNAL_XDESC, 'x'}});
+    auto const waits = signal.setSignalMode(CUDNN_SIGNAL_WAIT).setyDesc(image('y', IMAGE).setVirtual().build()).build();
+    check_ports(waits, {{CUDNN_ATTR_OPERATION_SIGNAL_FLAGDESC, 'f'},
+                        {CUDNN_ATTR_OPERATION_SIGNAL_XDESC, 'x'},
+                        {CUDNN_ATTR_OPERATION_SIGNAL_YDESC, 'y'}});
+    CHECK(attribute<int64_t>(waits.get_raw_desc(), CUDNN_ATTR_OPERATION_SIGNAL_VALUE, CUDNN_TYPE_INT64) == 7);
+    CHECK(attribute<int>(waits.get_raw_desc(), CUDNN_ATTR_OPERATION_SIGNAL_MODE, CUDNN_TYPE_SIGNAL_MODE) ==
+          CUDNN_SIGNAL_WAIT);
+    CHECK(waits.getOutputTensor());
+}
+
+#if CUDNN_VERSION >= 90500
+TEST_CASE("a v0 load of pages is built", "[legacy]") {
+    if (!support::has(90500)) SKIP("it needs cuDNN 9.5");
+    Builder load(CUDNN_BACKEND_OPERATION_PAGED_CACHE_LOAD_DESCRIPTOR);
+    load.setcontainerDesc(tensor('c', {8, 4, 16, 64}, CUDNN_DATA_HALF).build());
+    load.setyDesc(tensor('y', {2, 4, 64, 64}, CUDNN_DATA_HALF).setVirtual().build());
+    CHECK_REFUSED(load.build(), "setsequenceDesc, setpageTableDesc");
+    load.setsequenceDesc(tensor('s', {2, 1, 1, 1}, CUDNN_DATA_INT32).build());
+    check_ports(load.setpageTableDesc(tensor('t', {2, 1, 4, 1}, CUDNN_DATA_INT32).build()).build(),
+                {{CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_CONTAINER_DESC, 'c'},
+                 {CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_YDESC, 'y'},
+                 {CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_SEQUENCE_DESC, 's'},
+                 {CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_PAGE_TABLE_DESC, 't'}});
+}
+#endif
+
+TEST_CASE("v0 random numbers may be normal or uniform", "[legacy]") {
+    auto normal = fe::RngDescBuilder().setRngDistribution(CUDNN_RNG_DISTRIBUTION_NORMAL).setNormalDistMean(2);
+    auto uniform = fe::RngDescBuilder().setRngDistribution(CUDNN_RNG_DISTRIBUTION_UNIFORM).setUniformDistMin(3);
+    CHECK_REFUSED(normal.build(), "setNormalDistStdDev");
+    CHECK_REFUSED(uniform.setUniformDistMax(1).build(), "setUniformDistMax");
+    auto const told = [](fe::RngDescBuilder const& builder, cudnnBackendAttributeName_t name) {
+        return attribute<double>(builder.build().get_raw_desc(), name, CUDNN_TYPE_DOUBLE);
+    };
+    CHECK(told(normal.setNormalDistStdDev(0.5), CUDNN_ATTR_RNG_NORMAL_DIST_STANDARD_DEVIATION) == 0.5);
+    CHECK(told(normal, CUDNN_ATTR_RNG_NORMAL_DIST_MEAN) == 2);
+    CHECK(told(uniform.setUniformDistMax(4), CUDNN_ATTR_RNG_UNIFORM_DIST_MAXIMUM) == 4);
+    CHECK(told(uniform, CUDNN_ATTR_RNG_UNIFORM_DIST_MINIMUM) == 3);
+}
+
+TEST_CASE("a v0 concatenation gives the right values", "[gpu][legacy]") {
+    Device gpu;
+    if (!support::has(90700)) SKIP("it needs cuDNN 9.7");
+    // Two HALF values fill a float. A filter of ones adds 32 ones and 32 twos.
+    auto const halves = [](float value, size_t count) {
+        __half const pair[] = {__float2half(value), __float2half(value)};
+        float both = 0;
+        std::memcpy(&both, pair, sizeof both);
+        return Values(count / 2, both);
+    };
+    auto const plan = first_plan(joined(joining().setAxis(1), gpu.handle), gpu.handle);
+    std::vector<Values> const inputs = {halves(1, 4096), halves(2, 4096), halves(NAN, 8192), halves(1, 4096)};
+    gpu.check(plan, gpu.pack({plan}, {'a', 'b', 'x', 'w', 'y'}, inputs, 4096), halves(96, 8192));
+}
+
 TEST_CASE("v0 pooling gives the right values", "[gpu][legacy]") {
     Device gpu;
     Values const x = pattern(IMAGE, 3);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <ostream>
 #include <string>
 
@@ -16,10 +17,23 @@ constexpr int NO_BACKEND_VALUE = -1;
 constexpr int64_t UNNAMED_VALUE_OFFSET = 100000;
 
 struct EnumEntry {
-    char const* name;
-    int64_t value;
-    int backend;
-    int since;  ///< The first cuDNN that takes the value; 0 for any.
+    char const* name = nullptr;
+    int backend = 0;
+    int since = 0;  ///< The first cuDNN that takes the value; 0 for any.
+    int64_t value = 0;
+};
+
+/// An entry that names no value gets its position.
+template <size_t COUNT>
+struct EnumEntries {
+    constexpr explicit EnumEntries(EnumEntry const (&listed)[COUNT]) {
+        for (size_t i = 0; i < COUNT; ++i) {
+            all[i] = listed[i];
+            if (!all[i].value) all[i].value = static_cast<int64_t>(i);
+        }
+    }
+
+    EnumEntry all[COUNT] = {};
 };
 
 struct EnumInfo {
@@ -95,26 +109,25 @@ void enum_from_json(Json const& json, Enum& value) {
 
 // A list calls X(member, backend value, first cuDNN version) for each member.
 #define CUDNN_FRONTEND_ENUM_MEMBER(name, backend, since) name,
-#define CUDNN_FRONTEND_ENUM_ENTRY(name, backend, since) {#name, int64_t(Enum::name), backend, since},
+#define CUDNN_FRONTEND_ENUM_ENTRY(name, backend, since) {#name, backend, since},
 
-#define CUDNN_FRONTEND_ENUM_INFO(Name, backend_type, LIST)                                                  \
-    inline ::cudnn_frontend::detail::EnumInfo const& _enum_info(Name) {                                     \
-        using Enum = Name;                                                                                  \
-        static constexpr ::cudnn_frontend::detail::EnumEntry entries[] = {LIST(CUDNN_FRONTEND_ENUM_ENTRY)}; \
-        static constexpr ::cudnn_frontend::detail::EnumInfo info = {#Name, backend_type, entries,           \
-                                                                    sizeof entries / sizeof entries[0]};    \
-        return info;                                                                                        \
-    }                                                                                                       \
-    inline std::ostream& operator<<(std::ostream& out, Name value) {                                        \
-        return out << _enum_info(value).name_of(static_cast<int64_t>(value));                               \
-    }                                                                                                       \
-    template <class Json>                                                                                   \
-    void to_json(Json& json, Name const& value) {                                                           \
-        ::cudnn_frontend::detail::enum_to_json(json, value);                                                \
-    }                                                                                                       \
-    template <class Json>                                                                                   \
-    void from_json(Json const& json, Name& value) {                                                         \
-        ::cudnn_frontend::detail::enum_from_json(json, value);                                              \
+#define CUDNN_FRONTEND_ENUM_INFO(Name, backend_type, LIST)                                                 \
+    inline ::cudnn_frontend::detail::EnumInfo const& _enum_info(Name) {                                    \
+        static constexpr ::cudnn_frontend::detail::EnumEntries entries({LIST(CUDNN_FRONTEND_ENUM_ENTRY)}); \
+        static constexpr ::cudnn_frontend::detail::EnumInfo info = {#Name, backend_type, entries.all,      \
+                                                                    std::size(entries.all)};               \
+        return info;                                                                                       \
+    }                                                                                                      \
+    inline std::ostream& operator<<(std::ostream& out, Name value) {                                       \
+        return out << _enum_info(value).name_of(static_cast<int64_t>(value));                              \
+    }                                                                                                      \
+    template <class Json>                                                                                  \
+    void to_json(Json& json, Name const& value) {                                                          \
+        ::cudnn_frontend::detail::enum_to_json(json, value);                                               \
+    }                                                                                                      \
+    template <class Json>                                                                                  \
+    void from_json(Json const& json, Name& value) {                                                        \
+        ::cudnn_frontend::detail::enum_from_json(json, value);                                             \
     }
 
 #define CUDNN_FRONTEND_ENUM(Name, backend_type, LIST)     \

@@ -32,12 +32,9 @@ namespace cudnn_frontend {
     X(OPERATION_ROPE_FWD_DESCRIPTOR, 49, 92400) X(OPERATION_ROPE_BWD_DESCRIPTOR, 50, 92500)
 /// What an OperationBuilder makes. It takes the backend's enum too.
 enum class DescriptorType_t { NOT_SET, CUDNN_FRONTEND_LIST(CUDNN_FRONTEND_ENUM_MEMBER) };
-// The members are in the backend's order, so an entry need not spell its long name twice.
-#define CUDNN_FRONTEND_KIND(name, backend, since) {#name, backend + 1, backend, since},
-#define CUDNN_FRONTEND_KINDS(X) X(NOT_SET, -1, 0) CUDNN_FRONTEND_LIST(CUDNN_FRONTEND_KIND)
+#define CUDNN_FRONTEND_KINDS(X) X(NOT_SET, -1, 0) CUDNN_FRONTEND_LIST(X)
 CUDNN_FRONTEND_ENUM_INFO(DescriptorType_t, -1, CUDNN_FRONTEND_KINDS)
 #undef CUDNN_FRONTEND_KINDS
-#undef CUDNN_FRONTEND_KIND
 #undef CUDNN_FRONTEND_LIST
 
 }  // namespace cudnn_frontend

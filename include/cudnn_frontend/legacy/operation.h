@@ -12,6 +12,7 @@ template <bool Throws>
 class OperationBuilder : public Computes<OperationBuilder<Throws>> {
     using Self = OperationBuilder;
     using Arg = Later<Tensor_v8, Throws> const&;
+    using Args = std::vector<Later<Tensor_v8, Throws>> const&;
     using Output = Later<ManagedOpaqueDescriptor, Throws> const&;
 
 public:
@@ -37,6 +38,9 @@ public:
     Self& setkOverrideDesc(Arg t) { return put(__func__, t); }
     Self& setSeedDesc(Arg t) { return put(__func__, t); }
     Self& setOffsetDesc(Arg t) { return put(__func__, t); }
+    Self& setcontainerDesc(Arg t) { return put(__func__, t); }
+    Self& setpageTableDesc(Arg t) { return put(__func__, t); }
+    Self& setsequenceDesc(Arg t) { return put(__func__, t); }
     /// Counts only without setSeedDesc.
     Self& setSeed(int64_t seed) { return w_.seed = seed, *this; }
 
@@ -80,11 +84,16 @@ public:
     /// For a batch norm over several GPUs: one tensor for each.
     Self& addPeerStatTensor(Arg t) { return w_.given["setPeerStatTensor"].push_back(take(__func__, t)), *this; }
 
-    Self& setPeerStatTensor(std::vector<Later<Tensor_v8, Throws>> const& tensors) {
-        put(__func__);
-        for (Arg each : tensors) addPeerStatTensor(each);
-        return *this;
-    }
+    Self& setPeerStatTensor(Args tensors) { return put_all(__func__, tensors); }
+
+    Self& setInputDescs(Args tensors) { return put_all(__func__, tensors); }
+    Self& setAxis(int64_t axis) { return w_.axis = axis, *this; }
+    /// The input that already lies inside the result, and is not copied.
+    Self& setInplaceIndex(int64_t index) { return w_.in_place = index, *this; }
+
+    Self& setSignalMode(cudnnSignalMode_t mode) { return w_.signal_mode = mode, *this; }
+    Self& setSignalValue(int64_t value) { return w_.signal_value = value, *this; }
+    Self& setFlagDesc(Arg t) { return put(__func__, t); }
 
     Operation_v8 build() const { return Wiring<Throws>(w_).build(this->compute_); }
 
@@ -96,6 +105,12 @@ private:
     template <class... Inputs>
     Self& put(char const* setter, Inputs const&... inputs) {
         return w_.given[setter] = {take(setter, inputs)...}, *this;
+    }
+
+    Self& put_all(char const* setter, Args tensors) {
+        put(setter);
+        for (Arg each : tensors) w_.given[setter].push_back(take(setter, each));
+        return *this;
     }
 
     Wiring<Throws> w_;

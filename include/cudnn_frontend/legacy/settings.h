@@ -189,21 +189,38 @@ class RngDescBuilder {
 public:
     Self& setRngDistribution(Either<RngDistribution_t, cudnnRngDistribution_t> d) { return kind_ = d.value, *this; }
     Self& setBernoulliDistProbability(double probability) { return probability_ = probability, *this; }
+    Self& setNormalDistMean(double mean) { return mean_ = mean, *this; }
+    Self& setNormalDistStdDev(double deviation) { return deviation_ = deviation, *this; }
+    Self& setUniformDistMin(double least) { return least_ = least, *this; }
+    Self& setUniformDistMax(double most) { return most_ = most, *this; }
 
     RngDesc_v8 build() const {
         Descriptor d = start(CUDNN_BACKEND_RNG_DESCRIPTOR, "random number settings");
-        need(d, kind_ == RngDistribution_t::BERNOULLI,
-             {"setRngDistribution must be given BERNOULLI; use graph::Graph for other distributions"});
-        need(d, probability_ >= 0 && probability_ <= 1, {"setBernoulliDistProbability must be given 0 to 1"});
-        d.set(CUDNN_ATTR_RNG_DISTRIBUTION, kind_).set(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY, probability_);
+        need(d, kind_ != RngDistribution_t::NOT_SET, {"setRngDistribution was not called"});
+        d.set(CUDNN_ATTR_RNG_DISTRIBUTION, kind_);
+        std::string words;
+        if (kind_ == RngDistribution_t::NORMAL) {
+            need(d, deviation_ >= 0, {"setNormalDistStdDev must be given 0 or more"});
+            d.set(CUDNN_ATTR_RNG_NORMAL_DIST_MEAN, mean_)
+                .set(CUDNN_ATTR_RNG_NORMAL_DIST_STANDARD_DEVIATION, deviation_);
+            append(words, {" with mean ", mean_, " and deviation ", deviation_});
+        } else if (kind_ == RngDistribution_t::UNIFORM) {
+            need(d, least_ <= most_, {"setUniformDistMax must be given no less than setUniformDistMin"});
+            d.set(CUDNN_ATTR_RNG_UNIFORM_DIST_MINIMUM, least_).set(CUDNN_ATTR_RNG_UNIFORM_DIST_MAXIMUM, most_);
+            append(words, {" from ", least_, " to ", most_});
+        } else {
+            need(d, probability_ >= 0 && probability_ <= 1, {"setBernoulliDistProbability must be given 0 to 1"});
+            d.set(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY, probability_);
+            append(words, {" with probability ", probability_});
+        }
         RngDesc_v8 settings;
-        settings._adopt<Throws>(d.finalize(), {"random numbers ", kind_, " with probability ", probability_});
+        settings._adopt<Throws>(d.finalize(), {"random numbers ", kind_, words});
         return settings;
     }
 
 private:
     RngDistribution_t kind_ = RngDistribution_t::NOT_SET;
-    double probability_ = -1;
+    double probability_ = -1, mean_ = 0, deviation_ = -1, least_ = 0, most_ = -1;
 };
 
 }  // namespace detail::v0

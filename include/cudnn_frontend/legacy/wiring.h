@@ -45,6 +45,7 @@ public:
     NormFwdPhase_t phase = {};
     ReshapeMode_t reshape = ReshapeMode_t::VIEW_ONLY;
     int statistics_mode = 0, finalize_mode = 0;
+    std::optional<Later<int64_t, Throws>> axis, in_place, signal_mode, signal_value;
 
     Operation_v8 build(DataType_t compute) {
         d_ = start(numbered(std::max(to_backend(kind), 0)), "operation");
@@ -116,6 +117,19 @@ private:
         auto const& statistics = given["setPeerStatTensor"];
         if (!statistics.empty()) d_.set(numbered(first + static_cast<int>(ports.size())), statistics);
         for (Part const& each : statistics) op._outline.uses.push_back({"PEER_STATS", true, each});
+    }
+
+    void concatenate(Port const& y) {
+        auto const& inputs = given["setInputDescs"];
+        wire("Concat", "concatenate", CUDNN_ATTR_OPERATION_CONCAT_OUTPUT_DESC, {y});
+        need(d_, axis && !inputs.empty(), {"it needs setAxis, and setInputDescs with at least one tensor"});
+        d_.set(CUDNN_ATTR_OPERATION_CONCAT_AXIS, axis.value_or(0)).set(CUDNN_ATTR_OPERATION_CONCAT_INPUT_DESCS, inputs);
+        if (in_place) d_.set(CUDNN_ATTR_OPERATION_CONCAT_INPLACE_INDEX, *in_place);
+        for (Part const& each : inputs) op._outline.uses.push_back({"X", true, each});
+        for (auto const& each : op._outline.known) {
+            if (each.descriptor.raw() == op._output.raw() && data(each.tensor).is_virtual)
+                refuse(d_, {"setyDesc must not be given a virtual tensor, which cuDNN would write out of bounds"});
+        }
     }
 
     void connect(DataType_t compute) {
@@ -260,6 +274,19 @@ private:
                              {"setResampleDesc"},
                              {x.setter, "X", MAY_READ},
                              {y.setter, "Y", MAY_READ}});
+            case Kind::OPERATION_CONCAT_DESCRIPTOR: return concatenate(y);
+            case Kind::OPERATION_SIGNAL_DESCRIPTOR: {
+                int const mode = static_cast<int>(signal_mode.value_or(0));
+                need(d_, signal_mode && signal_value, {"it needs setSignalMode and setSignalValue"});
+                d_.set(CUDNN_ATTR_OPERATION_SIGNAL_MODE, CUDNN_TYPE_SIGNAL_MODE, 1, &mode)
+                    .set(CUDNN_ATTR_OPERATION_SIGNAL_VALUE, signal_value.value_or(0));
+                return wire("Signal", "signal", CUDNN_ATTR_OPERATION_SIGNAL_FLAGDESC,
+                            {{"setFlagDesc"}, {}, x, {given[y.setter].empty() ? nullptr : y.setter, "Y", WRITES}});
+            }
+            case Kind::OPERATION_PAGED_CACHE_LOAD_DESCRIPTOR:
+                return wire("paged_cache_load", "paged_cache_load",
+                            CUDNN_FRONTEND_SINCE(90500, CUDNN_ATTR_OPERATION_PAGED_CACHE_LOAD_CONTAINER_DESC),
+                            {{"setcontainerDesc"}, y, {"setsequenceDesc"}, {"setpageTableDesc"}});
             default:
                 op._tag = concat({kind});
                 d_ = start(CUDNN_BACKEND_TENSOR_DESCRIPTOR, "operation");
