@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from dataclasses import dataclass, field, fields
 
 TYPES = {"half": "HALF", "bf16": "BFLOAT16", "e4m3": "FP8_E4M3", "e5m2": "FP8_E5M2", "f32": "FLOAT"}
@@ -143,6 +145,15 @@ class Spec:
 
 def _up(n, multiple):
     return -(-n // multiple) * multiple
+
+
+def _biased_fp8_backward(graph, *operands, bias, **options):
+    """C++ has this form, and Python no keyword for it."""
+    from cudnn._graph.attention_arguments import add_attention
+
+    given = inspect.signature(graph.sdpa_fp8_backward).bind(*operands, **options)
+    given.apply_defaults()
+    return add_attention("sdpa_fp8_backward", self=graph, bias=bias, **given.arguments)
 
 
 @dataclass
@@ -328,7 +339,8 @@ class AttentionGraph:
         elif c.fp8:
             names = [f"descale_{x}" for x in ("q", "k", "v", "o", "do", "s", "dp")]
             names += [f"scale_{x}" for x in ("s", "dq", "dk", "dv", "dp")]
-            results = graph.sdpa_fp8_backward(q, k, v, o, d_o, stats, *map(self._scalar, names), **options)
+            call = functools.partial(_biased_fp8_backward, graph) if c.bias else graph.sdpa_fp8_backward
+            results = call(q, k, v, o, d_o, stats, *map(self._scalar, names), **options)
         else:
             results = graph.sdpa_backward(q, k, v, o, d_o, stats, **options)
         for name, gradient in zip("qkv", results):

@@ -147,7 +147,7 @@ for row, kinds in {
         "backward with a scale on the device": BACKWARD | {"result": "half", "scale": "device", "dtype": "e5m2"},
     },
     "fp8-decode": {"": {"sq": 1, "hk": 1, "stats": True}, "paged": {"sq": 1, "page": 16}},
-    "fp8-bias": {"": {"bias": "1hss"}},
+    "fp8-bias": {"": {"bias": "1hss"}, "backward": BACKWARD | {"bias": "1hss"}},
     "fp8-score-mod": {"": {"softcap": True}},
     "fp8-padded-window": {"": PADDED | {"left": 40, "right": 0}},
     "fp8-head-dim-hopper-backward": {"": BACKWARD | {"d": 64}},
