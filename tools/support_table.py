@@ -91,6 +91,7 @@ CURES = {
     "ZERO_ACCUMULATOR": "Clears it before each launch",
     "WIDEN": "Computes in BFLOAT16, unless it is MXFP8",
     "GATHER_PAGES": "Copies each sequence out of its pages",
+    "UNPACK_ALL": "Runs on padded copies of the ragged tensors",
     "OWN_SINK": "Adds the sink in a kernel of its own",
     "OWN_DSINK": "Sums dSink in a kernel of its own",
     "SPLIT_LAUNCH": "Runs the plan on one part at a time",

@@ -22,6 +22,7 @@ public:
         // The FP8 backward pass goes through every tile, whatever the lengths are.
         if (f_.backward && f_.fp8) staging.tile = INT32_MAX;
         if (due(Cure::PAD_HEAD_DIM)) pad_head_dim(padded(f_));
+        if (due(Cure::UNPACK_ALL)) unpack_all();
         if (due(Cure::PAD_QUERIES)) pad_queries(f_, padded(f_));
         if (due(Cure::SEPARATE_SCALE)) separate_scale();
         if (due(Cure::SIGN_QUERIES)) move_scale({In::Q}, 0x80808080);
@@ -139,6 +140,13 @@ private:
         dx = staging.rows(dx, true, data(dx).dim, lengths(true), tokens(matrix), data(x).ragged_offset);
     }
 
+    CUDNN_FRONTEND_COLD void unpack_all() {
+        each_matrix([&](Matrix const& matrix) {
+            if (is_ragged(*matrix.tensor)) restage(matrix, data(*matrix.tensor).dim, true);
+        });
+        options.total_q = options.total_kv = std::nullopt;
+    }
+
     /// cuDNN takes INT64 offsets only if Q has them too, so K and V get INT32 ones or none.
     CUDNN_FRONTEND_COLD void unpack_queries() {
         each_matrix([&](Matrix const& matrix) {
@@ -170,10 +178,9 @@ private:
         AttentionFacts ragged = f_;
         ragged.ragged = true;
         ragged.offsets_64 = is_long;
-        bool const is_taken =
-            !applies(Cure::REFUSE, ragged) && !applies(Cure::WIDEN, ragged) && !applies(Cure::OWN_DSINK, ragged);
-        bool const copies =
-            !is_taken || f_.paged || (f_.fp8 && is_long) || (f_.gradient_unlike_input && f_.version < 91900);
+        bool copies = f_.paged || (f_.fp8 && is_long) || (f_.gradient_unlike_input && f_.version < 91900);
+        for (Cure cure : {Cure::REFUSE, Cure::WIDEN, Cure::OWN_DSINK, Cure::UNPACK_ALL})
+            copies = copies || applies(cure, ragged);
         if (!copies && !is_ragged(in(In::Q))) options.total_q.reset();
         if (!copies && !is_ragged(in(In::K))) options.total_kv.reset();
         Tensors shown;

@@ -120,6 +120,8 @@ protected:
             dims[2] = after.sq;
             in(key) = staging.rows(in(key), false, dims, {});
         }
+        if (Tensor& dump = out(Out::RNG_DUMP); is_real(dump))
+            dump = staging.rows(dump, true, {before.b, before.hq, after.sq, before.skv}, {});
         if (after.padding && !before.padding && !before.lengths && !before.cumulative) {
             in(In::SEQ_LEN_Q) = staging.full_lengths(q, before.sq);
             in(In::SEQ_LEN_KV) = staging.full_lengths(in(In::K), before.skv);

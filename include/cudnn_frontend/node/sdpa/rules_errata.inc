@@ -199,9 +199,9 @@ CUDNN_FRONTEND_RULE("fp8-bf16-9.24", REFUSE, FORWARD_8,
 CUDNN_FRONTEND_RULE("score-mod-dbias", REFUSE, BACKWARD_16,
     f.arch() == 9 && f.dbias && f.scaled_gradient,
     "on SM90, dBias is taken after score_mod_bprop and so is wrong, and no release is known to fix it", "measured")
-CUDNN_FRONTEND_RULE("ragged-wide", REFUSE, BACKWARD_16,
+CUDNN_FRONTEND_RULE("ragged-wide", UNPACK_ALL, BACKWARD_16,
     f.arch() == 9 && f.ragged && f.widest() > 128 && !f.dims(192, 128) && f.version < 91900,
-    "ragged tensors with a head dim above 128, other than 192 with 128, give wrong gradients; use cuDNN 9.19.0", "measured")
+    "ragged tensors with a head dim above 128, other than 192 with 128, give wrong gradients", "measured")
 CUDNN_FRONTEND_RULE("unequal-wide-heads", PAD_HEAD_DIM, BACKWARD_16,
     f.arch() == 9 && f.d > 0 && f.dv > 0 && f.d != f.dv && f.widest() > 192 && f.widest() <= 256,
     "on SM90, a head dim above 192 beside a smaller one gives wrong gradients", "measured")

@@ -73,9 +73,9 @@ CUDNN_FRONTEND_RULE("softmax-outputs", REFUSE, FORWARD,
 CUDNN_FRONTEND_RULE("stats-log2", REFUSE, FORWARD,
     f.stats_log2 && f.usable < 92700,
     "Stats in base 2 needs cuDNN 9.27.0", "cuDNN's headers")
-CUDNN_FRONTEND_RULE("single-score-dropout", REFUSE, BACKWARD,
+CUDNN_FRONTEND_RULE("single-score-dropout", PAD_QUERIES, ALL,
     f.sq == 1 && f.skv == 1 && f.philox && f.dropout,
-    "with dropout by a probability, the backward pass needs more than one query or more than one key", "FE")
+    "the backward pass has no kernel for one query and one key, and the forward pass must draw the same dropout mask", "FE")
 CUDNN_FRONTEND_RULE("single-score", PAD_QUERIES, BACKWARD,
     f.sq == 1 && f.skv == 1 && !(f.philox && f.dropout),
     "the backward pass has no kernel for one query and one key", "FE")

@@ -41,6 +41,7 @@ CUDNN_FRONTEND_OUTLINED inline AttentionFacts padded(AttentionFacts f) {
         f.dv = round_up(f.dv, multiple);
         if (applies(Cure::PAD_HEAD_DIM, f)) f.d = f.dv = 256;
     }
+    if (applies(Cure::UNPACK_ALL, f)) f.ragged = f.ragged_stats = f.offsets_64 = false;
     if (applies(Cure::PAD_QUERIES, f)) {
         f.sq = f.fp8 ? round_up(f.sq, multiple) : 2;
         // With no lengths, the added rows would move the diagonal or see no key.

@@ -158,6 +158,9 @@ for row, kinds in {
 faulty("fp8-cumulative", FATAL, since=92400)(attention(cu_seq=True, **FP8))
 faulty("fp8-max-unknown", FATAL, since=92000)(attention(max_sum=True, **FP8))
 faulty("fp8-paged-hopper", FATAL, before=91500)(attention(page=16, **FP8))
+for name, options in {"": {"stats": True}, "backward": BACKWARD}.items():
+    faulty("single-score-dropout", None, name)(attention(b=40, sq=1, skv=1, **PHILOX, **options))
+faulty("ragged-wide", before=91900)(attention(**BACKWARD, **RAGGED, **NO_KEYS, ragged_stats=True, totals=True, d=256))
 faulty("single-score", None)(attention(backward=True, sq=1, skv=1))
 for name, options in {
     "36": {"d": 36},
