@@ -29,7 +29,6 @@ REFUSED = {
     "attention-dbias-1hss-backward: SDPA_BACKWARD dBias: HALF": "'dbias'.*in the type of Q",
     "attention-softcap: POINTWISE IN_1: DOUBLE": "'cap'.*must be FLOAT",
     "attention-fp8-gqa-backward: SDPA_FP8_BACKWARD K: FP8_E5M2": "'k'.*in the type of Q",
-    "attention-fp8-gqa-backward: SDPA_FP8_BACKWARD Scale_dQ: other side": "'scale_dq'.*must be on the device",
     "norm-layernorm: LAYERNORM EPSILON: HALF": "'epsilon'.*must be FLOAT or DOUBLE",
     "layernorm_zero_centered_gamma: LAYERNORM BIAS: FLOAT": "'bias'.*the type of the scale",
     "layernorm_zero_centered_gamma: POINTWISE IN_1: other side": "'one'.*passed by value",

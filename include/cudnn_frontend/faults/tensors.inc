@@ -32,9 +32,6 @@ CUDNN_FRONTEND_RULE("dbias-type", REFUSE, EVERY,
 CUDNN_FRONTEND_RULE("fp8-key-type", REFUSE, EVERY,
     f.at(" sdpa_fp8_backward ", "K") && f.t->type != f.type_at("Q") && f.arch() == 9,
     "on SM90, the FP8 backward pass reads K in the type of Q, so it must have that type", "measured")
-CUDNN_FRONTEND_RULE("fp8-host-scales", REFUSE, EVERY,
-    f.at(" sdpa_fp8_backward ", "Descale_Q Descale_K Descale_O Descale_dO Descale_S Descale_dP Scale_dQ Scale_dK Scale_dV") && f.t->by_value && f.arch() == 9,
-    "on SM90, the FP8 backward pass reads this scale through a pointer, so it must be on the device", "measured")
 
 // Fusions.
 CUDNN_FRONTEND_RULE("ragged-fusion", REFUSE, EVERY,

@@ -14,7 +14,6 @@ INVALID = {
     r"SDPA\w* (SEQ_LEN_\w+: FLOAT|Page_table_.: (INT64|FLOAT))": "it must be INT32",
     rf"SDPA_BACKWARD (dBias: {_TYPE}|Bias: {_TYPE} for all alike)": "dBias is written in the type of Q",
     r"Amax_\w+: other side|(SDPA\w* Descale_Q|amax.* Descale_A): other side for all alike": "cannot be passed by value",
-    r"SDPA_FP8_BACKWARD (Descale_([QKOS]|d[OP])|Scale_d[QKV]): other side": "reads this scale through a pointer",
     r"softcap.*POINTWISE IN_1: DOUBLE": r"\[double-by-value\]",
     r"EPSILON: other side|zero_centered.*IN_1: other side for all alike": "is read on the host",
     r"SLICE X: (?!misaligned)": "Y .*(is a view of X|must be)",

@@ -51,9 +51,10 @@ struct AttentionFacts : Facts {
     bool do_unlike_o = false, unfuse_fma = false;
     bool activation_gradient = false;  ///< score_mod_bprop has the gradient of an activation.
     bool row_operand = false;          ///< score_mod reads a tensor with one row for all queries, and several columns.
-    bool indices = false, operands = false;         ///< score_mod generates an index; it reads an array.
-    bool composite = false;                         ///< That implementation is asked for.
-    double scale = 1;                               ///< Its value, if the graph holds it.
+    bool indices = false, operands = false;  ///< score_mod generates an index; it reads an array.
+    bool composite = false;                  ///< That implementation is asked for.
+    double scale = 1;                        ///< Its value, if the graph holds it.
+    bool host_factor = false;  ///< A scale of FP8 that the backward kernel reads from memory is passed by value.
     bool host_scale = false, device_scale = false;  ///< It is a tensor whose value is not known yet.
     bool lone_factor = false;                       ///< There is none, and score_mod is one multiplication.
     bool ragged_q = false;                          ///< Q or O is ragged.

@@ -139,6 +139,9 @@ public:
             f.bf16_out = f.bf16_out || data(out(key)).type == DataType_t::BFLOAT16;
         }
         f.wide_out = f.wide_out || (fp8 && backward && f.arch() == 9 && is_16_bit_float(data(in(In::O)).type));
+        for (In key : {In::Descale_Q, In::Descale_K, In::Descale_O, In::Descale_dO, In::Descale_S, In::Descale_dP,
+                       In::Scale_dQ, In::Scale_dK, In::Scale_dV})
+            f.host_factor = f.host_factor || (in(key) && data(in(key)).by_value);
         return f;
     }
 

@@ -143,6 +143,9 @@ CUDNN_FRONTEND_RULE("dropout-dsink", OWN_DSINK, BACKWARD,
 CUDNN_FRONTEND_RULE("ragged-dsink", OWN_DSINK, BACKWARD,
     f.ragged && f.dsink && f.version < 92600 && (f.fp8 || (f.dv != 0 && f.dv != 64 && f.dv != 128 && f.dv != 256)),
     "dSink of ragged tensors is wrong, except in 16 bits with a V head dim of 64, 128 or 256", "TE#3249, FE#630")
+CUDNN_FRONTEND_RULE("fp8-host-scales", WIDEN, BACKWARD_8,
+    f.arch() == 9 && f.host_factor,
+    "on SM90, the FP8 backward pass reads most of its scales through a pointer, even one that is passed by value", "measured")
 CUDNN_FRONTEND_RULE("fp8-dropout", WIDEN, ALL_8,
     f.arch() == 9 && f.dropout,
     "on SM90, FP8 with dropout gives wrong values or an illegal access", "measured")

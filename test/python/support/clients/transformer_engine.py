@@ -72,6 +72,29 @@ both_passes("more queries than keys, aligned at the bottom", unmasked, sq=200, s
 both_passes("one query with a sink", unmasked, sq=1, skv=130, sink=True)
 
 
+def current_scaling(graph, results=T.BFLOAT16):
+    """The backward pass of FP8. With results in 16 bits, their scales are ones that the graph holds."""
+    dims = [2, H, 128, 128]
+
+    def matrix(data_type):
+        return graph.tensor(dims, strides(dims, "sbhd"), data_type)
+
+    inputs = [matrix(x) for x in (*[T.FP8_E4M3] * 3, results, T.FP8_E5M2)]
+    inputs.append(graph.tensor([2, H, 128, 1], data_type=T.FLOAT))
+    held = ("descale_o", "scale_dQ", "scale_dK", "scale_dV")
+    stored = ("descale_q", "descale_k", "descale_v", "descale_dO", "descale_s", "descale_dP", "scale_s", "scale_dP")
+    scales = {x: graph.tensor_scalar(1.0) for x in held} | {x: graph.tensor(ONE, ONE, T.FLOAT) for x in stored}
+    made = graph.sdpa_fp8_backward(*inputs, **scales, attn_scale=host_scalar(graph), use_causal_mask=True)
+    for gradient in made[:3]:
+        output(gradient, dims, strides(dims, "sbhd"), results)
+    for maximum in made[3:]:
+        output(maximum, ONE, ONE, T.FLOAT)
+    return {}
+
+
+replay("FP8 with current scaling, backward", current_scaling, io="FP8_E4M3")
+
+
 def quantized_norm(graph, kind, dividend=1.0):
     """With the result in FP8 come its amax and the inverse of its scale, which shares no result with the norm."""
     x, *weights = (graph.tensor([rows, 1024, 1, 1], [1024, 1, 1024, 1024]) for rows in (40, 1, 1))

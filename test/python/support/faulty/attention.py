@@ -8,6 +8,7 @@ import cudnn
 
 from .. import gpu
 from ..attention_case import AttentionGraph, Case
+from ..clients.transformer_engine import current_scaling
 from ..generated import attention as edges
 from .registry import FATAL, REFUSED, faulty
 
@@ -155,6 +156,7 @@ for row, kinds in {
 }.items():
     for name, options in kinds.items():
         faulty(row, FATAL, name)(attention(**FP8 | options))
+faulty("fp8-host-scales", FATAL, io="FP8_E4M3")(lambda graph: current_scaling(graph, T.FP8_E4M3))
 faulty("fp8-cumulative", FATAL, since=92400)(attention(cu_seq=True, **FP8))
 faulty("fp8-max-unknown", FATAL, since=92000)(attention(max_sum=True, **FP8))
 faulty("fp8-paged-hopper", FATAL, before=91500)(attention(page=16, **FP8))
