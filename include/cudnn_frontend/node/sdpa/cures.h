@@ -230,7 +230,8 @@ private:
         if (Tensor& other = in(In::Page_table_K); keys > f_.skv) {
             Dims wide = data(other).dim;
             wide[2] = divide_up(keys, data(in(In::K)).dim[2]);
-            if (wide[2] > data(other).dim[2]) other = staging.rows(other, false, wide, {});
+            // TransformerEngine's table ends before its empty sequences, so theirs are not read.
+            if (wide[2] > data(other).dim[2]) other = staging.rows(other, false, wide, lengths(true));
         }
         int64_t const all = entries[0] * entries[2], page_bytes = v.bytes_of(v.stride[0]);
         Placement const home = expansion.placement_of(container);
