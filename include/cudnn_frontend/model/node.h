@@ -72,6 +72,9 @@ public:
     /// For a split graph: writes the operation as terms for our own kernels, or returns false if it cannot be.
     virtual bool compose(Recipe& /*recipe*/) const { return false; }
 
+    /// Whether cuDNN needs memory for this result, even if nothing reads it.
+    virtual bool always_stores(Tensor const& /*result*/) const { return false; }
+
     /// Whether it has two operands in its first ports and a result in its last, and takes `fit`.
     virtual bool is_contraction() const { return false; }
 

@@ -40,7 +40,11 @@ struct Plans {
         if (refusal_.is_good()) refusal_ = lowered.build(nodes, uids, settings, handle, Treatment::BARS);
         bool const is_fault = refusal_.is_bad() && refusal_ != error_code_t::GRAPH_NOT_SUPPORTED &&
                               (refusal_ != error_code_t::CUDNN_BACKEND_API_FAILED || settings.kernel_cache);
-        if (!is_fault && !settings.override_shapes && (nodes.size() > 1 || !others.empty() || can_widen(*nodes[0])))
+        bool has_parts = nodes.size() > 1 || !others.empty() || can_widen(*nodes[0]);
+        PortList const first(*nodes[0]);
+        for (auto const& use : first.uses)
+            has_parts = has_parts || (*use.tensor && !is_real(*use.tensor) && nodes[0]->always_stores(*use.tensor));
+        if (!is_fault && !settings.override_shapes && has_parts)
             source_.reset(new SplitSource(nodes, settings, handle, lowered));
         prefers_copies_ = settings.dynamic_shapes;
         if (refusal_.is_bad()) {

@@ -62,6 +62,10 @@ public:
         return {};
     }
 
+    bool always_stores(Tensor const& y) const override {
+        return y == port(Out::O) || y == port(Out::dQ) || y == port(Out::dK) || y == port(Out::dV);
+    }
+
     /// Sets the given ports to the given tensors.
     CUDNN_FRONTEND_OUTLINED AttentionNode* with(std::initializer_list<In> keys, Operands tensors) {
         for (size_t i = 0; i < keys.size(); ++i) port(keys.begin()[i]) = tensors.begin()[i].tensor;
@@ -73,7 +77,15 @@ protected:
                                           Precision precision)
         : NodeOf(operation_name, attributes), pass_(pass), precision_(precision) {}
 
-    void cure(Staging& staging) override { AttentionCures(*this, a, pass_, precision_, staging).run(); }
+    /// A split plan gives virtual gradients their memory.
+    void cure(Staging& staging) override {
+        for (Out key : {Out::dQ, Out::dK, Out::dV}) {
+            if (port(key) && !is_real(port(key)))
+                staging.error =
+                    fail(error_code_t::GRAPH_NOT_SUPPORTED, {"cuDNN stores ", port(key), ", which is virtual"});
+        }
+        AttentionCures(*this, a, pass_, precision_, staging).run();
+    }
 
     /// Attention kernels are compiled for their shapes. Those of SM90 take others only through ragged offsets.
     void limit_shapes(Expansion& expansion) const override {

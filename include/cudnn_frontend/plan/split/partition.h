@@ -89,7 +89,7 @@ private:
             Tensor const& tensor = index.all()[i];
             TensorData const& t = data(tensor);
             bool const written = flow.writer(tensor) == position;
-            if (t.is_held() || (written && !flow.leaves(tensor, {}))) continue;
+            if (t.is_held() || (written && !flow.leaves(tensor, {}) && !graph[0]->always_stores(fresh[i]))) continue;
             CUDNN_FRONTEND_REQUIRE(!t.is_virtual || !t.ragged_offset, GRAPH_NOT_SUPPORTED, tensor,
                                    " is ragged, so it must be an output to pass between parts");
             if (written && (t.is_virtual || repacks))
