@@ -147,6 +147,12 @@ public:
         return detail::Explainer<Entry>(handle, trace, most).run(_state, settings());
     }
 
+    /// Derives the graph of the gradients. `Result` is `Backward`, from <cudnn_frontend/backward.h>.
+    template <class Result>
+    error_t backward(std::vector<T> const& outputs, std::vector<T> const& inputs, Result& result) {
+        return logged("backward", result._derive(*this, outputs, inputs));
+    }
+
     /// After `validate()`: whether every output is empty, so that all later steps do nothing.
     bool is_zero_element_graph() const { return _state.plans.no_op != nullptr; }
 

@@ -99,6 +99,7 @@ void bind_structure(GraphClass& graph);
 void bind_introspection(GraphClass& graph);
 void bind_plans(py::module_& module, GraphClass& graph);
 void bind_execution(GraphClass& graph);
+void bind_backward(GraphClass& graph);
 void bind_tuning(GraphClass& graph);
 void bind_explain(py::module_& module, GraphClass& graph);
 

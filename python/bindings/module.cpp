@@ -80,6 +80,7 @@ PYBIND11_MODULE(_compiled_module, module) {
     bind_introspection(graph);
     bind_plans(module, graph);
     bind_execution(graph);
+    bind_backward(graph);
     bind_tuning(graph);
     bind_explain(module, graph);
 }

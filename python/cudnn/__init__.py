@@ -40,7 +40,7 @@ from ._compiled_module import (
     tensor,
     tensor_reordering,
 )
-from ._graph.pygraph import pygraph
+from ._graph.pygraph import BackwardGraph, pygraph
 from ._graph.support import AttentionSupport, attention_support
 from ._graph.tuning import TunedPlan, TuningResult
 from ._runtime import loader as _loader
@@ -58,6 +58,7 @@ handle = Handle
 __all__ = [
     "FRONTEND_KNOB_TYPE_BASE",
     "AttentionSupport",
+    "BackwardGraph",
     "DeviceInfo",
     "Explanation",
     "Graph",

@@ -1,4 +1,6 @@
 // Split plans from C++, and the other ways to cut a graph that tuning tries.
+#include <cudnn_frontend/backward.h>
+
 #include "support.h"
 
 using namespace support;
@@ -29,6 +31,21 @@ TEST_CASE("a graph that cuDNN has no engine for is split unless the filter bars 
         CHECK(graph.explain().parts.size() == 1);
     }
     SECTION("barred") { CHECK_ERROR(build(whole(graph)), GRAPH_NOT_SUPPORTED, "one rank", "'w'"); }
+}
+
+TEST_CASE("the gradient of a graph is another graph") {
+    Graph graph = new_graph();
+    auto const x = input(graph, "x", {2, 32, 48}), w = input(graph, "w", {48, 64});
+    auto const y = graph.matmul(x, w, {});
+    output(y);
+    fe::graph::Backward backward;
+    CHECK_ERROR(graph.backward({y}, {nullptr}, backward), INVALID_VALUE, "inputs", "null");
+    REQUIRE_OK(graph.backward({y}, {w}, backward));
+    CHECK(backward.seeds.at(0)->get_dim() == y->get_dim());
+    CHECK(backward.gradients.at(0)->get_dim() == w->get_dim());
+    REQUIRE(backward.saved.size() == 1);
+    CHECK(backward.saved[0].first == x);
+    REQUIRE_OK(backward.graph.validate());
 }
 
 TEST_CASE("a fused product can be cut from its epilogue") {

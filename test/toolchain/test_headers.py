@@ -4,7 +4,20 @@ import pytest
 from compiling import INCLUDE, NO_JSON, WARNINGS, compile_cleanly, run, third_party
 
 LIBRARY = INCLUDE / "cudnn_frontend"
-LAYERS = ["core", "backend", "model", "store", "kernel", "run", "node", "faults", "plan", "inspect", "legacy"]
+LAYERS = [
+    "core",
+    "backend",
+    "model",
+    "store",
+    "kernel",
+    "run",
+    "node",
+    "faults",
+    "plan",
+    "inspect",
+    "legacy",
+    "gradient",
+]
 FORWARDING = [
     "cudnn_frontend_shim.h",
     "cudnn_frontend_utils.h",

@@ -118,6 +118,8 @@ public:
             .set(CUDNN_FRONTEND_SINCE(92200, CUDNN_ATTR_OPERATION_SLICE_STRIDES), steps());
     }
 
+    Dims const& starts() const { return starts_; }
+
 private:
     int64_t bits() const { return static_cast<int64_t>(get_element_size_in_bits(data(port(In::X)).type)); }
 

@@ -125,6 +125,18 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
                 raise TypeError(f"cuDNN has no data type for {getattr(input, 'dtype', type(input).__name__)}")
         return self.tensor(dim or [1], stride or [1], dtype, is_virtual, on_host and not is_virtual, name=name)
 
+    def backward(self, outputs: Sequence[native.tensor], inputs: Sequence[native.tensor]) -> BackwardGraph:
+        """Another graph, which takes the gradients of `outputs` and gives those of `inputs`."""
+        outputs, inputs = list(outputs), list(inputs)
+        if odd := [x for x in outputs + inputs if not isinstance(x, native.tensor)]:
+            raise TypeError(f"backward takes two lists of cudnn.tensor, not of {type(odd[0]).__name__}")
+        derived = BackwardGraph()
+        seeds, gradients, saved = derived._derive(self, outputs, inputs)
+        derived.seeds, derived.gradients = dict(zip(outputs, seeds)), dict(zip(inputs, gradients))
+        derived.saved = dict(saved)
+        derived._bindings.update((here, self._bindings[x]) for x, here in saved if x in self._bindings)
+        return derived
+
     def _bind(self, array: Any) -> native.tensor:
         """The one tensor for an array that operations are given. `execute` uses the array unless it gets another."""
         if id(array) not in self._bound:
@@ -170,6 +182,18 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
             raise TypeError("deserialize takes ([handle,] data), where data is bytes, a list of ints or JSON text")
         read_saved(self, data, _tracked(given[0] if given else handle_), flags[1] if len(flags) > 1 else run_warmup)
         self._unbind()
+
+
+class BackwardGraph(pygraph):
+    """What `pygraph.backward` gives. Three dicts lead from tensors of the forward graph to its own.
+
+    `seeds` has the gradient of each output, which it reads, and `gradients` that of each input, which it writes.
+    `saved` has the forward graph's inputs and outputs that it reads.
+    """
+
+    seeds: dict[native.tensor, native.tensor]
+    gradients: dict[native.tensor, native.tensor]
+    saved: dict[native.tensor, native.tensor]
 
 
 for _name, _method in operations(pygraph):

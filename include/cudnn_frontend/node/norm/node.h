@@ -33,6 +33,9 @@ public:
         return mode_ == NormMode_t::ADA_LAYER_NORM ? versions().require(90900, {"the operation"}) : error_t{};
     }
 
+    NormMode_t mode() const { return mode_; }
+    Dims const& statistics() const { return statistics_; }
+
 protected:
     CUDNN_FRONTEND_OUTLINED NormNode(char const* operation_name, NormMode_t mode, NormData const& attributes)
         : NodeOf(operation_name, attributes), mode_(mode) {
