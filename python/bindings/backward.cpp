@@ -2,6 +2,7 @@
 #include "bindings.h"
 // These must follow the macros of bindings.h.
 #include <cudnn_frontend/backward.h>
+#include <cudnn_frontend/node/resizing.h>
 
 namespace bindings {
 namespace {
@@ -22,6 +23,14 @@ void bind_backward(GraphClass& graph) {
         *self.graph = derived.graph;
         inherit_options(self, forward);
         return py::make_tuple(derived.seeds, derived.gradients, derived.saved);
+    });
+    graph.def("_resize", [](PyGraph& self, PyGraph const& built, std::vector<std::pair<Tensor, Dims>> const& sizes) {
+        fe::detail::Resizing resizing(built->_state.structure);
+        for (auto const& [input, dims] : sizes) resizing.resize(input, dims);
+        check(resizing.run(built->context._settings));
+        self->_state.structure = resizing.structure;
+        self->context = built->context;
+        inherit_options(self, built);
     });
 }
 

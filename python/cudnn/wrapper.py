@@ -8,7 +8,7 @@ import functools
 import importlib
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Callable
 
 from . import _compiled_module as native
 from ._compiled_module import heur_mode, tensor
@@ -17,7 +17,7 @@ from ._graph.labels import Labels, describe
 from ._graph.operands import Operands, operations
 from ._graph.pygraph import pygraph
 from ._runtime.handles import Handle, create_handle, destroy_handle
-from .datatypes import _cudnn_to_torch_data_type, is_torch_available
+from .datatypes import _cudnn_to_torch_data_type, _is_torch_tensor, is_torch_available
 
 __all__ = ["Graph", "destroy_default_handle", "get_default_handle"]
 
@@ -72,7 +72,8 @@ class Graph:
     """Inside `with Graph() as g`, g has the operations of pygraph, and they take torch tensors. Leaving builds it.
 
     `g(*inputs)` allocates and returns the outputs, in the orders of `inputs` and `outputs`. `g(dict)` adds the missing
-    outputs to the dict. `handle="auto"` follows torch's current stream. Other keywords are those of pygraph.
+    outputs to the dict. A call by position has gradients, follows autocast, can be compiled, and takes other sizes.
+    `handle="auto"` follows torch's current stream. Other keywords are those of pygraph.
     """
 
     def __init__(
@@ -103,6 +104,8 @@ class Graph:
         self._order: tuple[list[tensor], list[tensor]] | None = None
         self._inputs: list[tensor] = []
         self._outputs: list[tensor] = []
+        self._layer: Any = None
+        self._call_layer: Callable[[Sequence[Any]], list[Any]] | None = None
         self._entered = self._built = False
 
     def __enter__(self) -> Graph:
@@ -114,14 +117,23 @@ class Graph:
     def __exit__(self, error_type: object, *_: object) -> None:
         if error_type is not None:
             return
+        self._build()
+        if self._wanted_order:
+            self.set_io_tuples(*self._wanted_order)
+
+    def _around(self, graph: pygraph) -> Graph:
+        """Runs that graph with this one's handle and heuristics."""
+        other = Graph(handle=self._handle, heuristics=self._heuristics)
+        other._graph = graph
+        return other
+
+    def _build(self) -> None:
         graph = self._graph
         if not graph._has_plan():  # It has one after deserialize.
             graph.build(self._heuristics)
         needed, self._outputs = set(graph._variant_pack_uids()), graph.get_outputs()
         self._inputs = [x for x in graph.get_inputs() if x._has_uid() and x.uid in needed]
         self._built = True
-        if self._wanted_order:
-            self.set_io_tuples(*self._wanted_order)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(pygraph, name):
@@ -216,6 +228,13 @@ class Graph:
         self._order, self._wanted_order = (ins, outs), None
         if not knows_roles:
             self._inputs, self._outputs = ins, outs
+        self._layer = self._call_layer = None
+        is_function = self._graph._results() and ins and set(outs) == set(self._outputs)
+        if is_function and self._allocates_workspace and all(x._has_uid() for x in ins):
+            from ._graph import layer  # It imports torch.
+
+            self._layer = layer.Layer(self, ins, outs)
+            self._call_layer = functools.partial(layer.call, self._layer.key, self._layer.dtypes)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Runs the graph. Keywords go to `pygraph.execute`."""
@@ -228,7 +247,10 @@ class Graph:
         inputs, outputs = self._order
         if len(args) != len(inputs):
             raise ValueError(f"the graph takes {', '.join(map(describe, inputs))}, but got {len(args)} arguments")
-        results = self._run(dict(zip(inputs, args)), outputs, kwargs)
+        if self._call_layer is not None and not kwargs and all(map(_is_torch_tensor, args)):
+            results = self._call_layer(args)
+        else:
+            results = self._run(dict(zip(inputs, args)), outputs, kwargs)
         return results[0] if len(results) == 1 else results
 
     def _call_with_dict(self, given: dict[Any, Any], options: dict[str, Any]) -> dict[Any, Any]:

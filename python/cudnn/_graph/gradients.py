@@ -34,8 +34,8 @@ def refuse_gradients(inputs: Mapping[tensor, Any], results: Iterable[Any]) -> No
     if not learned or not importlib.import_module("torch").is_grad_enabled():
         return
     message = (
-        f"cudnn.Graph has no backward pass, but torch needs the gradient of {', '.join(map(describe, learned))}. "
-        "Pass detach() of it, or call the graph under torch.no_grad() or in a torch.autograd.Function"
+        f"this call has no backward pass, but torch needs the gradient of {', '.join(map(describe, learned))}. "
+        "Call the cudnn.Graph with only torch tensors, by position and with no keywords, or pass detach() of it"
     )
     for result in filter(_is_torch_tensor, results):
         # A buffer that is used again has the mark already, and a leaf that requires a gradient cannot take it.

@@ -214,11 +214,11 @@ def test_a_backward_pass_through_a_result_names_the_weight(built):
 
 
 @pytest.mark.gpu
-def test_a_weight_that_requires_a_gradient_runs_forward_and_refuses_backward():
+def test_a_call_with_keywords_runs_forward_and_refuses_backward():
     graph, (a, b, bias) = cudnn.Graph(handle="auto", **TYPES), draw()
     _, y = linear(graph, a, b.requires_grad_(), bias)
     graph.set_io_tuples([a, b, bias], [y])
-    out = graph(a, b, bias)
+    out = graph(a, b, bias, handle="auto")
     assert torch.equal(out, expected(a, b, bias))
     with pytest.raises(RuntimeError, match="needs the gradient of 'mm::B'"):
         (out.sum() + b.sum()).backward()
