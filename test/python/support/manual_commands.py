@@ -24,7 +24,7 @@ ALIKE = {
     "test_sample": r"python samples/python/attention\.py$",
 }
 # No test can run these. They fetch or build other projects.
-FOREIGN = r"pip install --no-deps --target nvidia |NVTE_CMAKE_EXTRA_ARGS=|g\+\+ .* aten/src/"
+FOREIGN = r"pip install --no-deps --target nvidia |NVTE_CMAKE_EXTRA_ARGS="
 TESTS = RUN | PARSED | ALIKE
 
 
