@@ -351,3 +351,11 @@ def test_a_graph_of_over_two_billion_elements_is_right(name):
             device.copy(found.ctypes.data, addresses[y] + place * expected.nbytes, expected.nbytes)
             wanted = expected.astype(float) * (repeats // count)
             np.testing.assert_allclose(found.astype(float), wanted, rtol=2**-7 * ("norm" in name), atol=1e-5)
+
+
+@pytest.mark.per_version
+def test_the_result_of_attention_needs_no_type_of_its_own():
+    graph = new_graph(cudnn)
+    o, _ = graph.sdpa(*(graph.tensor([2, 2, 16, 32]) for _ in range(3)), generate_stats=False)
+    graph.relu(o).set_output(True)
+    assert len(plan(cudnn, graph).explain().parts) == 2

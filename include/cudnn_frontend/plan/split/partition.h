@@ -73,11 +73,13 @@ private:
         error_t result = add_whole(position, false);
         if (result.is_bad() && compose(position)) return refusal(position, recipe.error);
         if (result.is_bad() && flow.at(position).is("resample")) result = add_whole(position, true);
+        if (result.is_bad() && flow.at(position).is("sdpa") && add_whole(position, false, true).is_good()) result = {};
         return refusal(position, result.is_good() ? recipe.error : result);
     }
 
-    /// One operation as it is, with its tensors in memory. With `repacks`, they are channels-last copies.
-    CUDNN_FRONTEND_COLD error_t add_whole(int64_t position, bool repacks) {
+    /// One operation as it is, with its tensors in memory. With `repacks`, they are channels-last copies. With
+    /// `narrows`, a virtual O has the type of Q, which is the only one that some of attention's engines write.
+    CUDNN_FRONTEND_COLD error_t add_whole(int64_t position, bool repacks, bool narrows = false) {
         recipe.node = position;
         PartDraft draft(recipe);
         draft.part.nodes = {position};
@@ -92,8 +94,9 @@ private:
             if (t.is_held() || (written && !flow.leaves(tensor, {}) && !graph[0]->always_stores(fresh[i]))) continue;
             CUDNN_FRONTEND_REQUIRE(!t.is_virtual || !t.ragged_offset, GRAPH_NOT_SUPPORTED, tensor,
                                    " is ragged, so it must be an output to pass between parts");
+            DataType_t const type = narrows && graph[0]->always_stores(fresh[i]) ? data(fresh[0]).type : t.type;
             if (written && (t.is_virtual || repacks))
-                rooms[i] = recipe.room(t.dim, repacks ? channels_last(t.dim) : flow.kept_strides(tensor), t.type);
+                rooms[i] = recipe.room(t.dim, repacks ? channels_last(t.dim) : flow.kept_strides(tensor), type);
             Recipe::Id id = rooms[i] < 0 ? recipe.of(tensor) : rooms[i];
             if (repacks && !written) id = recipe.copy(id, t.dim, channels_last(t.dim), t.type);
             if (recipe[id].tensor != tensor && !written) {
