@@ -44,6 +44,11 @@ public:
             CUDNN_FRONTEND_REQUIRE(!node_.port(key), GRAPH_NOT_SUPPORTED, "it has no rule for a gradient with ",
                                    port_of(key).name, " ", node_.port(key));
         }
+        for (In key : {In::Q, In::K, In::V}) {
+            CUDNN_FRONTEND_REQUIRE(!is_ragged(node_.port(key)) || t_.wants(node_.port(key)), GRAPH_NOT_SUPPORTED,
+                                   port_of(key).name, " ", node_.port(key),
+                                   " is ragged, so its gradient needs memory of yours; list it among the inputs");
+        }
         CHECK_CUDNN_FRONTEND_ERROR(derive_score_mod());
         t_.work = DataType_t::FLOAT;
         share_inputs(again);

@@ -75,17 +75,24 @@ def test_an_empty_batch_gives_a_weight_zeros():
     assert cudnn.reference(derived, {})[derived.gradients[w]].tolist() == [[0] * 8] * 16
 
 
-def test_ragged_attention_has_ragged_gradients():
-    graph = new_graph(cudnn)
+def ragged_attention(profile):
+    graph = new_graph(cudnn, profile)
     offsets, lengths = (graph.tensor([n, 1, 1, 1], data_type=INT32) for n in (3, 2))
     q, k, v = (graph.tensor([2, 4, 64, 32], [8192, 32, 128, 1], ragged_offset=offsets) for _ in range(3))
     o, stats = graph.sdpa(q, k, v, generate_stats=True, use_padding_mask=True, seq_len_q=lengths, seq_len_kv=lengths)
     o.set_output(True).set_stride(q.stride).set_ragged_offset(offsets)
     stats.set_output(True)
+    return graph, o, q, k, v
+
+
+def test_ragged_attention_has_ragged_gradients():
+    graph, o, q, k, v = ragged_attention("h100")
     derived = graph.backward([o], [q, k, v])
     assert tags(plan(cudnn, derived, compile_kernels=False)) == ["SDPA_BACKWARD"]
     ragged = [x for x in json.loads(repr(derived))["tensors"] if x["name"].endswith("::gradient")]
     assert [(x["stride"], "ragged_offset" in x) for x in ragged] == [(q.stride, True)] * 4
+    with pytest.raises(cudnn.cudnnGraphNotSupportedError, match=r"K .* is ragged"):
+        graph.backward([o], [q])
 
 
 def test_mistakes_are_named():
@@ -115,4 +122,11 @@ def test_mistakes_are_named():
 def test_a_derived_graph_is_right_on_the_gpu(name):
     graph, given = trained(name, None)
     result = cudnn.verify(graph.backward(*ends(graph)), given)
+    assert result, str(result)
+
+
+@pytest.mark.gpu
+def test_ragged_gradients_are_right_on_the_gpu():
+    graph, o, *inputs = ragged_attention(None)
+    result = cudnn.verify(graph.backward([o], inputs))
     assert result, str(result)
