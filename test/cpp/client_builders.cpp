@@ -32,19 +32,6 @@ fe::EngineConfigList offered(fe::OperationGraph const& graph, bool deterministic
     return configs;
 }
 
-fe::ExecutionPlan first_plan(fe::OperationGraph const& graph, cudnnHandle_t handle) {
-    fe::EngineConfigList configs = offered(graph);
-    std::string refusals;
-    for (auto& config : configs) {
-        try {
-            return fe::ExecutionPlanBuilder().setHandle(handle).setEngineConfig(config, graph.getTag()).build();
-        } catch (fe::cudnnException const& error) {
-            refusals += error.what();
-        }
-    }
-    throw std::runtime_error("none of " + std::to_string(configs.size()) + " configs has a plan: " + refusals);
-}
-
 /// Of the same window on every spatial axis. The groups follow from the channels of x and w.
 struct Convolution {
     char const* name;
@@ -178,8 +165,28 @@ Values signs(int64_t count, unsigned seed) {
     return values;
 }
 
-/// Runs a plan on tensors of one type. The last of them is the result, which starts as NaN.
-Values run(Device& gpu, fe::ExecutionPlan const& plan, Convolution const& like, Dims uids,
+/// As in PyTorch, a plan that does not build or that refuses the pointers gives way to the next.
+void run_first_plan(Device& gpu, fe::OperationGraph const& graph, fe::VariantPackBuilder& pack) {
+    for (auto& config : offered(graph)) {
+        try {
+            auto const plan =
+                fe::ExecutionPlanBuilder().setHandle(gpu.handle).setEngineConfig(config, graph.getTag()).build();
+            pack.setWorkspacePointer(gpu.upload(Values(static_cast<size_t>(plan.getWorkspaceSize() / 4 + 1))));
+            cudnnStatus_t const status =
+                cudnnBackendExecute(gpu.handle, plan.get_raw_desc(), pack.build().get_raw_desc());
+            UNSCOPED_INFO(plan.getTag());
+            if (status == CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER) continue;
+            REQUIRE(status == CUDNN_STATUS_SUCCESS);
+            return;
+        } catch (fe::cudnnException const& error) {
+            UNSCOPED_INFO(error.what());
+        }
+    }
+    FAIL("no plan ran");
+}
+
+/// Runs a graph on tensors of one type. The last of them is the result, which starts as NaN.
+Values run(Device& gpu, fe::OperationGraph const& graph, Convolution const& like, Dims uids,
            std::vector<Values> const& tensors, void* host_value = nullptr) {
     size_t const skipped = like.is_aligned ? 0 : 1;
     auto const bytes = static_cast<size_t>(like.element_bytes());
@@ -201,8 +208,7 @@ Values run(Device& gpu, fe::ExecutionPlan const& plan, Convolution const& like, 
     if (host_value) pointers.push_back(host_value);
     auto const count = static_cast<int64_t>(uids.size());
     auto pack = fe::VariantPackBuilder().setDataPointers(count, pointers.data()).setUids(count, uids.data());
-    pack.setWorkspacePointer(gpu.upload(Values(static_cast<size_t>(plan.getWorkspaceSize() / 4 + 1))));
-    REQUIRE(cudnnBackendExecute(gpu.handle, plan.get_raw_desc(), pack.build().get_raw_desc()) == CUDNN_STATUS_SUCCESS);
+    run_first_plan(gpu, graph, pack);
     Values found(tensors.back().size());
     std::vector<uint16_t> codes(found.size());
     void* const target = like.type == FLOAT ? static_cast<void*>(found.data()) : codes.data();
@@ -227,10 +233,10 @@ void check_activated(Device& gpu, Convolution const& c, Activation const& a, flo
     auto const channel_stride = static_cast<size_t>(strides_of(c.y(), c.channels_last)[1]);
     for (size_t i = 0; i < y.size(); ++i)
         y[i] = static_cast<float>(a.function(y[i] + (a.with_side ? 2 * z[i] : 0) + b[i / channel_stride % b.size()]));
-    auto const plan = first_plan(activated(c, a, gpu.handle), gpu.handle);
-    Values const found = a.with_side ? run(gpu, plan, c, {'x', 'w', 'z', 'b', 'y'}, {x, w, z, b, y})
-                                     : run(gpu, plan, c, {'x', 'w', 'b', 'y'}, {x, w, b, y});
-    INFO(c << ", " << a.name << ", " << plan.getTag());
+    fe::OperationGraph const graph = activated(c, a, gpu.handle);
+    INFO(c << ", " << a.name);
+    Values const found = a.with_side ? run(gpu, graph, c, {'x', 'w', 'z', 'b', 'y'}, {x, w, z, b, y})
+                                     : run(gpu, graph, c, {'x', 'w', 'b', 'y'}, {x, w, b, y});
     CHECK(count_wrong(found, y, tolerance) == 0);
 }
 
@@ -274,9 +280,9 @@ TEST_CASE("PyTorch's convolutions give the right values", "[gpu][clients][legacy
         });
         auto const check = [&](cudnnBackendDescriptorType_t kind, Dims const& uids,
                                std::vector<Values> const& tensors) {
-            auto const plan = first_plan(graph_of({c.operation(kind).build()}, gpu.handle), gpu.handle);
-            INFO(c << ", " << plan.getTag());
-            CHECK(count_wrong(run(gpu, plan, c, uids, tensors), tensors.back(), INEXACT) == 0);
+            fe::OperationGraph const graph = graph_of({c.operation(kind).build()}, gpu.handle);
+            INFO(c << ", " << graph.getTag());
+            CHECK(count_wrong(run(gpu, graph, c, uids, tensors), tensors.back(), INEXACT) == 0);
         };
         check(FORWARD, {'x', 'w', 'y'}, {x, w, forward});
         check(DATA, {'y', 'w', 'x'}, {y, w, data});
@@ -302,8 +308,8 @@ TEST_CASE("XLA's layer norm reads its epsilon as a double", "[gpu][clients][lega
         for (int64_t i = 0; i < WIDTH; ++i)
             y[first + i] = static_cast<float>((begin[i] - mean) / deviation * scale[i] + bias[i]);
     }
-    auto const plan = first_plan(layer_norm(gpu.handle), gpu.handle);
-    CHECK(count_wrong(run(gpu, plan, {}, {0, 1, 3, 2, 4}, {x, scale, bias, y}, &epsilon), y, 1e-5F) == 0);
+    fe::OperationGraph const graph = layer_norm(gpu.handle);
+    CHECK(count_wrong(run(gpu, graph, {}, {0, 1, 3, 2, 4}, {x, scale, bias, y}, &epsilon), y, 1e-5F) == 0);
 }
 
 }  // namespace legacy::clients

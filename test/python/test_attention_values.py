@@ -89,6 +89,15 @@ def test_the_unified_form_writes_zeros_for_a_sequence_without_keys(case):
         run.check()
 
 
+@pytest.mark.parametrize("options", [{}, {"d": 36}, {"page": 16}, {"dtype": "e4m3", "d": 192, "dv": 128}], ids=str)
+def test_the_padding_of_a_dense_result_is_zero_with_cures_too(options):
+    """TransformerEngine does not clear it, and the next layer reads it."""
+    run = AttentionRun(Case(padding=True, **options))
+    run.lengths = {"q": np.array([5, 9]), "kv": np.array([0, 20])}
+    o = run.forward()["o"]
+    assert o[1, :, :9].any() and not o[0].any() and not o[1, :, 9:].any()
+
+
 @pytest.mark.parametrize("kv_heads", [4, 2])
 def test_a_sequence_without_queries_gives_zeros_in_the_gradients(kv_heads):
     run = AttentionRun(Case(padding=True, hk=kv_heads, training=True))

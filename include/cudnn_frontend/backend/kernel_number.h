@@ -109,4 +109,8 @@ CUDNN_FRONTEND_COLD inline bool renumber_kernel(std::string& plan) {
     return true;
 }
 
+constexpr char UNSAFE_KERNEL[] =
+    "the plan's kernel is stored in an unknown layout, so cuDNN could take another kernel for it; build the graph "
+    "again";
+
 }  // namespace cudnn_frontend::detail

@@ -18,7 +18,7 @@ CUDNN_FRONTEND_RULE("side-result", SPLIT, EVERY,
 // Splitting would take the norm from cuDNN, whose engines fuse it with the conversion to FP8 and the amax.
 CUDNN_FRONTEND_RULE("inverse-scale", CUT_QUOTIENT, EVERY,
     f.is_inverse_scale(),
-    "of a quotient beside a norm, the engines write only the inverse of the result's scale, whatever the dividend is", "their kernels")
+    "of a quotient beside a norm, the engines write only the inverse of the result's scale, and fail unless the dividend is 1", "measured")
 CUDNN_FRONTEND_RULE("widened-result", SPLIT, EVERY,
     f.topology.cores == 1 && !f.normed && f.input && !f.site->is_nested && f.is(" pointwise ") && f.topology.follows_core(f.site->tensor) && volume(f.t->dim) < f.port("OUT_0")->get_volume(),
     "an engine does not broadcast the result of its matmul, convolution or norm", "measured")

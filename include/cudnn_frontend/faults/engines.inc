@@ -73,7 +73,7 @@ CUDNN_FRONTEND_RULE("cublaslt-amax", BAR, CUBLASLT,
     f.beside_product() && !f.input && f.takes_amax && f.t->type == DataType_t::HALF && is_8_bit_float(data(f.factor).type),
     "it fails on a HALF result with its amax", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-long-sums", BAR, CUBLASLT,
-    f.beside_product() && f.narrows && data(f.factor).dim.back() > 16 && !f.operand && !f.t->has_aligned_rows(),
+    f.beside_product() && f.narrows && data(f.factor).dim.back() > 1 && !f.operand && !f.t->has_aligned_rows(),
     "unless rows are multiples of 16 bytes, it rounds the parts of a sum to the type of the result", "measured")
 CUDNN_FRONTEND_RULE("cublaslt-narrowing", BAR, CUBLASLT,
     f.site->is_stored && f.generic && f.products == 1 && !f.input && data(f.factor).type == DataType_t::FLOAT && f.t->type != DataType_t::FLOAT,

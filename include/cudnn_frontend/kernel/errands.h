@@ -123,6 +123,9 @@ CUDNN_FRONTEND_COLD inline Errand rows(Tensor const& to, Tensor const& from, Cou
     return errand;
 }
 
+/// The `tile` with which `rows` writes a result's padding too. Programs count on zeros in that of a dense one.
+inline int64_t with_padding(Tensor const& result) { return data(result).ragged_offset ? 1 : INT32_MAX; }
+
 /// Zeros in the rows of a dense tensor that come after each of `lengths`.
 CUDNN_FRONTEND_COLD inline Errand clear_padding(Tensor const& to, Counts const& lengths) {
     Errand errand = rows(to, nullptr, lengths, 0);

@@ -92,13 +92,13 @@ public:
     }
 
     /// Such a stand-in, of which only the rows within `lengths` are copied. An input has zeros after them, to the end
-    /// of the kernels' last tile.
+    /// of the kernels' last tile, and a dense result has zeros in all its padding.
     CUDNN_FRONTEND_COLD Tensor rows(Tensor const& tensor, bool written, Dims const& dims, Counts const& lengths,
                                     int64_t tokens = 0, Tensor const& offsets = nullptr) {
         if (!admit(tensor, written, true)) return tensor;
         Tensor const made = rows_like(tensor, dims, data(tensor).type, lengths, tokens, offsets);
         if (written) {
-            expansion.after.push_back(errands::rows(tensor, made, lengths));
+            expansion.after.push_back(errands::rows(tensor, made, lengths, errands::with_padding(tensor)));
         } else {
             expansion.before.push_back(errands::rows(made, tensor, lengths, tokens ? 1 : tile));
         }

@@ -23,7 +23,7 @@ CUDNN_FRONTEND_OUTLINED inline Descriptor begin_plan(Retention retention) {
 }
 
 /// A plan from its JSON, for the handle's GPU or else the described one. With neither, cuDNN crashes.
-/// Call `renumber_kernel` first: what to do with a plan that it cannot make safe is the caller's choice.
+/// Call `renumber_kernel` first.
 CUDNN_FRONTEND_COLD inline Descriptor load_plan(std::string const& plan, cudnnHandle_t handle, Descriptor const& device,
                                                 Retention retention) {
     Descriptor d = begin_plan(retention);

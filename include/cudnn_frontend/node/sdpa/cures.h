@@ -124,8 +124,8 @@ private:
             uint32_t const bits = is_logit                            ? errands::MINUS_INFINITY
                                   : sink && &to == &out(Out::Sum_exp) ? errands::FLOAT_ONE
                                                                       : 0;
-            expansion.after.push_back(
-                errands::rows(to, from, lengths(matrix.of_keys), 1, lengths(!matrix.of_keys), bits));
+            expansion.after.push_back(errands::rows(to, from, lengths(matrix.of_keys), errands::with_padding(to),
+                                                    lengths(!matrix.of_keys), bits));
         });
     }
 

@@ -106,9 +106,9 @@ public:
         f.dv = dv;
         f.e5m2 = io() == DataType_t::FP8_E5M2;
         f.packed_table = is_ragged(in(In::Page_table_K)) || is_ragged(in(In::Page_table_V));
-        f.ragged_stats = is_ragged(stats());
+        f.ragged_stats = is_ragged(stats()) || is_ragged(out(Out::Max)) || is_ragged(out(Out::Sum_exp));
         f.strided_stats =
-            is_real(stats()) && !f.ragged_stats && !same_layout(rows(), data(stats()).stride, row_major(rows()));
+            is_real(stats()) && !is_ragged(stats()) && !same_layout(rows(), data(stats()).stride, row_major(rows()));
         f.row_bias = f.bias && dim(In::Bias, 2) < sq && dim(In::Bias, 3) > 1;
         f.column_bias = f.bias && dim(In::Bias, 3) == 1;
         f.batch_scalars = f.bias && is_batch_scalar(data(in(In::Bias)));

@@ -83,7 +83,7 @@ CUDNN_FRONTEND_RULE("strided-stats", COPY_STATS, BACKWARD,
 CUDNN_FRONTEND_RULE("strided-stats-forward", COPY_STATS, FORWARD,
     f.strided_stats && (f.version < 91200 || (f.arch() == 9 && f.padding)),
     "dense Stats is written packed in B,H,S order before cuDNN 9.12.0, and with padding on SM90 its gaps are written too", "FE#304, measured")
-CUDNN_FRONTEND_RULE("dsink-stats", COPY_STATS, BACKWARD,
+CUDNN_FRONTEND_RULE("dsink-stats", OWN_DSINK, BACKWARD,
     f.dsink && f.ragged_stats && f.version < 92600,
     "for dSink, ragged Stats is read beyond the last sequence", "measured")
 CUDNN_FRONTEND_RULE("do-strides", COPY_DO, BACKWARD,
@@ -115,7 +115,7 @@ CUDNN_FRONTEND_RULE("decode-blackwell", PAD_QUERIES, FORWARD_16,
     "decoding on SM10x and SM11x can give wrong values", "PT#193893")
 CUDNN_FRONTEND_RULE("decode-ragged-stats", PAD_QUERIES, FORWARD_16,
     f.sq == 1 && f.grouped() && f.ragged_stats && f.version < 92700 && !(f.philox && f.dropout),
-    "with one query and grouped heads, ragged Stats is left partly unwritten", "measured")
+    "with one query and grouped heads, ragged Stats, Max and Sum_exp are left partly unwritten", "measured")
 CUDNN_FRONTEND_RULE("decode-positions", PAD_QUERIES, FORWARD_16,
     f.arch() == 9 && f.sq == 1 && (f.alibi || f.indices || (f.operands && f.grouped())) && !(f.philox && f.dropout),
     "on SM90, the kernels for one query divide the keys and merge grouped heads, so ALiBi and score_mod see other positions", "measured")

@@ -41,7 +41,7 @@ def _beside(graph):
     _outputs(graph.exp(a), _product(graph, a))
 
 
-@faulty("inverse-scale", io="BFLOAT16")
+@faulty("inverse-scale", FATAL, io="BFLOAT16")
 def _inverse(graph):
     return quantized_norm(graph, "layernorm", dividend=3.0)
 

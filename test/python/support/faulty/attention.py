@@ -118,6 +118,9 @@ faulty("bias-column")(attention(backward=True, bias="bhs1", sq=128, skv=128, cha
 faulty("fp8-odd-queries")(attention(backward=True, sq=100, skv=100, **FP8))
 faulty("fp8-odd-queries", name="padded")(attention(backward=True, right=0, **PADDED, **FP8))
 faulty("decode-ragged-stats", before=92000)(attention(sq=1, hk=1, ragged="i32", ragged_stats=True, stats=True))
+faulty("decode-ragged-stats", name="Max", before=92000)(
+    attention(sq=1, hk=1, ragged="i32", ragged_stats=True, max_sum=True)
+)
 faulty("single-query", before=92601)(attention(backward=True, b=1, hq=1, hk=1, sq=1, skv=128, level=-120))
 for name, options in {"": {"stats": True}, "paged": {"page": 16, "right": 0, "bottom_right": True}}.items():
     faulty("sink-decode", None, name)(attention(sq=1, sink=True, **options))

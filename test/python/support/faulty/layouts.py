@@ -113,6 +113,9 @@ def _clipped(graph):
 
 
 faulty("cublaslt-long-sums", io="BFLOAT16")(lambda g: _product(g, sizes=(1, 8, 3001, 4)).set_output(True) and None)
+faulty("cublaslt-long-sums", name="short", io="BFLOAT16", shown_from=91900)(
+    lambda g: _product(g, sizes=(1, 8, 16, 130)).set_output(True) and None
+)
 
 
 @faulty("same-operands")
