@@ -24,7 +24,7 @@ here. [Cures](cures.md) says what a cure is, and how to waive one. The three tab
   these.
 - **Choice of implementation**: options that rule out one [implementation](attention.md#implementations), or both.
 
-A rule applies to the passes that it names, when its condition holds. The conditions use these names:
+A rule applies to the forward pass, the backward pass or both, when its condition holds. The conditions use these names:
 
 | Name | Meaning |
 | --- | --- |
@@ -32,13 +32,15 @@ A rule applies to the passes that it names, when its condition holds. The condit
 | `version`, `usable` | The running cuDNN, such as 91900 for 9.19.0, and the lower of that and the headers' version |
 | `b`, `hq`, `sq`, `skv` | The batch size, the query heads, and the numbers of queries and keys. 0 means unknown |
 | `d`, `dv`, `widest()` | The head dims of Q and of V, and the larger one. `dims(x, y)` means that they are x and y |
-| `left`, `right` | Whether that bound of the diagonal band is set |
+| `left`, `right` | Whether a window has that edge. A causal mask has a right one |
 | `grouped()` | K or V has fewer heads than Q |
-| `philox`, `mx` | Dropout has a probability and a seed; the type is MXFP8 |
+| `philox` | Dropout is given by a probability and a seed |
+| `mx` | The type is MXFP8 |
 
-`include/cudnn_frontend/node/sdpa/facts.h` defines the other names. The source "measured" means that this project's
-tests saw it with the real cuDNN. FE, TE and PT mean that NVIDIA's frontend, TransformerEngine or PyTorch behaves this
-way.
+`include/cudnn_frontend/node/sdpa/facts.h` defines the other names, but each row also says its case in words. The
+last column tells how we know of a rule. "measured" means that this project's
+tests saw it with the real cuDNN. FE, TE and PT mean that NVIDIA's frontend, TransformerEngine or PyTorch also guards against
+the case.
 
 `tools/support_table.py` generates this page from `include/cudnn_frontend/node/sdpa/rules_*.inc`.
 """
@@ -52,12 +54,12 @@ Look here for a rule that an error or `get_cures()` names. Attention has [more r
 - **Cured in every engine**: faults that all of cuDNN's [engines](graphs.md#terms) have. The bold text says what the
   library does, and you need do nothing.
 - **Engines that are barred**: faults of some engines, which are then left out. A *compiled* engine generates its kernel
-  during the build, and a *precompiled* one ships with it. A number is one engine's number.
-- **Refused**: graphs that cuDNN is never given. Such a graph is [split](split.md) instead, unless it needs
+  during the build, and a *precompiled* one ships with it. A number means that only the engine with that number is barred.
+- **Refused**: graphs that cuDNN is never given whole. Most of them still run: such a graph is [split](split.md), unless it needs
   [an operation that only cuDNN runs](split.md#limits). Then the build fails.
 
-*Packed* means that a tensor has no gaps in memory. All of these faults were seen on an H100. The rules for compiled
-engines apply below SM100, since later GPUs have other engines.
+On this page, *packed* means that a tensor has no gaps in memory. All of these faults were seen on an H100. The rules for compiled
+engines are off from SM100 on, whose engines differ and have not been checked.
 
 `tools/support_table.py` generates this page from `include/cudnn_frontend/faults/*.inc`, which has the exact conditions.
 """
