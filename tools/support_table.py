@@ -38,9 +38,8 @@ A rule applies to the forward pass, the backward pass or both, when its conditio
 | `mx` | The type is MXFP8 |
 
 `include/cudnn_frontend/node/sdpa/facts.h` defines the other names, but each row also says its case in words. The
-last column tells how we know of a rule. "measured" means that this project's
-tests saw it with the real cuDNN. FE, TE and PT mean that NVIDIA's frontend, TransformerEngine or PyTorch also guards against
-the case.
+last column tells how we know of a rule. "measured" means that this project's tests saw it with the real cuDNN. FE, TE
+and PT mean that NVIDIA's frontend, TransformerEngine or PyTorch also guards against the case.
 
 `tools/support_table.py` generates this page from `include/cudnn_frontend/node/sdpa/rules_*.inc`.
 """
@@ -54,12 +53,12 @@ Look here for a rule that an error or `get_cures()` names. Attention has [more r
 - **Cured in every engine**: faults that all of cuDNN's [engines](graphs.md#terms) have. The bold text says what the
   library does, and you need do nothing.
 - **Engines that are barred**: faults of some engines, which are then left out. A *compiled* engine generates its kernel
-  during the build, and a *precompiled* one ships with it. A number means that only the engine with that number is barred.
-- **Refused**: graphs that cuDNN is never given whole. Most of them still run: such a graph is [split](split.md), unless it needs
-  [an operation that only cuDNN runs](split.md#limits). Then the build fails.
+  during the build, and a *precompiled* one ships with it. A number stands for the engine with that number.
+- **Refused**: graphs that cuDNN is never given whole. Most of them still run: such a graph is [split](split.md),
+  unless it needs [an operation that only cuDNN runs](split.md#limits). Then the build fails.
 
-On this page, *packed* means that a tensor has no gaps in memory. All of these faults were seen on an H100. The rules for compiled
-engines are off from SM100 on, whose engines differ and have not been checked.
+On this page, *packed* means that a tensor has no gaps in memory. All of these faults were seen on an H100. The
+rules for compiled engines are off from SM100 on, whose engines differ and have not been checked.
 
 `tools/support_table.py` generates this page from `include/cudnn_frontend/faults/*.inc`, which has the exact conditions.
 """

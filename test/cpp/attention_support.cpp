@@ -48,10 +48,17 @@ TEST_CASE("with no implementation, sdpa throws both reasons and leaves the graph
     REQUIRE_OK(plan(a.graph));
 }
 
-TEST_CASE("FP8 with cu_seq_len on SM90 throws on every version", "[attention]") {
+TEST_CASE("FP8 with cu_seq_len on SM90 is computed in 16 bits, where cuDNN takes those lengths", "[attention]") {
     Attention a = Attention::fp8();
-    check_words(refusal_of([&] { a.forward_fp8(a.cumulative_lengths()); }),
-                {"UNIFIED: ", "FP8", "on SM90", "COMPOSITE: ", "cu_seq_len"});
+    if (!has(92400)) {
+        check_words(refusal_of([&] { a.forward_fp8(a.cumulative_lengths()); }),
+                    {"UNIFIED: ", "9.24", "COMPOSITE: ", "cu_seq_len"});
+        return;
+    }
+    a.forward_fp8(a.cumulative_lengths());
+    REQUIRE_OK(plan(a.graph));
+    Words const cures = a.graph.get_cures();
+    CHECK(std::count(cures.begin(), cures.end(), "fp8-cumulative") == 1);
 }
 
 TEST_CASE("an architecture that is too old is refused as soon as it is known", "[attention]") {

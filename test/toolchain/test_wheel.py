@@ -80,7 +80,7 @@ def test_the_stubs_match_the_module(installed, tmp_path):
     command = [sys.executable, "-m", "mypy.stubtest", "--concise", "--allowlist", allowed, "--ignore-unused-allowlist"]
     package = tmp_path / "cudnn"
     package.mkdir()
-    for file in installed.site.glob("cudnn/_compiled_module.*"):
+    for file in (*installed.site.glob("cudnn/_compiled_module.*"), installed.site / "cudnn" / "_enums.py"):
         shutil.copy(file, package)
     (package / "__init__.py").touch()
     printed = run(*command, "cudnn._compiled_module", cwd=tmp_path, status=1).stdout.splitlines()

@@ -57,7 +57,10 @@ class AttentionRun:
     def _calibrate(self):
         guess = self._reference()
         self._choose_scale("p", np.ones(1) / (1 - self.case.dropout_probability))
-        for name in {"o", "dp", "dq", "dk", "dv"} & set(guess):
+        self._choose_scale("o", guess["o"])
+        # Over a single key the true dQ and dK are 0, and only the rounding of O makes them anything else.
+        guess = self._reference(rounded=lambda name, value: self._round(name, value) if name == "o" else value)
+        for name in {"dp", "dq", "dk", "dv"} & set(guess):
             self._choose_scale(name, guess[name])
 
     def _round(self, name, value):

@@ -44,6 +44,9 @@ class Planned:
     def __init__(self, graph, key, launches):
         self.graph, self.key, self.launches = graph, key, launches
 
+    def get_plan_name(self):
+        return self.graph.get_plan_name_at_index(0)
+
     def get_workspace_size(self):
         return 100
 

@@ -23,8 +23,6 @@ ALIKE = {
     "test_a_sound_installation_compiles_a_kernel": r"python -m cudnn doctor$",
     "test_sample": r"python samples/python/attention\.py$",
 }
-# No test can run these. They fetch or build other projects.
-FOREIGN = r"pip install --no-deps --target nvidia |NVTE_CMAKE_EXTRA_ARGS="
 TESTS = RUN | PARSED | ALIKE
 
 
@@ -41,4 +39,4 @@ def commands_of(test):
 
 
 def untaken(block):
-    return [x for x in commands(block) if not any(re.match(pattern, x) for pattern in [*TESTS.values(), FOREIGN])]
+    return [x for x in commands(block) if not any(re.match(pattern, x) for pattern in TESTS.values())]

@@ -32,13 +32,15 @@ def planner(monkeypatch):
         return torch.empty_strided(size, stride, dtype=dtype)
 
     monkeypatch.setattr(routing, "architecture", lambda _: (9, 0))
-    for name, value in {"build": build, "calls": Counter(), "_plans": {}, "empty_strided": empty_strided}.items():
+    for name, value in {"build": build, "calls": Counter(), "empty_strided": empty_strided}.items():
         monkeypatch.setattr(plans, name, value)
     for name in ("_exact", "_uses"):
         monkeypatch.setattr(lengths, name, {})
     routing.objections.cache_clear()
+    plans._plan_or_reason.cache_clear()
     yield launches
     routing.objections.cache_clear()
+    plans._plan_or_reason.cache_clear()
 
 
 @pytest.fixture

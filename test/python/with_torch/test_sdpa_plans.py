@@ -1,5 +1,7 @@
 """With no GPU: cuDNN has an engine for every graph that cudnn.torch makes for an H100."""
 
+import gc
+
 import pytest
 import torch
 
@@ -61,3 +63,12 @@ def test_a_small_call_takes_an_engine_that_needs_no_workspace(planner, length, h
 def test_a_learned_bias_of_one_column_stays_on_cudnn_beside_soft_capping(planner):
     bias = torch.zeros(2, 4, 150, 1, dtype=torch.bfloat16, requires_grad=True)
     assert cudnn.torch.route(*torch_cases.qkv("cpu"), bias, enable_gqa=True, softcap=3.0).backend == "cudnn"
+
+
+def test_the_plans_that_are_held_have_names(planner):
+    gc.collect()
+    before = len(cudnn.torch.served_plan_names())
+    for causal in (False, True, True):
+        cudnn.torch.scaled_dot_product_attention(*torch_cases.qkv("cpu", 128), is_causal=causal, enable_gqa=True)
+    names = cudnn.torch.served_plan_names()
+    assert len(names) == before + 2 and all(name.startswith("eng") for name in names)

@@ -109,9 +109,11 @@ public:
     }
 
     error_t infer(Inference&) override {
-        // cuDNN writes only floats here, so the results do not take the graph's type.
+        // cuDNN writes only floats here, so the results do not take a narrower type of the graph's.
+        bool const is_double = data(port(In::X)).type == DataType_t::DOUBLE;
         for (auto& result : a.outputs) {
-            if (data(result.second).type == DataType_t::NOT_SET) result.second->set_data_type(DataType_t::FLOAT);
+            if (data(result.second).type == DataType_t::NOT_SET)
+                result.second->set_data_type(is_double ? DataType_t::DOUBLE : DataType_t::FLOAT);
         }
         Dims const& channels = statistics_;
         CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X)));

@@ -83,7 +83,7 @@ CUDNN_FRONTEND_RULE("strided-stats", COPY_STATS, BACKWARD,
 CUDNN_FRONTEND_RULE("strided-stats-forward", COPY_STATS, FORWARD,
     f.strided_stats && (f.version < 91200 || (f.arch() == 9 && f.padding)),
     "dense Stats is written packed in B,H,S order before cuDNN 9.12.0, and with padding on SM90 its gaps are written too", "FE#304, measured")
-CUDNN_FRONTEND_RULE("dsink-stats", OWN_DSINK, BACKWARD,
+CUDNN_FRONTEND_RULE("dsink-stats", COPY_STATS, BACKWARD,
     f.dsink && f.ragged_stats && f.version < 92600,
     "for dSink, ragged Stats is read beyond the last sequence", "measured")
 CUDNN_FRONTEND_RULE("do-strides", COPY_DO, BACKWARD,

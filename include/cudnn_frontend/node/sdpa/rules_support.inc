@@ -175,7 +175,7 @@ CUDNN_FRONTEND_RULE("fp8-wide-output", WIDEN, ALL_8,
     "FP8 kernels take a 16-bit O or gradient only from SM100 and cuDNN 9.13.0", "FE")
 CUDNN_FRONTEND_RULE("fp8-cumulative", WIDEN, FORWARD_8,
     f.arch() == 9 && f.cumulative,
-    "on SM90, FP8 kernels are not known to be right with cu_seq_len", "FE")
+    "on SM90, FP8 kernels are not known to be right with cu_seq_len", "a precaution")
 CUDNN_FRONTEND_RULE("fp8-ragged", REFUSE, FORWARD_8,
     f.ragged && f.arch() == 12 && f.usable < 92500,
     "on SM12x, FP8 with ragged tensors needs cuDNN 9.25.0", "FE")

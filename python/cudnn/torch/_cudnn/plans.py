@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import threading
+import functools
+import weakref
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -62,26 +63,21 @@ class Plan:
         self.calls, self.counter = calls, "bwd" if form.backward else "fwd"
 
 
-# A string is the reason that cuDNN has no plan. The least recently used entry is the first.
-_plans: dict[object, Plan | str] = {}
-_lock = threading.Lock()
+_held: weakref.WeakSet[Plan] = weakref.WeakSet()
+
+
+@functools.lru_cache(maxsize=CAPACITY)
+def _plan_or_reason(form: Form, layouts: tuple[Layout, ...], device: int) -> Plan | str:
+    try:
+        plan = Plan(build(form, layouts), form, len(layouts))
+    except cudnnGraphNotSupportedError as error:
+        return str(error)
+    _held.add(plan)
+    return plan
 
 
 def plan_for(form: Form, layouts: tuple[Layout, ...], device: int) -> Plan:
-    key = form, layouts, device
-    with _lock:
-        found = _plans.pop(key, None)
-        if found is not None:
-            _plans[key] = found
-    if found is None:
-        try:
-            found = Plan(build(form, layouts), form, len(layouts))
-        except cudnnGraphNotSupportedError as error:
-            found = str(error)
-        with _lock:
-            _plans[key] = found
-            while len(_plans) > CAPACITY:
-                del _plans[next(iter(_plans))]
+    found = _plan_or_reason(form, layouts, device)
     if isinstance(found, str):
         raise cudnnGraphNotSupportedError(found)
     return found
@@ -89,5 +85,4 @@ def plan_for(form: Form, layouts: tuple[Layout, ...], device: int) -> Plan:
 
 def served_plan_names() -> list[str]:
     """The names of the plans that are held now."""
-    with _lock:
-        return [plan.graph.get_plan_name() for plan in _plans.values() if isinstance(plan, Plan)]
+    return sorted(plan.graph.get_plan_name() for plan in _held.copy())

@@ -130,7 +130,7 @@ for name, options in {"": {"stats": True}, "grouped and padded": {"hk": 1, **NO_
 for name, options in {"": {}, "padded": NO_KEYS | PADDED, "ragged": RAGGED | {"ragged_stats": True}}.items():
     faulty("deterministic-dsink", None, name)(attention(**BACKWARD, sink=True, deterministic=True, **options))
 for name, options in {"": {}, "decode": {"sq": 1, "hk": 1}, "ragged": RAGGED | NO_KEYS, "fp8": FP8}.items():
-    faulty("page-size", FATAL, name)(attention(page=24, skv=240, **options))
+    faulty("page-size", FATAL, name, since=91500 * (name == "fp8"))(attention(page=24, skv=240, **options))
 faulty("dropout-dsink", FATAL)(attention(**BACKWARD, sink=True, **PHILOX))
 faulty("ragged-dsink", FATAL, before=92600)(attention(**BACKWARD, **RAGGED, sink=True, d=72))
 for row, kinds in {
