@@ -6,6 +6,7 @@
 #pragma once
 
 #include "../core/value.h"
+#include "cudnn_api.h"
 
 namespace cudnn_frontend::detail {
 
@@ -108,6 +109,9 @@ CUDNN_FRONTEND_COLD inline bool renumber_kernel(std::string& plan) {
     replace("\"Records\"", "\"", records.base64());
     return true;
 }
+
+/// Renumbers a user's plan, and tells whether this cuDNN may load it. If not, the reason is UNSAFE_KERNEL.
+inline bool prepare_to_load(std::string& plan) { return renumber_kernel(plan) || get_backend_version() < 92400; }
 
 constexpr char UNSAFE_KERNEL[] =
     "the plan's kernel is stored in an unknown layout, so cuDNN could take another kernel for it; build the graph "

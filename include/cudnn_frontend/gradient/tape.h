@@ -19,15 +19,6 @@ inline Tensors reads_of(NodePtr const& node) {
     return found.all();
 }
 
-inline Tensors results_of(Node& node) {
-    PortList const ports(node);
-    Tensors found;
-    for (auto const& use : ports.uses) {
-        if (*use.tensor && !use.port.is_input()) found.push_back(*use.tensor);
-    }
-    return found;
-}
-
 /// Lays `y` out as `x` is: in the same order of axes with no gaps or, if it is ragged, exactly so.
 inline void copy_layout(Tensor const& x, Tensor const& y) {
     TensorData const& model = data(x);

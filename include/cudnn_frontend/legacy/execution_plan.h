@@ -84,7 +84,7 @@ public:
         if (!this->handle_ && this->device_)
             d.set(CUDNN_FRONTEND_SINCE(90800, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP), this->device_);
         std::string renumbered = text;
-        need(d, renumber_kernel(renumbered) || get_backend_version() < 92400, {UNSAFE_KERNEL});
+        need(d, prepare_to_load(renumbered), {UNSAFE_KERNEL});
         d.set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, renumbered).finalize();
         Part const config = part_of(d, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
                                     "engine configuration");

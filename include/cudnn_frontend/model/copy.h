@@ -51,4 +51,13 @@ CUDNN_FRONTEND_COLD inline void substitute(Nodes const& nodes, Tensor const& old
     }
 }
 
+inline Tensors results_of(Node& node) {
+    PortList const ports(node);
+    Tensors found;
+    for (auto const& use : ports.uses) {
+        if (*use.tensor && !use.port.is_input()) found.push_back(*use.tensor);
+    }
+    return found;
+}
+
 }  // namespace cudnn_frontend::detail

@@ -29,10 +29,7 @@ public:
         Inference inference(settings, nullptr);
         for (auto const& node : structure.nodes) {
             PortList const ports(*node);
-            Tensors results;
-            for (auto const& use : ports.uses) {
-                if (*use.tensor && !use.port.is_input()) results.push_back(*use.tensor);
-            }
+            Tensors const results = results_of(*node);
             error_t const result = prepare(*node, ports, results);
             if (result.is_bad()) return node->blame(result);
             CHECK_CUDNN_FRONTEND_ERROR(inference.run({node}));

@@ -122,8 +122,7 @@ struct SavedPlan {
         CUDNN_FRONTEND_REQUIRE(handle || (settings.device && settings.device->_descriptor()), ATTRIBUTE_NOT_SET,
                                "loading a plan needs a handle, or set_device_properties first");
         if (candidate.is_split()) return load_parts(handle, settings);
-        CUDNN_FRONTEND_REQUIRE(renumber_kernel(plan) || get_backend_version() < 92400, UNSUPPORTED_GRAPH_FORMAT,
-                               UNSAFE_KERNEL);
+        CUDNN_FRONTEND_REQUIRE(prepare_to_load(plan), UNSUPPORTED_GRAPH_FORMAT, UNSAFE_KERNEL);
         Descriptor const d =
             load_plan(plan, handle, handle ? Descriptor() : settings.device->_descriptor(), settings.retention);
         int64_t bytes = 0;

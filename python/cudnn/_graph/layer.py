@@ -97,7 +97,7 @@ class Layer:
     def __init__(self, owner: Graph, inputs: list[tensor], outputs: list[tensor]) -> None:
         self._owner, self._example = owner._around(owner._graph), Pass(owner, owner._graph, inputs, outputs)
         self._forward: dict[Sizes, Pass] = {(None,) * len(inputs): self._example}
-        self._backward: dict[tuple[Sizes, Flags, Flags], tuple[Pass, list[int]]] = {}
+        self._backward: dict[tuple[Pass, Flags, Flags], tuple[Pass, list[int]]] = {}
         self.dtypes = [slot.dtype for slot in self._example.inputs]
         # torch.compile keeps its code on disk under the operator's arguments, so the key tells graphs apart.
         facts = [owner._graph.key(), *((x.uid, x.dim, x.stride) for x in inputs + outputs)]
@@ -125,7 +125,8 @@ class Layer:
 
     def backward(self, arrays: Sequence[Tensor], seeded: Flags, wanted: Flags) -> tuple[Pass, list[int]]:
         """The pass, and the positions of its arguments among the forward pass's inputs, outputs and seeds."""
-        key, forward = (self._sizes(arrays), seeded, wanted), self.forward(arrays)
+        forward = self.forward(arrays)
+        key = forward, seeded, wanted
         for slot, array in itertools.compress(zip(forward.inputs, arrays), wanted):
             if not slot.has_dims(array):
                 raise ValueError(
