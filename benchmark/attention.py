@@ -40,7 +40,7 @@ def main() -> None:
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")
 
-    require_optimized()
+    require_optimized(on_gpu=True)
     contenders = [Contender("ours", "graph"), Contender("NVIDIA", "graph", arguments.nvidia)]
     contenders += [Contender("PyTorch cuDNN", "CUDNN_ATTENTION"), Contender("PyTorch flash", "FLASH_ATTENTION")]
     for contender in contenders:

@@ -56,7 +56,7 @@ def main() -> None:
     arguments, flags = parser.parse_known_args()
     if arguments.rounds < 2:
         parser.error("--rounds must be at least 2")
-    require_optimized()
+    require_optimized(on_gpu=True)
 
     answers = {}
     with tempfile.TemporaryDirectory() as scratch:

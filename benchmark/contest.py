@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import ctypes
 import json
 import os
 import subprocess
@@ -28,15 +30,32 @@ def add_nvidia(parser: argparse.ArgumentParser, **options: Any) -> None:
     parser.add_argument("--nvidia", type=_nvidia_folder, help=meaning, **options)
 
 
-def require_optimized() -> None:
+def _gpu_problems() -> list[str]:
+    with contextlib.suppress(OSError):
+        if ctypes.CDLL("libcuda.so.1").cuInit(0) == 0:
+            return []
+    return ["this benchmark needs a GPU, and CUDA's driver finds none"]
+
+
+def require_gpu() -> None:
+    if problems := _gpu_problems():
+        sys.exit(problems[0])
+
+
+def require_optimized(on_gpu: bool = False) -> None:
     """Asks in another process, so that this one loads no cuDNN."""
     question = "import cudnn; print(cudnn._compiled_module._optimized, cudnn.__path__[0])"
     answer = subprocess.run([sys.executable, "-c", question], stdout=subprocess.PIPE, text=True, check=False)
     if answer.returncode:
         sys.exit("`import cudnn` must give this library; install it with `pip install .`")
     optimized, folder = answer.stdout.splitlines()[-1].split(" ", 1)
+    problems = _gpu_problems() if on_gpu else []
     if optimized != "True":
-        sys.exit(f"the module in {folder} is not optimized, so its times would mislead; use one from `pip install .`")
+        problems += [
+            f"the module in {folder} is not optimized, so its times would mislead; use one from `pip install .`"
+        ]
+    if problems:
+        sys.exit("\n".join(problems))
 
 
 def in_turn(items: Sequence[Item], turn: int) -> list[Item]:
@@ -49,7 +68,8 @@ def in_turn(items: Sequence[Item], turn: int) -> list[Item]:
 class Contender:
     def __init__(self, name: str, kind: str, path: Path | None = None, worker: str = "attention_worker.py") -> None:
         self.name = name
-        environment = os.environ | ({"PYTHONPATH": str(path.resolve())} if path else {})
+        search = os.pathsep.join(filter(None, [str(path.resolve()) if path else "", os.environ.get("PYTHONPATH")]))
+        environment = os.environ | {"PYTHONPATH": search}
         command = [sys.executable, str(Path(__file__).with_name(worker)), kind]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment

@@ -97,7 +97,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=31)
     turns = parser.parse_args().turns
-    require_optimized()
+    require_optimized(on_gpu=True)
     print(f"{torch.cuda.get_device_name()}, cuDNN {cudnn.backend_version_string()}")
     for title, work in WORK.items():
         times = compare(variants(2048, work), gpu_time, turns)

@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--json", type=Path, help="also write the figures here")
     arguments = parser.parse_args()
-    require_optimized()
+    require_optimized(on_gpu=True)
 
     with tempfile.TemporaryDirectory() as scratch:
 

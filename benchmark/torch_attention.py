@@ -165,7 +165,7 @@ def main() -> None:
     if arguments.as_nvidia:
         print(json.dumps(small_call_of_nvidia()))
         return
-    require_optimized()
+    require_optimized(on_gpu=True)
 
     import cudnn.torch
 

@@ -187,7 +187,7 @@ def main() -> None:
     os.environ["CUDNN_FRONTEND_CACHE_DIR"] = ""
     bench, figures = Bench(options.tiny), {}
     if not options.tiny:
-        require_optimized()
+        require_optimized(on_gpu=True)
         print(f"{torch.cuda.get_device_name()}, cuDNN {cudnn.backend_version_string()}, torch {torch.__version__}")
     if "shrinking" in options.only:
         figures["shrinking"] = {"ours": shrinking(bench)}

@@ -106,7 +106,7 @@ def main() -> None:
         parser.error("--rounds must be 1 or more")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"there is no folder {arguments.json.parent}")
-    require_optimized()
+    require_optimized(on_gpu=True)
 
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     worker = "tuning_worker.py"

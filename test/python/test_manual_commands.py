@@ -1,14 +1,12 @@
 """The manual's shell commands that need only this package. support/manual_commands.py says where the others run."""
 
-import shlex
-import subprocess
-import sys
+import json
 
 import pytest
 
 from support.graphs import child_environment
 from support.manual import ROOT
-from support.manual_commands import commands_of
+from support.manual_commands import commands_of, typed
 
 TRAIN = """
 import cudnn
@@ -17,27 +15,11 @@ graph = cudnn.pygraph(io_data_type=cudnn.data_type.HALF, device_property=device)
 graph.add(graph.tensor([1, 64, 64]), graph.tensor([1, 64, {columns}], name="odd")).set_output(True)
 graph.build([cudnn.heur_mode.A])
 """
-# Runs a script, or a module after -m, until its arguments are parsed.
-PARSE = """
-import argparse, os, runpy, sys
-parse = argparse.ArgumentParser.parse_args
-argparse.ArgumentParser.parse_args = lambda parser: (parse(parser), print("parsed", flush=True), os._exit(0))
-del sys.argv[0]
-if sys.argv[0] == "-m":
-    del sys.argv[0]
-    runpy.run_module(sys.argv[0], run_name="__main__")
-else:
-    sys.path.insert(0, os.path.dirname(sys.argv[0]))
-    runpy.run_path(sys.argv[0], run_name="__main__")
-"""
 
 
 def shell(command, folder, **variables):
-    script = f'python() {{ {shlex.quote(sys.executable)} "$@"; }}\n{command}'
     variables = child_environment(HOME=str(folder), XDG_CACHE_HOME=None, CUDNN_FRONTEND_CACHE_DIR=None, **variables)
-    return subprocess.run(
-        ["bash", "-c", script], cwd=folder, env=variables, capture_output=True, text=True, timeout=300
-    )
+    return typed(command, folder, variables)
 
 
 def test_the_cache_commands(tmp_path):
@@ -56,21 +38,17 @@ def test_the_commands_that_save_and_explain_a_failure(tmp_path):
     assert done.returncode == 1 and "'odd' [1,64,63]" in done.stdout
 
 
-def parses(command, folder):
-    for name in ("tools", "benchmark", "python", "test"):
-        (folder / name).symlink_to(ROOT / name)
-    (folder / "nvidia/cudnn").mkdir(parents=True)
-    parser = f"python -c {shlex.quote(PARSE)} "
-    programs = [x.replace("python3 ", "").removeprefix("python ") for x in command.split(" && ")]
-    script = " && ".join(x.replace(" -m ", f" {parser}-m ") if " -m " in x else parser + x for x in programs)
-    done = shell(script, folder)
-    return done.stderr if done.returncode else done.stdout == "parsed\n" * len(programs)
-
-
-@pytest.mark.parametrize("command", sorted(set(commands_of("test_a_long_command_has_valid_options"))))
-def test_a_long_command_has_valid_options(command, tmp_path):
-    assert parses(command, tmp_path) is True
-
-
-def test_an_option_that_does_not_exist_is_noticed(tmp_path):
-    assert "unrecognized arguments: --tidy" in parses("tools/lint --fix && tools/lint --tidy", tmp_path)
+@pytest.mark.parametrize("has_gpu", [False, pytest.param(True, marks=pytest.mark.gpu)])
+def test_the_command_that_looks_for_faults(has_gpu, tmp_path):
+    (command,) = commands_of("test_the_command_that_looks_for_faults")
+    for name in ("python", "test"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    done = shell(command, tmp_path, **{} if has_gpu else {"CUDA_VISIBLE_DEVICES": ""})
+    if has_gpu:
+        assert done.returncode == 0, done.stdout + done.stderr
+        records = [json.loads(line) for line in (tmp_path / "seeds.jsonl").read_text().splitlines()]
+        assert sorted(x["task"] for x in records) == list(range(1_000_000, 1_000_040))
+        assert sum(x["verdict"] == "right" for x in records) > 35
+    else:
+        assert (done.returncode, done.stderr) == (1, "this command needs a GPU, and CUDA finds none\n")
+        assert not (tmp_path / "seeds.jsonl").exists()

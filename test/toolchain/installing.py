@@ -63,13 +63,13 @@ class Environment:
         command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--python", self.python, *arguments]
         return run(*command, cwd=self.folder, env=self.variables, **options).stdout
 
-    def shell(self, *commands, **variables):
+    def shell(self, *commands, folder=None, **variables):
         """As a user would type them with this environment active."""
         pip = shlex.join([sys.executable, "-m", "pip", "--disable-pip-version-check", "--python", str(self.python)])
         script = "\n".join(
             [f'pip() {{ {pip} "$@"; }}', f"PATH={shlex.quote(str(self.python.parent))}:$PATH", *commands]
         )
-        return run("bash", "-ec", script, cwd=self.folder, env=self.variables | variables).stdout
+        return run("bash", "-ec", script, cwd=folder or self.folder, env=self.variables | variables).stdout
 
     def install(self, *wheels):
         self.pip("install", "--no-index", "--no-compile", *wheels)
@@ -87,3 +87,10 @@ class Environment:
             "32768" if os.environ["CUDNN_FRONTEND_TEST_GPU"] == "True" else "no GPU"
         )
         return printed
+
+    def attend_with_its_own_libraries(self, major):
+        """All but the driver comes from the extra."""
+        files = [Path(file) for file in self.attend()["libraries"].split(":")]
+        outside = [file for file in files if self.site not in file.parents]
+        assert [file for file in outside if not file.name.startswith("libcuda.so")] == []
+        assert {"libcudnn.so.9", f"libcudart.so.{major}", f"libnvrtc.so.{major}"} <= {file.name for file in files}

@@ -19,11 +19,7 @@ def new(tmp_path):
 
 
 def check(environment, major):
-    """All but the driver comes from the extra, and the doctor agrees."""
-    files = [Path(file) for file in environment.attend()["libraries"].split(":")]
-    outside = [file for file in files if environment.site not in file.parents]
-    assert [file for file in outside if not file.name.startswith("libcuda.so")] == []
-    assert {"libcudnn.so.9", f"libcudart.so.{major}", f"libnvrtc.so.{major}"} <= {file.name for file in files}
+    environment.attend_with_its_own_libraries(major)
     assert "No problem was found" in environment.run("-m", "cudnn", "doctor").stdout
     assert Path(environment.value("cudnn.get_cmake_dir()"), "cudnn_frontend-config.cmake").is_file()
     assert environment.value("'optimized' * cudnn._compiled_module._optimized") == "optimized"

@@ -1,12 +1,12 @@
 """This distribution and NVIDIA's own the same folder. The recipe of docs/install.md leads from any mix to either."""
 
+import importlib.util
 import os
-import shlex
 from pathlib import Path
 
 import pytest
 from compiling import NO_JSON, compile_cleanly, setting
-from installing import Environment, stand_in
+from installing import Environment, copy_of_checkout, stand_in
 
 from support.manual_commands import commands_of
 
@@ -24,17 +24,24 @@ def theirs(request, tmp_path):
 
 
 def test_from_theirs_through_both_mixes_to_ours_and_back(theirs, wheel, tmp_path):
-    environment = Environment(tmp_path / "environment")
+    environment, checkout = Environment(tmp_path / "environment"), copy_of_checkout(tmp_path / "checkout")
     both = f"NVIDIA's {NVIDIA} 1.35.1 is installed in {environment.site / 'cudnn'} too"
 
     recipes = commands_of("test_from_theirs_through_both_mixes_to_ours_and_back")
     uninstall, install_ours, install_alias, uninstall_again, install_theirs = recipes
 
     def follow(command):
-        """Our wheel stands for the checkout, and a folder for the index."""
-        command = command.replace("install .", f"install {shlex.quote(str(wheel))}")
+        """A folder stands for the index, so the build takes the tools and the module that this run has."""
         variables = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_FIND_LINKS": str(tmp_path), "TMPDIR": str(tmp_path)}
-        environment.shell(command, **variables)
+        if command == install_ours:
+            (tmp_path / "tools").mkdir()
+            for part in Path(importlib.util.find_spec("setuptools").origin).parents[1].iterdir():
+                if part.name.startswith(("setuptools", "_distutils_hack")):
+                    (tmp_path / "tools" / part.name).symlink_to(part)
+            variables |= {"PYTHONPATH": str(tmp_path / "tools"), "PIP_NO_BUILD_ISOLATION": "0"}  # 0 turns it off.
+            variables |= {"CUDNN_FRONTEND_PREBUILT_MODULE": setting("MODULE"), "CUDNN_PATH": setting("CUDNN")}
+            variables |= {"CUDAToolkit_ROOT": os.environ["CUDAToolkit_ROOT"]}  # noqa: SIM112
+        environment.shell(command, folder=checkout, **variables)
 
     def install(*wheels):
         environment.install("--no-deps", *wheels)

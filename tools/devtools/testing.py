@@ -35,6 +35,7 @@ _NEAR_TORCH = (
     "flex_blocks",
     "flex_shapes",
     "distributed",
+    "context_parallel",
     "torch_buffers",
 )
 
@@ -56,6 +57,9 @@ class Suite:
         self.has_catch2 = False
         self.torch_path: list[Path] | None = None
         self.newest_torch: Path | None = None
+        # A test of the tools starts them as this one was started.
+        for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
+            self.variables[f"CUDNN_FRONTEND_TEST_USERS_{name}"] = os.environ.get(name, "")
         programs.provide_build_tools(store)
         self.driver = driver.provide(store)
         self.toolkit = toolkit.provide(store, self.driver)
@@ -106,6 +110,10 @@ class Suite:
             self.store.skip("the calls of FlashInfer", error)
 
     def _provide_for_toolchain(self) -> None:
+        if self.store.offline:
+            self.store.skip("the manual's commands that download", "--offline forbids downloads")
+        else:
+            self.variables["CUDNN_FRONTEND_TEST_DEPS"] = str(self.store.root)
         try:
             self.variables["CUDNN_FRONTEND_TEST_OLDEST_INCLUDE"] = str(cudnn_versions.oldest_headers(self.store))
         except SetupError as error:

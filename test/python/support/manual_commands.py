@@ -1,11 +1,14 @@
-"""The shell commands of the manual, and the test that takes each."""
+"""The shell commands of the manual, and the test that runs each."""
 
 import re
+import shlex
+import subprocess
+import sys
 
 from .manual import blocks
 
 # These tests run the page's own text, which they get from `commands_of`.
-RUN = {
+TESTS = {
     "test_the_cache_commands": r"CUDNN_FRONTEND_CACHE_DIR=",
     "test_the_commands_that_save_and_explain_a_failure": r"CUDNN_FRONTEND_DUMP_DIR=|python -m cudnn explain ",
     "test_from_theirs_through_both_mixes_to_ours_and_back": (
@@ -14,16 +17,14 @@ RUN = {
     "test_a_sample_needs_only_the_plain_compiler_line": r"g\+\+ .* samples/",
     "test_the_cmake_commands_of_the_samples": r"cmake .*build/samples|build/samples/",
     "test_the_command_that_repeats_a_run": r"LD_LIBRARY_PATH=",
+    "test_the_quickstart": r"tools/quickstart",
+    "test_the_linters_repair_and_check_a_checkout": r"tools/lint",
+    "test_ci_runs_the_tests_by_the_command_of_the_manual": r"tools/test",
+    "test_the_commands_that_install": r'pip install "\.\[|python -m cudnn doctor',
+    "test_the_command_of_a_sample": r"python samples/python/(attention|context_parallel)\.py",
+    "test_the_command_of_a_benchmark": r"python benchmark/",
+    "test_the_command_that_looks_for_faults": r"PYTHONPATH=\S+ python3 -m support\.generated ",
 }
-# These take minutes, or a GPU. Their programs are run up to the end of their argument parsers.
-PARSED = {"test_a_long_command_has_valid_options": r"tools/|python benchmark/|PYTHONPATH=\S+ python3 -m support\."}
-# These tests take the same steps, with their own paths.
-ALIKE = {
-    "test_the_sdist": r'pip install "\.\[cu13\]"$',
-    "test_a_sound_installation_compiles_a_kernel": r"python -m cudnn doctor$",
-    "test_sample": r"python samples/python/attention\.py$",
-}
-TESTS = RUN | PARSED | ALIKE
 
 
 def commands(block):
@@ -40,3 +41,12 @@ def commands_of(test):
 
 def untaken(block):
     return [x for x in commands(block) if not any(re.match(pattern, x) for pattern in TESTS.values())]
+
+
+def typed(command, folder, variables):
+    """Runs it in a shell whose `python` and `python3` are this interpreter."""
+    functions = [f'{name}() {{ {shlex.quote(sys.executable)} "$@"; }}' for name in ("python", "python3")]
+    script = "\n".join([*functions, command])
+    return subprocess.run(
+        ["bash", "-c", script], cwd=folder, env=variables, capture_output=True, text=True, timeout=900
+    )

@@ -6,10 +6,15 @@ from pathlib import Path
 import pytest
 import torch
 
+from support.manual_commands import commands_of
+
 FOLDER = Path(__file__).resolve().parents[3] / "samples" / "python"
+# test_manual_programs.py runs the others, by the manual's commands.
+_TYPED = " ".join(commands_of("test_the_command_of_a_sample"))
+SAMPLES = sorted(path for path in FOLDER.glob("[!_]*.py") if f"samples/python/{path.name}" not in _TYPED)
 
 
-@pytest.mark.parametrize("sample", sorted(FOLDER.glob("[!_]*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
 def test_sample(sample, monkeypatch, capsys):
     monkeypatch.syspath_prepend(FOLDER)
     try:
