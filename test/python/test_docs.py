@@ -41,10 +41,11 @@ def test_every_page_is_indexed(index):
 
 
 @pytest.mark.parametrize("index", ["samples/README.md", "llms.txt"])
-def test_every_sample_is_indexed_in_both_languages(index):
+def test_every_sample_is_indexed_and_each_in_cpp_is_also_in_python(index):
     text = (ROOT / index).read_text()
-    topics = {path.stem for path in (*ROOT.glob("samples/cpp/*.cpp"), *ROOT.glob("samples/python/[!_]*.py"))}
-    assert set(re.findall(r"cpp/(\w+)\.cpp\)", text)) == topics
+    in_cpp = {path.stem for path in ROOT.glob("samples/cpp/*.cpp")}
+    topics = in_cpp | {path.stem for path in ROOT.glob("samples/python/[!_]*.py")}
+    assert set(re.findall(r"cpp/(\w+)\.cpp\)", text)) == in_cpp
     assert set(re.findall(r"python/([a-z]\w*)\.py\)", text)) == topics
 
 

@@ -1,11 +1,20 @@
 """Runs a graph on the memory of CPU tensors, as a GPU would: the reference follows the dims and strides."""
 
+from collections import Counter
+
 import numpy as np
 import torch
 
+import cudnn
 from cudnn._reference.evaluation import evaluate
 from cudnn._reference.layout import Layout
 from cudnn._reference.structure import Structure
+from cudnn.torch._core import routing
+from cudnn.torch._cudnn import lengths, plans
+from cudnn.torch._cudnn.graphs import describe
+from cudnn.torch._dispatch import shortcuts
+
+from .planning import plan
 
 
 def _memory(x):
@@ -65,3 +74,29 @@ def _table(scratch, address, dtype):
     rest = scratch[address - scratch.data_ptr() :]
     assert 100 <= address - scratch.data_ptr() < len(scratch)
     return rest[: len(rest) // dtype.itemsize * dtype.itemsize].view(dtype)
+
+
+def plan_for_an_h100(monkeypatch):
+    """Gives the list of launches."""
+    launches, device = [], cudnn.create_device_properties(cudnn.device_profile("h100"))
+
+    def build(form, layouts):
+        graph = plan(cudnn, describe(form, layouts, device_property=device), compile_kernels=False)
+        return Planned(graph, (form, layouts), launches)
+
+    def empty_strided(size, stride, dtype):
+        return torch.empty_strided(size, stride, dtype=dtype)
+
+    monkeypatch.setattr(routing, "architecture", lambda _: (9, 0))
+    for name, value in {"build": build, "calls": Counter(), "empty_strided": empty_strided}.items():
+        monkeypatch.setattr(plans, name, value)
+    for name in ("_exact", "_uses"):
+        monkeypatch.setattr(lengths, name, {})
+    routing.objections.cache_clear()
+    plans._plan_or_reason.cache_clear()
+    return launches
+
+
+def run_by_reference(monkeypatch):
+    monkeypatch.setattr(Planned, "run", lambda self, buffers: execute(self.graph, buffers))
+    monkeypatch.setattr(shortcuts, "is_on_current_gpu", lambda x: x.is_cpu)

@@ -11,9 +11,12 @@ import pytest
 import torch
 
 import cudnn
-from support.manual import PAGES, blocks, name_of, output_of
-from support.torch_cases import DEVICES, on_cudnn
+from support import ranks, torch_cases
+from support.manual import PAGES, ROOT, blocks, name_of, output_of
+from support.torch_cases import DEVICES, EMULATED, on_cudnn
 from support.without_gpu import do_without_a_gpu
+
+RANKS = ROOT / "docs/distributed.md"
 
 
 def refused_without_graphviz(code):
@@ -23,7 +26,7 @@ def refused_without_graphviz(code):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks("python", [page])], ids=name_of)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks("python", [page]) and page != RANKS], ids=name_of)
 def test_the_examples(page, device, monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
     if device == "cpu":
@@ -41,3 +44,17 @@ def test_the_examples(page, device, monkeypatch, tmp_path, capsys):
             assert names["q"].grad.any()
     if device == "cuda":
         torch.cuda.synchronize()
+
+
+def run_as_a_rank(mesh, device):
+    (block,), names = blocks("python", [RANKS]), {}
+    exec(compile(block.code.replace('"cuda"', f'"{mesh.device_type}"'), RANKS, "exec"), names)
+    assert ranks.passes() == (2, 2) and all(x.grad.any() for x in names["own"])
+    runs = torch_cases.reference(*(names[x] for x in "qkv"), is_causal=True)[0].chunk(4, 2)
+    expected = torch.cat([runs[mesh.get_rank()], runs[3 - mesh.get_rank()]], 2)
+    torch.testing.assert_close(names["out"].double(), expected, atol=2**-6, rtol=0)
+
+
+@pytest.mark.parametrize("device", [EMULATED, DEVICES[1]])
+def test_the_example_for_two_ranks(device):
+    ranks.run(run_as_a_rank, 2, device)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import flex_attention as _pytorch
 
-from .._core.call import Call, wide
+from .._core.call import Call, Results, wide
 from .._core.modes import constant_when_compiled
 from .._dispatch import pieces, sparse
 from .._dispatch.attend import attend
@@ -128,7 +128,7 @@ def _reason_to_skip_blocks(r: Recipe, trace: Trace, block_mask: Any, query: Tens
 def _trace_and_attend(
     wants_lse: bool, query: Tensor, key: Tensor, value: Tensor, score_mod: Any, block_mask: Any, scale: float | None,
     enable_gqa: bool,
-) -> pieces.Results:  # fmt: skip
+) -> Results:  # fmt: skip
     (batch, heads, queries, width), keys = query.shape, key.shape[2]
     trace = Trace(query.device, wide(query))
     arguments = trace.arguments()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+Results = tuple[Tensor, "Tensor | None"]  # The output and the log-sum-exp
 
 
 class Call(NamedTuple):

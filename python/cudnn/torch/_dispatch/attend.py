@@ -104,14 +104,19 @@ def _run(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
     return out, lse if wants_lse else None
 
 
+def across_ranks(call: Call, wants_lse: bool, locally: sharding.Attend) -> tuple[Tensor, Tensor | None]:
+    """For a query that is a DTensor. What PyTorch's own kernels must run would store its scores in the ring."""
+    call = prepare(sharding.with_key_mask(call))
+    return sharding.attend(call, wants_lse, locally, may_ring=not reasons_for_pytorch(call, wants_lse))
+
+
 def attend(call: Call, wants_lse: bool = False, asked: tuple[Any, ...] | None = None) -> tuple[Tensor, Tensor | None]:
     """Runs a call. `training` and `philox` are filled in here. The log-sum-exp is [B,H,Sq], and None unless wanted.
 
     A caller that has looked for a shortcut itself tells the arguments that it `asked` with.
     """
     if sharding.is_distributed(call.q):
-        prepare(call)
-        return sharding.attend(call, wants_lse, attend)
+        return across_ranks(call, wants_lse, attend)
     if wants_lse or call.program or call.sinks is not None or torch.compiler.is_compiling():
         return _run(prepare(call), wants_lse)
     if (out := shortcuts.take(*call[:-2])) is not None:

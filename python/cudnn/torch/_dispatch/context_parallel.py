@@ -1,4 +1,4 @@
-"""How PyTorch's context_parallel deals a sequence out to the ranks."""
+"""The state of PyTorch's context_parallel, and how it deals a sequence out to the ranks."""
 
 from __future__ import annotations
 
@@ -9,21 +9,50 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MODULE = "torch.distributed.tensor.experimental._context_parallel._attention"
+MODULE = "torch.distributed.tensor.experimental._context_parallel._attention"
 
 
 def current_mesh() -> Any:
     """That of the enclosing `with context_parallel(mesh)`, which only its stand-in for PyTorch's function holds."""
-    module, function = sys.modules.get(_MODULE), torch.nn.functional.scaled_dot_product_attention
+    module, function = sys.modules.get(MODULE), torch.nn.functional.scaled_dot_product_attention
     if module is None or not inspect.isfunction(function) or function not in module._replaced_functions:
         return None
     return dict(zip(function.__code__.co_freevars, function.__closure__ or ()))["device_mesh"].cell_contents
 
 
+def is_active() -> bool:
+    module, operator = sys.modules.get(MODULE), torch.ops.aten._scaled_dot_product_cudnn_attention.default
+    return module is not None and operator in module.DTensor._op_dispatcher._custom_op_handlers
+
+
+def is_balanced(length: int, ranks: int) -> bool:
+    """Whether each rank holds a run of tokens from the front of the sequence, and one from its back."""
+    return is_active() and sys.modules[MODULE]._cp_options.enable_load_balance and length % (2 * ranks) == 0
+
+
+def gathers() -> bool:
+    """Whether the ring gets all keys in one all-gather."""
+    module = sys.modules[MODULE]
+    return bool(module._cp_options.rotate_method == module._RotateMethod.ALL_GATHER)
+
+
 def token_order(length: int, ranks: int, device: torch.device) -> Tensor | None:
     """The position of each token, with the ranks' shards end to end. None if that is the sequence's own order."""
-    module = sys.modules.get(_MODULE)
-    if module is None or not module.custom_ops.keys() <= module.DTensor._op_dispatcher._custom_op_handlers.keys():
+    if ranks == 1 or not is_balanced(length, ranks):
         return None
-    balancer = module._create_default_load_balancer(length, ranks, device)
-    return None if balancer is None else balancer._generate_indices()[0].long()
+    runs = torch.arange(length, device=device).view(2 * ranks, -1)
+    return torch.stack([runs[:ranks], runs[ranks:].flip(0)], 1).flatten()
+
+
+def whole(x: Tensor, mesh: Any) -> Tensor:
+    """All of something small whose last axis is this rank's tokens, in the sequence's order."""
+    from torch.distributed.tensor import DTensor, Shard
+
+    x = DTensor.from_local(x, mesh, [Shard(x.ndim - 1)], run_check=False).full_tensor()
+    places = token_order(x.shape[-1], mesh.size(), x.device)
+    return x if places is None else x.index_select(-1, places.argsort())
+
+
+def shared(x: Tensor, ranks: int) -> Tensor:
+    """A parameter that every rank holds. The program adds up the ranks' gradients, and each would get their sum."""
+    return x.detach() + (x - x.detach()).nan_to_num(0.0) / ranks if x.requires_grad else x

@@ -25,6 +25,13 @@ def _on_device_of(x: Tensor) -> contextlib.AbstractContextManager[Any]:
     return torch.cuda.device(x.device) if is_elsewhere else contextlib.nullcontext()
 
 
+def add_sinks(sinks: Tensor, out: Tensor, lse: Tensor) -> Tensor:
+    """Shrinks each row, and gives the new log-sum-exp. So sinks work with every kernel and every backward pass."""
+    total = torch.logaddexp(lse, sinks[:, None].to(lse.dtype))
+    out.mul_((lse - total).exp_().nan_to_num_(0.0).unsqueeze(-1))
+    return total
+
+
 def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor]:
     """The output and the log-sum-exp [B,H,Sq]. Unless that is wanted, it is empty or, in training, in any layout."""
     has_lse = wants_lse or call.training
@@ -38,10 +45,7 @@ def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor]:
             result, lse = math.Attention(dequantized(call) if call.q.dtype in FP8 else call).forward()
         out = new_output(call).copy_(result)
     if call.sinks is not None and lse is not None:
-        # A sink only shrinks each row. Done here, it works with every kernel, and the backward pass needs nothing.
-        total = torch.logaddexp(lse, call.sinks[:, None].to(lse.dtype))
-        out.mul_((lse - total).exp_().nan_to_num_(0.0).unsqueeze(-1))
-        lse = total
+        lse = add_sinks(call.sinks, out, lse)
     return out, _nothing(out) if lse is None or not has_lse else lse.contiguous() if wants_lse else lse
 
 

@@ -7,10 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._core.call import Call
+from .._core.call import Call, Results
 from .attend import attend
-
-Results = tuple[Tensor, "Tensor | None"]
 
 
 class Runs(NamedTuple):

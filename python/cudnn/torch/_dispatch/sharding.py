@@ -1,4 +1,4 @@
-"""DTensor: how a call splits by batch or by heads, for the public functions and for the operators."""
+"""DTensor: how a call splits by batch, heads or tokens, for the public functions and for the operators."""
 
 from __future__ import annotations
 
@@ -8,22 +8,18 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-from .._core.call import Call
+from .._core.call import Call, Results, new_philox
 from .._core.imports import when_imported
-from . import ops
-from .context_parallel import token_order
+from . import context_parallel, ops, ring
+from .all_to_all import AXES, BATCH, HEADS, TOKENS, Trade, shard_lengths
 
-_BATCH, _HEADS, _TOKENS = 0, 1, 2
-# Each tensor's batch axis and head axis. Those not listed have neither.
-_AXES: dict[str, tuple[int | None, int | None]] = {
-    "q": (0, 1), "k": (0, 1), "v": (0, 1), "bias": (0, 1), "slopes": (0, 1), "sinks": (None, 0), "len_q": (0, None),
-    "len_kv": (0, None),
-}  # fmt: skip
+SEEDS_APART = 1_000_003  # Between ranks. The blocks of a ring use those in between.
+Attend = Callable[[Call, bool], Results]
 
 
 def _can_split(call: Call, split: int, parts: int) -> bool:
     """A traced score_mod may read the index of the batch or the head, which a shard does not know."""
-    if call.program or (split == _BATCH and (call.cu_q is not None or call.pages is not None)):
+    if call.program or (split == BATCH and (call.cu_q is not None or call.pages is not None)):
         return False
     return call.q.shape[split] % parts == 0 and all(
         x.shape[split] == 1 or x.shape[split] % parts == 0 for x in call[1:3]
@@ -36,7 +32,7 @@ def _placement(name: str, x: Any, split: int | None, is_gradient: bool = False) 
 
     if split is None:
         return Replicate()
-    axis = _AXES.get(name, (None, None))[split]
+    axis = None if split == TOKENS else AXES.get(name, (None, None))[split]
     if axis is not None and x.shape[axis] != 1:
         return Shard(axis)
     return Partial() if is_gradient else Replicate()
@@ -46,28 +42,48 @@ def is_distributed(x: Tensor) -> bool:
     return type(x) is not Tensor and hasattr(x, "device_mesh")
 
 
-def attend(
-    call: Call, wants_lse: bool, locally: Callable[[Call, bool], tuple[Tensor, Tensor | None]]
-) -> tuple[Tensor, Tensor | None]:
-    """Runs each shard as a call of its own. The query's placements lead, and a plain tensor counts as replicated.
+def with_key_mask(call: Call) -> Call:
+    """context_parallel takes every tensor for a shard of rows, also a mask of one row, which all queries share.
 
-    Shards of the sequence are traded for shards of the heads or the batch, and back.
+    Such a mask has all keys or this rank's.
     """
-    from torch.distributed.tensor import DTensor, Partial, Replicate
+    bias: Any = call.bias
+    if bias is None or not (is_distributed(bias) and context_parallel.is_active() and bias.device_mesh.ndim == 1):
+        return call
+    mesh = bias.device_mesh
+    if not (bias.placements[0].is_shard(TOKENS) and bias.shape[2] == mesh.size() and call.q.shape[2] != mesh.size()):
+        return call
+    if bias.shape[3] * mesh.size() == call.k.shape[2]:
+        return call._replace(bias=context_parallel.whole(bias.to_local(), mesh))
+    return call._replace(bias=context_parallel.shared(bias.to_local(), mesh.size()))
 
+
+def _token_dims(x: Any) -> list[int]:
+    """The axes of the mesh that cut its tokens."""
+    if x is None or not is_distributed(x):
+        return []
+    return [i for i, placement in enumerate(x.placements) if placement.is_shard(TOKENS) and x.device_mesh.size(i) > 1]
+
+
+def _splits(call: Call) -> list[int | None]:
+    """What each axis of the mesh divides. A sequence that is sharded stays so, and otherwise the query leads."""
     mesh, parts = call.q.device_mesh, [1, 1]
-    by_token = [placement.is_shard(_TOKENS) for placement in call.q.placements]
+    by_token = [] if call.program or call.pages is not None else [i for x in call[:3] for i in _token_dims(x)]
     splits: list[int | None] = []
     for i, placement in enumerate(call.q.placements):
-        wanted = [x for x in (_HEADS, _BATCH) if mesh.size(i) > 1 and (placement.is_shard(x) or by_token[i])]
+        wanted = [x for x in (HEADS, BATCH) if mesh.size(i) > 1 and placement.is_shard(x) and i not in by_token]
         split = next((x for x in wanted if _can_split(call, x, parts[x] * mesh.size(i))), None)
         if split is not None:
             parts[split] *= mesh.size(i)
-        splits.append(split)
+        splits.append(TOKENS if i in by_token else split)
+    return splits
 
-    def order(x: Any) -> Tensor | None:
-        ranks = math.prod([mesh.size(i) for i, placement in enumerate(x.placements) if placement.is_shard(_TOKENS)])
-        return token_order(x.shape[_TOKENS], ranks, x.device) if ranks > 1 else None
+
+def _shard(call: Call, splits: list[int | None], by_token: list[str]) -> Call:
+    """This rank's part of the call. The tensors in `by_token` are cut where `splits` cut the tokens."""
+    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+
+    mesh = call.q.device_mesh
 
     def local(name: str, x: Any) -> Any:
         if not isinstance(x, Tensor):
@@ -76,31 +92,81 @@ def attend(
             x = DTensor.from_local(x, mesh, [Replicate()] * mesh.ndim, run_check=False)
         elif x.device_mesh != mesh:
             raise ValueError(f"{name} is on {x.device_mesh}, and the query on {mesh}")
-        places, x = order(x), x.redistribute(mesh, [_placement(name, x, split) for split in splits])
-        x = x.to_local(grad_placements=[_placement(name, x, split, True) for split in splits])
-        return x if places is None else x.index_select(_TOKENS, places.argsort())
+        values, gradients = (
+            [Shard(TOKENS) if s == TOKENS and name in by_token else _placement(name, x, s, is_gradient) for s in splits]
+            for is_gradient in (False, True)
+        )
+        return x.redistribute(mesh, values).to_local(grad_placements=gradients)
 
     fields: list[Any] = [local(name, x) for name, x in zip(Call._fields, call[:-1])]
     fields.append([local("captured", x) for x in call.captured])
     shard = Call(*fields)
-    if call.dropout:
-        # Replicas must drop alike, and shards must not: all agree on a draw, and each shard has its own seed from it.
-        drawn = torch.randint(2**40, (2,), device=shard.q.device)
-        philox = DTensor.from_local(drawn, mesh, [Partial()] * mesh.ndim, run_check=False).full_tensor()
-        index = 0
-        for i, split in enumerate(splits):
-            index = index if split is None else index * mesh.size(i) + mesh.get_local_rank(i)
-        shard = shard._replace(philox=philox + index * 1_000_003)
+    if not call.dropout:
+        return shard
+    # Replicas must drop alike, and shards must not: all agree on a draw, and each shard has its own seed from it.
+    philox = DTensor.from_local(new_philox(shard.q), mesh, [Partial()] * mesh.ndim, run_check=False).full_tensor()
+    index = 0
+    for i, split in enumerate(splits):
+        index = index if split is None else index * mesh.size(i) + mesh.get_local_rank(i)
+    return shard._replace(philox=philox + index * SEEDS_APART)
+
+
+def _traded(call: Call, shard: Call, dims: list[int], by_token: list[str], wants_lse: bool, locally: Attend) -> Results:
+    """Runs whole sequences, in their own order, for a part of the shard's heads or batch."""
+    mesh, tensors = call.q.device_mesh, call._asdict()
+    lengths = [{name: tensors[name].shape[TOKENS] for name in by_token}]
+    for i in dims[:-1]:  # A later axis of the mesh cuts the shards of an earlier one.
+        lengths.append(
+            {name: shard_lengths(n, mesh.size(i))[mesh.get_local_rank(i)] for name, n in lengths[-1].items()}
+        )
+    trades = []
+    for i, together in reversed(list(zip(dims, lengths))):
+        trades.append(Trade(shard, mesh, i, together))
+        shard = trades[-1].call()
+
+    def order(name: str) -> Tensor | None:
+        ranks = math.prod([mesh.size(i) for i in _token_dims(tensors[name])])
+        return context_parallel.token_order(tensors[name].shape[TOKENS], ranks, shard.q.device) if ranks > 1 else None
+
+    for name in ("q", "k", "v", "bias"):
+        if (places := order(name)) is not None:
+            shard = shard._replace(**{name: getattr(shard, name).index_select(TOKENS, places.argsort())})
+    places = order("q")
+
+    def back(x: Tensor) -> Tensor:
+        x = x if places is None else x.index_select(TOKENS, places)
+        for trade in reversed(trades):
+            x = trade.back(x)
+        return x
+
     out, lse = locally(shard, wants_lse)
-    placements, places = [_placement("q", call.q, split) for split in splits], order(call.q)
+    return back(out), None if lse is None else back(lse)
+
+
+def attend(call: Call, wants_lse: bool, locally: Attend, may_ring: bool) -> Results:
+    """Runs each shard as a call of its own. A plain tensor counts as replicated."""
+    from torch.distributed.tensor import DTensor, Shard
+
+    mesh, splits = call.q.device_mesh, _splits(call)
+    dims = [i for i, split in enumerate(splits) if split == TOKENS]
+    by_token = ["q", "k", "v"] + ["bias"] * (call.bias is not None and _token_dims(call.bias) == dims)
+    shard = _shard(call, splits, by_token)
+    may_ring = may_ring and len(dims) == 1 and all(_token_dims(x) == dims for x in call[:3])
+    if may_ring and context_parallel.is_active() and ring.carries(call, mesh.size(dims[0])):
+        out, lse = ring.attention(*ring.on(mesh, dims[0], call.q.shape[TOKENS]), *shard)
+    else:
+        out, lse = _traded(call, shard, dims, by_token, wants_lse, locally)
+    placements = [Shard(TOKENS) if split == TOKENS else _placement("q", call.q, split) for split in splits]
+    wanted = [x if i in dims and not x.is_partial() else placements[i] for i, x in enumerate(call.q.placements)]
 
     def spread(x: Tensor) -> Any:
-        x = x if places is None else x.index_select(_TOKENS, places)
-        x = DTensor.from_local(x, mesh, placements, run_check=False)
-        wanted = [given if back else used for given, used, back in zip(call.q.placements, placements, by_token)]
-        return x.redistribute(mesh, wanted) if any(by_token) else x
+        shape, stride = torch.Size([*call.q.shape[:3], *x.shape[3:]]), None
+        if call.q.shape[TOKENS] % math.prod([mesh.size(i) for i in dims]):  # Shards of several lengths
+            x, stride = x.contiguous(), torch.empty(shape, device="meta").stride()
+        x = DTensor.from_local(x, mesh, placements, run_check=False, shape=stride and shape, stride=stride)
+        return x if wanted == placements else x.redistribute(mesh, wanted)
 
-    return spread(out), None if lse is None else spread(lse)
+    return spread(out), spread(lse) if wants_lse and lse is not None else None
 
 
 def _strategies(schema: Any) -> Any:
@@ -126,7 +192,7 @@ def _strategies(schema: Any) -> Any:
         parts = [math.prod(mesh.size(i) for i, x in enumerate(inputs[0].placements) if x.is_shard(s)) for s in (0, 1)]
         return all(count == 1 or _can_split(call, split, count) for split, count in enumerate(parts))
 
-    splits = [None, *(split for split in (_BATCH, _HEADS) if not call.dropout and call.q.shape[split] > 1)]
+    splits = [None, *(split for split in (BATCH, HEADS) if not call.dropout and call.q.shape[split] > 1)]
     rows = [row(split) for split in splits]
     found = expand_to_full_mesh_op_strategy(mesh, schema, rows, input_index=4 if is_backward else 2)
     found.strategies = [each for each in found.strategies if is_even(each.input_specs)]

@@ -20,7 +20,7 @@ def laid_out_like(x: Tensor, model: Tensor) -> Tensor:
     return x if target.stride() == x.stride() else target.copy_(x)
 
 
-def _call(
+def call_of(
     q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, training: bool, dropout: float, is_causal: bool,
     scale: float | None,
 ) -> Call:  # fmt: skip
@@ -35,19 +35,20 @@ def _call(
     return call
 
 
+def results(call: Call, out: Tensor, lse: Tensor) -> tuple[Any, ...]:
+    q, philox = call.q, call.philox
+    seed, offset = (q.new_empty((), dtype=torch.int64) if philox is None else philox[i].clone() for i in range(2))
+    return laid_out_like(out, q), lse.float().unsqueeze(-1), None, None, q.shape[2], call.k.shape[2], seed, offset, None
+
+
 def forward(
     query: Tensor, key: Tensor, value: Tensor, attn_bias: Tensor | None, compute_log_sumexp: bool,
     dropout_p: float = 0.0, is_causal: bool = False, return_debug_mask: bool = False, *, scale: float | None = None,
 ) -> tuple[Any, ...]:  # fmt: skip
-    call = _call(query, key, value, attn_bias, compute_log_sumexp, dropout_p, is_causal, scale)
+    call = call_of(query, key, value, attn_bias, compute_log_sumexp, dropout_p, is_causal, scale)
     if dropout_p:
-        philox = new_philox(query)
-        call, seed, offset = call._replace(philox=philox), philox[0].clone(), philox[1].clone()
-    else:
-        seed, offset = (query.new_empty((), dtype=torch.int64) for _ in range(2))
-    out, lse = ops.forward(call, True)
-    out, lse = laid_out_like(out, query), lse.float().unsqueeze(-1)
-    return out, lse, None, None, query.shape[2], key.shape[2], seed, offset, None
+        call = call._replace(philox=new_philox(query))
+    return results(call, *ops.forward(call, True))
 
 
 def backward(
@@ -55,7 +56,7 @@ def backward(
     philox_offset: Tensor, attn_bias: Tensor | None, cum_seq_q: Tensor | None, cum_seq_k: Tensor | None, max_q: int,
     max_k: int, dropout_p: float, is_causal: bool, *, scale: float | None = None,
 ) -> tuple[Tensor, ...]:  # fmt: skip
-    call = _call(query, key, value, attn_bias, True, dropout_p, is_causal, scale)
+    call = call_of(query, key, value, attn_bias, True, dropout_p, is_causal, scale)
     if dropout_p:
         call = call._replace(philox=torch.stack([philox_seed, philox_offset]).to(query.device))
     gradients = ops.backward(call, grad_out, out, logsumexp.reshape(query.shape[:3]), False)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.nn.attention
 
-from . import aten, aten_varlen
+from . import aten, aten_ring, aten_varlen
 
 _DISPATCH_KEY = "CUDA"
 _lock = threading.Lock()
@@ -43,6 +43,7 @@ class _Handle:
                 if namespace not in _libraries:
                     _libraries[namespace] = _override(namespace)
             _users.update(namespaces)
+            aten_ring.switch("aten" in _libraries)
 
     def remove(self) -> None:
         """PyTorch's kernels return when the last handle is removed. Removing one twice does nothing."""
@@ -52,6 +53,7 @@ class _Handle:
                 _users[namespace] -= 1
                 if not _users[namespace]:
                     _libraries.pop(namespace)._destroy()
+            aten_ring.switch("aten" in _libraries)
 
 
 def install() -> _Handle:

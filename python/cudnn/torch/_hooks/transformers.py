@@ -12,15 +12,8 @@ from .._core.call import Call
 from .._core.imports import when_imported
 from .._dispatch.context_parallel import current_mesh
 from .._dispatch.pieces import packed
+from . import transformers_ranks
 from .transformers_masks import make_mask, shape_of, unmasked_window
-
-
-def _across_ranks(mesh: Any, *inputs: Tensor, **options: Any) -> Tensor:
-    """Attention for this rank's part of a sequence."""
-    from torch.distributed.tensor import DTensor, Shard
-
-    q, k, v = (DTensor.from_local(x, mesh, [Shard(2)], run_check=False) for x in inputs)
-    return scaled_dot_product_attention(q, k, v, enable_gqa=True, **options).to_local().transpose(1, 2).contiguous()
 
 
 def _same_sequence(q: Tensor, k: Tensor, cu_q: Tensor, cu_kv: Tensor) -> Tensor:
@@ -52,7 +45,8 @@ def attention(
     scaling: float | None = None, is_causal: bool | None = None, sliding_window: int | None = None,
     softcap: float | None = None, s_aux: Tensor | None = None, position_bias: Tensor | None = None,
     cu_seq_lens_q: Tensor | None = None, cu_seq_lens_k: Tensor | None = None, max_length_q: int | None = None,
-    max_length_k: int | None = None, indices: Tensor | None = None, block_indices: Tensor | None = None, **_: Any,
+    max_length_k: int | None = None, indices: Tensor | None = None, block_indices: Tensor | None = None,
+    position_ids: Tensor | None = None, **_: Any,
 ) -> tuple[Tensor, None]:  # fmt: skip
     queries, keys, mask = query.shape[2], key.shape[2], attention_mask
     if indices is not None:  # Sparse models put these into the mask only for "eager" and "sdpa".
@@ -61,7 +55,26 @@ def attention(
         chosen = _chosen(block_indices, module.indexer.block_size, keys)
         position_bias = _both(position_bias, chosen.repeat_interleave(query.shape[1] // chosen.shape[1], 1))
     cu_q, cu_kv = cu_seq_lens_q, cu_seq_lens_q if cu_seq_lens_k is None else cu_seq_lens_k
-    options: dict[str, Any]
+
+    def as_call(window: tuple[int, int], bottom_right: bool, ranks: int = 1) -> Call:
+        scale = float(query.shape[3] ** -0.5 if scaling is None else scaling)
+        call = Call(query, key, value, scale, *window, bottom_right, float(softcap or 0), float(dropout), sinks=s_aux)
+        if cu_q is None or cu_kv is None:
+            return call
+        starts = cu_q.to(query.device)
+        return call._replace(
+            cu_q=starts, cu_kv=starts if cu_kv is cu_q else cu_kv.to(query.device),
+            max_q=int(max_length_q or query.shape[0] * queries * ranks),
+            max_kv=int(max_length_k or key.shape[0] * keys * ranks),
+        )  # fmt: skip
+
+    if (mesh := current_mesh()) is not None:
+        if position_bias is not None:
+            raise ValueError("under context_parallel, a position bias or sparse attention lacks the other ranks' keys")
+        if mask is not None and mask.dtype in (transformers_ranks.REAL_KEYS, transformers_ranks.SEQUENCES):
+            is_causal = True
+        call = as_call(unmasked_window(module, is_causal, sliding_window), False, mesh.size())
+        return transformers_ranks.attention(call, mesh, mask, position_ids).transpose(1, 2).contiguous(), None
     window, bottom_right, has_keys = (-1, -1), False, None
     if mask is None:
         window = unmasked_window(module, is_causal, sliding_window)
@@ -78,27 +91,18 @@ def attention(
             window, mask, has_keys = shape.window, shape.keys, shape.has_keys
             if cu_q is None:
                 cu_q, cu_kv, max_length_q, max_length_k = shape.starts, shape.starts, shape.longest, shape.longest
-    if (mesh := current_mesh()) is not None:
-        if not (attention_mask is None and position_bias is None and cu_q is None):
-            raise ValueError("under context_parallel, an attention_mask or a bias lacks the other ranks' keys")
-        options = {"window_size": window, "softcap": softcap, "sinks": s_aux, "dropout_p": dropout, "scale": scaling}
-        return _across_ranks(mesh, query, key, value, **options), None
     if window[0] >= max(queries, keys) - 1:
         window = -1, window[1]
     if position_bias is not None:
         mask = _both(mask, position_bias)
     if cu_q is not None and cu_kv is not None:
-        cu_q, cu_kv = cu_q.to(query.device), cu_kv.to(query.device)
         if mask is None:
-            call = Call(
-                query, key, value, float(query.shape[3] ** -0.5 if scaling is None else scaling), *window, bottom_right,
-                float(softcap or 0), float(dropout), sinks=s_aux, cu_q=cu_q, cu_kv=cu_kv,
-                max_q=int(max_length_q or query.shape[0] * queries), max_kv=int(max_length_k or key.shape[0] * keys),
-            )  # fmt: skip
-            return packed(call)[0].transpose(1, 2).contiguous(), None
+            return packed(as_call(window, bottom_right))[0].transpose(1, 2).contiguous(), None
+        cu_q, cu_kv = cu_q.to(query.device), cu_kv.to(query.device)
         mask = _both(mask, _same_sequence(query, key, cu_q, cu_kv))
 
-    options = {}  # With none of these but a mask in decoding, a call takes a shortcut to its plan.
+    # With none of these but a mask in decoding, a call takes a shortcut to its plan.
+    options: dict[str, Any] = {}
     if queries == 1 and mask is None and (bottom_right or keys == 1):
         if window[0] >= 0:
             key, value = key[:, :, -window[0] - 1 :], value[:, :, -window[0] - 1 :]

@@ -9,6 +9,7 @@ mask may carry a `Shape`, which says the same in terms that let the kernel skip 
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from typing import Any, NamedTuple
 
@@ -16,8 +17,11 @@ import torch
 from torch import Tensor
 
 from .._core.modes import constant_when_compiled, may_read
+from .._dispatch import context_parallel
 from .._dispatch.pieces import runs_of
+from .transformers_ranks import REAL_KEYS, SEQUENCES
 
+_MASKS = os.path.join("transformers", "masking_utils.py")
 # The layers of these pass `sliding_window` on. In another model, the mask may be all that knows of the window.
 _TELL_THEIR_WINDOW = (
     "cohere2", "gemma2", "gemma3_text", "gpt_oss", "ministral", "mistral", "mixtral", "olmo3", "phi3", "qwen2", "qwen3",
@@ -89,7 +93,8 @@ def unmasked_window(layer: Any, is_causal: bool | None, sliding_window: int | No
 
 def _terms(function: Any) -> list[tuple[str, Any]]:
     """The functions that a mask function is the conjunction of: the name of each one's maker, and what it was given."""
-    if getattr(function, "__module__", "") != "transformers.masking_utils":
+    # Under torch.compile, 2.11 gives no `__module__`.
+    if not (hasattr(function, "__code__") and function.__code__.co_filename.endswith(_MASKS)):
         return [("", None)]
     name, given = (
         function.__qualname__.partition(".")[0],
@@ -117,13 +122,44 @@ def _shape(function: Any, keys: Tensor | None, is_aligned: bool) -> Shape | None
     return Shape(window, None, *runs_of(sequences))
 
 
+def _across_ranks(mesh: Any, keys: Tensor | None, length: int, config: Any, rest: dict[str, Any]) -> Tensor | None:
+    """The mask under context_parallel. transformers_ranks.py describes it."""
+    terms = dict(_terms(rest.get("mask_function")))
+    sequences = terms.pop("packed_sequence_mask_function", None)
+    is_told = getattr(config, "model_type", "") in _TELL_THEIR_WINDOW
+    if is_told or terms.get("sliding_window_overlay", 0) >= length * mesh.size():
+        terms.pop("sliding_window_overlay", None)
+    is_causal = (
+        list(terms) == ["causal_mask_function"] and _declares_causality(type(config)) and not _also_encodes(config)
+    )
+    if not (list(terms) == ["bidirectional_mask_function"] or is_causal):
+        raise ValueError(f"under context_parallel, the mask of {type(config).__name__} lacks the other ranks' keys")
+    if keys is None:
+        if is_causal and sequences is None:
+            sequences = torch.zeros(rest["batch_size"], length, dtype=SEQUENCES, device=rest["device"])
+        return sequences[:, None, None] if is_causal else None
+    if keys.shape[1] != length:
+        raise ValueError(
+            f"under context_parallel, attention_mask is {tuple(keys.shape)}, and this rank has {length} tokens; "
+            "list it in `buffers`, and use no KV cache"
+        )
+    keys = context_parallel.whole(keys, mesh)[:, None, None]
+    return None if may_read(keys) and keys.all() else keys.to(REAL_KEYS) if is_causal else keys
+
+
+def _also_encodes(config: Any) -> bool:
+    return any(getattr(config, name, None) in (True, "all") for name in _ALSO_ENCODES)
+
+
 def make_mask(
     *, q_length: int, kv_length: int, q_offset: Any = 0, kv_offset: Any = 0, attention_mask: Tensor | None = None,
     allow_is_causal_skip: bool = True, allow_is_bidirectional_skip: bool = False, local_size: int | None = None,
     config: Any = None, dtype: torch.dtype = torch.float32, **rest: Any,
 ) -> Tensor | None:  # fmt: skip
+    if (mesh := context_parallel.current_mesh()) is not None:
+        return _across_ranks(mesh, attention_mask, kv_length, config, rest)
     is_declared = _declares_causality(type(config))
-    if q_length > 1 and any(getattr(config, name, None) in (True, "all") for name in _ALSO_ENCODES):
+    if q_length > 1 and _also_encodes(config):
         allow_is_causal_skip = False
     is_placed = not (isinstance(q_offset, Tensor) or isinstance(kv_offset, Tensor))  # Else a static cache
     keys = attention_mask
