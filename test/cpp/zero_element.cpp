@@ -56,11 +56,12 @@ TEST_CASE("every step of a zero-element graph succeeds with no handle and no poi
     CHECK(loaded.is_zero_element_graph());
 }
 
-TEST_CASE("an empty input with an output that is not empty is unsupported", "[zero element]") {
+TEST_CASE("an empty input beside a filled output is a sum of nothing, or else unsupported", "[zero element]") {
     Graph graph = new_graph();
     output(product(graph, 32, 0));
-    CHECK_ERROR(graph.validate(), GRAPH_NOT_SUPPORTED, "no elements", "'mm::C'");
+    REQUIRE_OK(plan(graph));
     CHECK_FALSE(graph.is_zero_element_graph());
+    CHECK(graph.get_variant_pack_uids_sorted().size() == 1);
 
     Attention a;
     a.k->set_dim({2, 4, 0, 64});

@@ -232,12 +232,6 @@ def test_a_zero_element_graph_does_nothing_and_needs_no_gpu():
     assert copy.is_zero_element_graph()
 
 
-def test_an_empty_input_with_a_filled_output_is_not_supported(graph):
-    matmul_bias_gelu(graph, k=0)
-    with pytest.raises(NotSupported, match=r"'a' \[2,72,0\] has no elements"):
-        graph.validate()
-
-
 @pytest.mark.per_version
 def test_a_profile_from_an_older_cudnn_still_builds():
     device = cudnn.create_device_properties(cudnn.device_profile("h100"))

@@ -60,11 +60,7 @@ public:
     error_t run(Tensors const& outputs, Tensors const& inputs) {
         CHECK_CUDNN_FRONTEND_ERROR(check_ends("outputs", outputs, true));
         CHECK_CUDNN_FRONTEND_ERROR(check_ends("inputs", inputs, false));
-        // Where a tensor has no elements, neither has any output, so all gradients are zeros.
-        TensorIndex const used(forward_);
-        if (std::all_of(used.all().begin(), used.all().end(), [](auto& x) { return x->get_volume() > 0; })) {
-            for (auto const& x : inputs) t_.want(copy(x));
-        }
+        for (auto const& x : inputs) t_.want(copy(x));
         t_.follow(forward_);
         Nodes const again = copy_of(forward_);
         for (size_t i = 0; i < again.size(); ++i) repeat(*forward_[i], again[i]);
@@ -74,7 +70,9 @@ public:
             t_.give(copy(y), seeds.back());
         }
         for (size_t i = again.size(); i-- > 0;) {
-            if (t_.reaches(*forward_[i])) CHECK_CUDNN_FRONTEND_ERROR(apply_rule(t_, *forward_[i], *again[i]));
+            // Nothing flows through a tensor with no elements.
+            if (t_.reaches(*forward_[i]) && !find_empty({forward_[i]}))
+                CHECK_CUDNN_FRONTEND_ERROR(apply_rule(t_, *forward_[i], *again[i]));
         }
         hide_padding();
         add_outputs(inputs);
@@ -171,7 +169,7 @@ private:
             t_.prefix = data(x).name + "::gradient";
             t_.work = type_of(x) == DataType_t::DOUBLE ? DataType_t::DOUBLE : DataType_t::FLOAT;
             if (x->get_volume() == 0 && !all_empty) {
-                gradients.push_back(make_tensor());  // No graph has both empty outputs and others.
+                gradients.push_back(make_tensor());  // It needs no operation.
             } else if (sum && std::count(sums.begin(), sums.end(), sum) == 1 && can_store(sum, type_of(x))) {
                 gradients.push_back(sum);
             } else {

@@ -41,9 +41,8 @@ public:
         add_line(caption, {settings.name});
         if (fault_.is_bad()) add_paragraph(concat({expand ? "Not expanded. " : "", fault_.err_msg}));
 
-        bool empty = false;
+        bool const empty = find_empty(structure.nodes) != nullptr;
         TensorIndex const used(structure.nodes);
-        for (auto const& tensor : used.all()) empty = empty || tensor->get_volume() == 0;
         if (expand && fault_.is_good() && empty) add_paragraph("Not expanded: a tensor has no elements");
         expanded_ = expand && fault_.is_good() && !empty;
 

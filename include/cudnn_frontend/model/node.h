@@ -72,6 +72,11 @@ public:
     /// For a split graph: writes the operation as terms for our own kernels, or returns false if it cannot be.
     virtual bool compose(Recipe& /*recipe*/) const { return false; }
 
+    /// What each result holds if an operand has no elements, where that is defined: a sum of no terms is 0.
+    virtual std::optional<double> of_nothing() const {
+        return is_contraction() || is("matmul_fp8") ? std::optional(0.0) : std::nullopt;
+    }
+
     /// Whether cuDNN needs memory for this result, even if nothing reads it.
     virtual bool always_stores(Tensor const& /*result*/) const { return false; }
 

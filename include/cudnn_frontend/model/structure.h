@@ -108,21 +108,29 @@ CUDNN_FRONTEND_OUTLINED inline error_t validate(Structure const& structure, Sett
     CHECK_CUDNN_FRONTEND_ERROR(Uids().reserve(structure.all_tensors().all()));
 
     TensorIndex const used(structure.nodes);
-    Tensor empty;
-    Tensor filled_output;
+    bool fills = false;
     for (auto const& tensor : used.all()) {
         bool const is_output = is_real(tensor) && inference.is_result(tensor);
         verdict.has_output = verdict.has_output || is_output;
-        if (tensor->get_volume() == 0 && !empty) empty = tensor;
-        if (tensor->get_volume() > 0 && is_output) filled_output = tensor;
+        fills = fills || (is_output && tensor->get_volume() > 0);
     }
-    CUDNN_FRONTEND_REQUIRE(!empty || !filled_output, GRAPH_NOT_SUPPORTED, "tensor ", empty,
-                           " has no elements, but output ", filled_output,
-                           " has some; cuDNN takes no dim of 0, so fill that output yourself");
-    verdict.zero_element = empty && verdict.has_output;
+    verdict.zero_element = verdict.has_output && !fills;
     verdict.untyped = inference.untyped;
-    return empty || verdict.untyped.is_bad() ? error_t{}
-                                             : check_availability(structure.nodes, settings, true, verdict.only_cudnns);
+    if (!fills && find_empty(structure.nodes)) return {};
+    Nodes filled;
+    for (auto const& node : structure.nodes) {
+        Tensor const empty = find_empty({node});
+        if (!empty) filled.push_back(node);
+        if (!empty || node->of_nothing()) continue;
+        PortList const ports(*node);
+        for (auto const& use : ports.uses) {
+            CUDNN_FRONTEND_REQUIRE(use.port.is_input() || !*use.tensor || (*use.tensor)->get_volume() == 0,
+                                   GRAPH_NOT_SUPPORTED, node->label(), ": tensor ", empty,
+                                   " has no elements, but its result ", *use.tensor,
+                                   " has some; that is defined only for a sum or a product of nothing");
+        }
+    }
+    return verdict.untyped.is_bad() ? error_t{} : check_availability(filled, settings, true, verdict.only_cudnns);
 }
 
 }  // namespace cudnn_frontend::detail

@@ -107,4 +107,13 @@ private:
     int64_t next_ = 1;
 };
 
+/// The first tensor of these nodes that has no elements, or null.
+CUDNN_FRONTEND_OUTLINED inline Tensor find_empty(Nodes const& nodes) {
+    TensorIndex const used(nodes);
+    for (auto const& tensor : used.all()) {
+        if (tensor->get_volume() == 0) return tensor;
+    }
+    return nullptr;
+}
+
 }  // namespace cudnn_frontend::detail

@@ -81,6 +81,12 @@ public:
         return a.deterministic_ ? versions().require(91100, {"a deterministic reduction"}) : error_t{};
     }
 
+    std::optional<double> of_nothing() const override {
+        std::string const mode = concat({a.mode_});
+        if (listed(mode.c_str(), "MIN MAX AVG")) return {};
+        return listed(mode.c_str(), "MUL MUL_NO_ZEROS");
+    }
+
     CUDNN_FRONTEND_COLD bool compose(Recipe& r) const override {
         using Mode = ReductionMode_t;
         if (port(In::GROUP_OFFSET)) return false;

@@ -33,14 +33,17 @@ struct Plans {
     CUDNN_FRONTEND_OUTLINED error_t lower(Nodes const& nodes, Uids& uids, Settings const& settings,
                                           cudnnHandle_t handle) {
         Nodes others;
-        refusal_ = check_availability(nodes, settings, false, others);
+        Tensor const empty = find_empty(nodes);
+        refusal_ = empty ? fail(error_code_t::GRAPH_NOT_SUPPORTED,
+                                {"tensor ", empty, " has no elements, and cuDNN takes no dim of 0"})
+                         : check_availability(nodes, settings, false, others);
         if (refusal_.is_good() && nodes.size() > MOST_NODES)
             refusal_ =
                 fail(error_code_t::GRAPH_NOT_SUPPORTED, {"cuDNN takes at most ", MOST_NODES, " operations at once"});
         if (refusal_.is_good()) refusal_ = lowered.build(nodes, uids, settings, handle, Treatment::BARS);
         bool const is_fault = refusal_.is_bad() && refusal_ != error_code_t::GRAPH_NOT_SUPPORTED &&
                               (refusal_ != error_code_t::CUDNN_BACKEND_API_FAILED || settings.kernel_cache);
-        bool has_parts = nodes.size() > 1 || !others.empty() || can_widen(*nodes[0]);
+        bool has_parts = nodes.size() > 1 || empty || !others.empty() || can_widen(*nodes[0]);
         PortList const first(*nodes[0]);
         for (auto const& use : first.uses)
             has_parts = has_parts || (*use.tensor && !is_real(*use.tensor) && nodes[0]->always_stores(*use.tensor));

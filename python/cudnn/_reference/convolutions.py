@@ -19,7 +19,7 @@ class _Convolution:
 
     def __init__(self, step: Step, image: str, filter: str, result: str) -> None:
         self.x, self.w, self.y = (step.tensor(port).dims for port in (image, filter, result))
-        self.step, self.groups = step, self.x[1] // self.w[1]
+        self.step, self.groups = step, self.x[1] // self.w[1] if self.w[1] else 1
         self.padding = [(0, 0)] * 3 + list(zip(step.field("pre_padding"), step.field("post_padding")))
 
     def _taps(self) -> Iterator[tuple[Any, Any]]:
@@ -31,14 +31,14 @@ class _Convolution:
             yield (..., *(-1 - at if flipped else at for at in tap)), (..., *met)
 
     def _split(self, x: Array, axis: int) -> Array:
-        return x.reshape(*x.shape[:axis], self.groups, -1, *x.shape[axis + 1 :])
+        return x.reshape(*x.shape[:axis], self.groups, x.shape[axis] // self.groups, *x.shape[axis + 1 :])
 
     def _padded(self, x: Array) -> Array:
         return np.pad(self._split(x, 1), self.padding)
 
     @staticmethod
     def _flat(x: Array) -> Array:
-        return x.reshape(*x.shape[:3], -1)
+        return x.reshape(*x.shape[:3], math.prod(x.shape[3:]))
 
     def forward(self, x: Array, w: Array) -> Array:
         x, w = self._padded(x), self._split(w, 0)

@@ -31,7 +31,7 @@ _MODES: dict[str, Callable[[Estimate, Axes], Estimate]] = {
     "AVG": Estimate.mean,
     "MAX": Estimate.max,
     "MIN": lambda x, axes: -(-x).max(axes),
-    "AMAX": lambda x, axes: abs(x).max(axes),
+    "AMAX": lambda x, axes: abs(x).max(axes) if x.value.size else x.sum(axes),
     "NORM1": lambda x, axes: abs(x).sum(axes),
     "NORM2": lambda x, axes: x.power(2).sum(axes).power(0.5),
     "MUL": _product,

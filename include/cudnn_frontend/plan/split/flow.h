@@ -44,7 +44,7 @@ public:
             TensorIndex const used(Nodes(1, all[i]));
             bool is_live = false;
             for (auto const& t : used.all())
-                is_live = is_live || (writers_.find(t) == i && (is_real(t) || lists_.has(t)));
+                is_live = is_live || (writers_.find(t) == i && t->get_volume() > 0 && (is_real(t) || lists_.has(t)));
             if (!is_live) continue;
             for (auto const& tensor : used.all()) {
                 if (writers_.find(tensor) == i) continue;

@@ -21,7 +21,11 @@ public:
     CUDNN_FRONTEND_COLD error_t run() {
         std::vector<Dims> waiting(flow.nodes.size());
         for (int64_t i = 0; i < static_cast<int64_t>(flow.nodes.size()); ++i) {
-            if (flow.at(i).is_contraction()) {
+            if (find_empty({flow.nodes[static_cast<size_t>(i)]})) {
+                recipe.node = i;
+                recipe.finish(Flow::result(flow.at(i)), recipe.number(flow.at(i).of_nothing().value_or(0)));
+                CHECK_CUDNN_FRONTEND_ERROR(refusal(i, recipe.error));
+            } else if (flow.at(i).is_contraction()) {
                 Dims group = flow.claim_epilogue(i);
                 group.insert(group.begin(), i);
                 waiting[static_cast<size_t>(group.back())] = group;

@@ -22,7 +22,8 @@ struct SplitSource {
         for (size_t i = 0; i < fresh.size(); ++i) {
             TensorData& t = data(fresh[i]);
             if (t.constant) t.value = std::exchange(t.constant, {});
-            if (t.is_virtual || t.is_held() || (whole && whole.layout().find(t.uid) < 0)) continue;
+            if (t.is_virtual || t.is_held() || volume(t.dim) == 0 || (whole && whole.layout().find(t.uid) < 0))
+                continue;
             users.push_back(index.all()[i]);
             copies.push_back(fresh[i]);
         }
