@@ -54,6 +54,21 @@ TEST_CASE("a kernel that is not understood is left as it is", "[blob]") {
     CHECK(refused > 20);
 }
 
+TEST_CASE("a blob whose kernel is not understood is refused where cuDNN numbers kernels", "[blob]") {
+    namespace detail = cudnn_frontend::detail;
+    support::Bytes const stored = support::read_file("test/fixtures/relu_plan_v1.bin");
+    detail::Value record;
+    REQUIRE_OK(detail::BlobParser(stored).parse(record));
+    for (detail::Value& field : record.items) {
+        if (field.key == "plan") field.text.replace(field.text.rfind("\"guid\":0"), 8, "\"guid\":7");
+    }
+    auto graph = support::new_graph();
+    // Older releases get as far as cuDNN, which refuses the plan of another release.
+    CHECK_ERROR(graph.deserialize(detail::pack_blob(record, 1)), UNSUPPORTED_GRAPH_FORMAT,
+                cudnnGetVersion() >= 92400 ? "stored in an unknown layout" : "built with cuDNN 9.29.0");
+    CHECK(graph.get_execution_plan_count() == 0);
+}
+
 TEST_CASE("the v0 builder renumbers the kernel that it loads", "[blob][legacy]") {
     auto const loader = cudnn_frontend::ExecutionPlanBuilder().setDeviceProperties(support::profile());
     std::string const plan = stored_plan("tanh");

@@ -28,11 +28,11 @@ def power_of_two(count: int, least: int = 1) -> int:
     return 1 << (max(count, least) - 1).bit_length()
 
 
-def extended(x: Tensor, count: int, value: float = 0) -> Tensor:
-    """Contiguous, with `count` entries along its first axis."""
+def extended(x: Tensor, count: int) -> Tensor:
+    """Contiguous, with zeros up to `count` entries along its first axis."""
     if len(x) == count:
         return x.contiguous()
-    return torch.nn.functional.pad(x, (0, 0) * (x.ndim - 1) + (0, count - len(x)), value=value).contiguous()
+    return torch.nn.functional.pad(x, (0, 0) * (x.ndim - 1) + (0, count - len(x))).contiguous()
 
 
 def is_exact(family: object, sizes: tuple[int, ...], buckets: tuple[int, ...], adaptive: bool) -> bool:
