@@ -48,7 +48,7 @@ def rounded_up(graph, backward):
 both_passes("lengths rounded up", rounded_up)
 
 
-def variable(graph, backward, queries=(70, 130, 9), keys=None, groups=H, fused=1, page=0, **options):
+def variable(graph, backward, queries=(70, 130, 9), keys=None, groups=H, fused=1, page=0, totals=False, **options):
     """Packed tokens. Stats has the heads outermost, and every tensor has offsets of its own.
 
     With `fused`, Q, K and V are parts of one projection, and their gradients are not.
@@ -67,6 +67,8 @@ def variable(graph, backward, queries=(70, 130, 9), keys=None, groups=H, fused=1
     places["stats"] = [batch, H, max(queries), 1], [UNUSED, sum(queries), 1, 1], integers(sums(queries))
     if backward:
         places |= {f"d{name.upper()}": place(*side) for name, side in sides.items()}
+    if totals:
+        options |= {"max_total_seq_len_q": sum(queries), "max_total_seq_len_kv": sum(keys)}
     if page:
         width = -(-max(keys) // page)
         places |= dict.fromkeys("kv", packed([batch * width + 1, groups, page, D], "bshd"))
@@ -83,6 +85,8 @@ both_passes("variable lengths", variable, use_causal_mask=True)
 both_passes("variable lengths from one projection", variable, fused=3)
 both_passes("variable lengths, some empty", variable, queries=(70, 0, 130), keys=(0, 40, 150), groups=2)
 both_passes("variable lengths, one query each", variable, queries=(1, 1, 1), keys=(70, 300, 9), groups=1)
+for name, more in {"": {}, ", grouped": {"groups": 2, "keys": (9, 40, 150)}, ", one projection": {"fused": 3}}.items():
+    replay(f"variable lengths with their exact totals{name}", variable, backward=True, totals=True, **more)
 replay("pages", variable, backward=False, keys=(90, 200, 33), groups=2, page=16, use_causal_mask_bottom_right=True)
 replay("pages, one query each", variable, backward=False, queries=(1, 1, 1), keys=(90, 200, 33), groups=2, page=32)
 
