@@ -208,7 +208,7 @@ CUDNN_FRONTEND_RULE("mxfp8-e5m2", REFUSE, BACKWARD_8,
     "the MXFP8 backward pass has no engine for FP8_E5M2", "measured")
 CUDNN_FRONTEND_RULE("mxfp8-paged", REFUSE, FORWARD_8,
     f.mx && f.paged,
-    "cuDNN has no engine for MXFP8 with paged caches", "FE")
+    "cuDNN's kernel finds K and V through the page tables, but not their scales; gather the pages first", "measured, FE")
 CUDNN_FRONTEND_RULE("mxfp8-ragged", REFUSE, ALL_8,
     f.mx && f.ragged,
     "MXFP8 takes no ragged tensors", "measured, TE")
