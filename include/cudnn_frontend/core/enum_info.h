@@ -111,23 +111,22 @@ void enum_from_json(Json const& json, Enum& value) {
 #define CUDNN_FRONTEND_ENUM_MEMBER(name, backend, since) name,
 #define CUDNN_FRONTEND_ENUM_ENTRY(name, backend, since) {#name, backend, since},
 
-#define CUDNN_FRONTEND_ENUM_INFO(Name, backend_type, LIST)                                                 \
-    inline ::cudnn_frontend::detail::EnumInfo const& _enum_info(Name) {                                    \
-        static constexpr ::cudnn_frontend::detail::EnumEntries entries({LIST(CUDNN_FRONTEND_ENUM_ENTRY)}); \
-        static constexpr ::cudnn_frontend::detail::EnumInfo info = {#Name, backend_type, entries.all,      \
-                                                                    std::size(entries.all)};               \
-        return info;                                                                                       \
-    }                                                                                                      \
-    inline std::ostream& operator<<(std::ostream& out, Name value) {                                       \
-        return out << _enum_info(value).name_of(static_cast<int64_t>(value));                              \
-    }                                                                                                      \
-    template <class Json>                                                                                  \
-    void to_json(Json& json, Name const& value) {                                                          \
-        ::cudnn_frontend::detail::enum_to_json(json, value);                                               \
-    }                                                                                                      \
-    template <class Json>                                                                                  \
-    void from_json(Json const& json, Name& value) {                                                        \
-        ::cudnn_frontend::detail::enum_from_json(json, value);                                             \
+#define CUDNN_FRONTEND_ENUM_INFO(Name, backend_type, LIST)                                                   \
+    inline detail::EnumInfo const& _enum_info(Name) {                                                        \
+        static constexpr detail::EnumEntries entries({LIST(CUDNN_FRONTEND_ENUM_ENTRY)});                     \
+        static constexpr detail::EnumInfo info = {#Name, backend_type, entries.all, std::size(entries.all)}; \
+        return info;                                                                                         \
+    }                                                                                                        \
+    inline std::ostream& operator<<(std::ostream& out, Name value) {                                         \
+        return out << _enum_info(value).name_of(static_cast<int64_t>(value));                                \
+    }                                                                                                        \
+    template <class Json>                                                                                    \
+    void to_json(Json& json, Name const& value) {                                                            \
+        detail::enum_to_json(json, value);                                                                   \
+    }                                                                                                        \
+    template <class Json>                                                                                    \
+    void from_json(Json const& json, Name& value) {                                                          \
+        detail::enum_from_json(json, value);                                                                 \
     }
 
 #define CUDNN_FRONTEND_ENUM(Name, backend_type, LIST)     \

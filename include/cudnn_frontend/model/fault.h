@@ -87,6 +87,6 @@ struct Faults {
 // clang-format off
 #define CUDNN_FRONTEND_RULE(id, cure, scope, condition, reason, source) \
     {id, Cure::cure, Known::scope, \
-     [](Facts const& facts) -> bool { [[maybe_unused]] auto const& f = static_cast<Known const&>(facts); return condition; }, \
+     [](Facts const& facts) -> bool { auto const& f = static_cast<Known const&>(facts); return condition; }, \
      reason, CUDNN_FRONTEND_DESCRIBED(#condition, source)},
 // clang-format on
