@@ -113,6 +113,10 @@ def check_the_ring(mesh, device, hook):
     with torch.inference_mode():
         q, k, v = (x.detach() for x in inputs(device, queries=24))
         assert check(mesh, function, q, k, v, CAUSAL) == ({"all_to_all": count - 1}, (count, 0))
+    configure(False, "alltoall")
+    with dealt(mesh, 4 * count - 1, device=device) as (own,), pytest.raises(ValueError, match=r"4, 3\] tokens"):
+        function(*inputs(device, queries=len(own)), is_causal=True, enable_gqa=True)
+    configure(True, "alltoall")
     ring.LEAST_ROWS = 1
     for batch, heads, kv_heads in ((2, 2, 2), (1, 4, 1)):
         found = check(mesh, function, *inputs(device, heads, kv_heads, 32, batch=batch), CAUSAL)

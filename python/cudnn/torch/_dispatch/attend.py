@@ -11,7 +11,7 @@ from torch import Tensor
 from .._core import checks, routing
 from .._core.call import FP8, SCHEMA, Call, bound, dequantized, new_philox, shifts_rows, sizes
 from .._core.modes import are_in_memory, constant_when_compiled, is_plain_eager, is_transformed
-from . import autograd, fallback, ops, sharding, shortcuts
+from . import autograd, context_parallel, fallback, ops, sharding, shortcuts
 
 _tensors = operator.itemgetter(*(i for i, field in enumerate(SCHEMA.split(", ")[:-1]) if field.startswith("Tensor")))
 
@@ -106,6 +106,7 @@ def _run(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor | None]:
 
 def across_ranks(call: Call, wants_lse: bool, locally: sharding.Attend) -> tuple[Tensor, Tensor | None]:
     """For a query that is a DTensor. What PyTorch's own kernels must run would store its scores in the ring."""
+    context_parallel.require_equal_shards(call.q.to_local().shape[2], call.q.device)
     call = prepare(sharding.with_key_mask(call))
     return sharding.attend(call, wants_lse, locally, may_ring=not reasons_for_pytorch(call, wants_lse))
 

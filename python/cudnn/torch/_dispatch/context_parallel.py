@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.modes import may_read
+
 MODULE = "torch.distributed.tensor.experimental._context_parallel._attention"
 
 
@@ -36,6 +38,27 @@ def gathers() -> bool:
     return bool(module._cp_options.rotate_method == module._RotateMethod.ALL_GATHER)
 
 
+def require_equal_shards(length: int, device: torch.device) -> None:
+    """Without load balancing PyTorch may deal out unequal shards, and each rank takes the others' to be like its own.
+
+    Asking them waits for the GPU, so only the first call in a block does.
+    """
+    mesh = None if torch.compiler.is_compiling() else current_mesh()
+    if mesh is None or sys.modules[MODULE]._cp_options.enable_load_balance:
+        return
+    lengths = torch.zeros(mesh.size(), dtype=torch.int64, device=device)
+    if not may_read(lengths) or (notes := vars(torch.nn.functional.scaled_dot_product_attention)).get("shards_agree"):
+        return
+    from torch.distributed._functional_collectives import all_reduce
+
+    lengths[mesh.get_local_rank()] = length
+    if len(set(found := all_reduce(lengths, "sum", mesh).tolist())) > 1:
+        raise ValueError(
+            f"under context_parallel, the ranks have {found} tokens; pad the sequence until they are equal"
+        )
+    notes["shards_agree"] = True
+
+
 def token_order(length: int, ranks: int, device: torch.device) -> Tensor | None:
     """The position of each token, with the ranks' shards end to end. None if that is the sequence's own order."""
     if ranks == 1 or not is_balanced(length, ranks):
@@ -48,6 +71,7 @@ def whole(x: Tensor, mesh: Any) -> Tensor:
     """All of something small whose last axis is this rank's tokens, in the sequence's order."""
     from torch.distributed.tensor import DTensor, Shard
 
+    require_equal_shards(x.shape[-1], x.device)
     x = DTensor.from_local(x, mesh, [Shard(x.ndim - 1)], run_check=False).full_tensor()
     places = token_order(x.shape[-1], mesh.size(), x.device)
     return x if places is None else x.index_select(-1, places.argsort())

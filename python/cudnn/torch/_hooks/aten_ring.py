@@ -34,6 +34,7 @@ def _forward(
     call = aten.call_of(query, key, value, attn_bias, compute_log_sumexp, dropout_p, is_causal, scale)
     if _is_left_to_pytorch(call):
         return None
+    context_parallel.require_equal_shards(query.shape[2], query.device)
     if dropout_p:
         call = call._replace(philox=new_philox(query) + sharding.SEEDS_APART * mesh.get_local_rank())
     return aten.results(call, *ring.attention(*ring.on(mesh, 0, query.shape[2] * mesh.size()), *call))
