@@ -17,8 +17,8 @@ from torch import Tensor
 
 from .._compiled_module import cudnnGraphNotSupportedError, tensor
 from ..datatypes import _cudnn_to_torch_data_type
+from .derived import Ordered
 from .labels import describe
-from .pygraph import BackwardGraph, pygraph
 
 if TYPE_CHECKING:
     from ..wrapper import Graph
@@ -79,9 +79,9 @@ class Slot:
 class Pass:
     """A graph with its arguments and results in order. It is built by its first run."""
 
-    def __init__(self, owner: Graph, graph: pygraph, inputs: Sequence[tensor], outputs: Sequence[tensor]) -> None:
-        self.graph, self.inputs, self.outputs = graph, [*map(Slot, inputs)], [*map(Slot, outputs)]
-        self._runner = owner._around(graph)
+    def __init__(self, owner: Graph, ordered: Ordered) -> None:
+        self.ordered, self.inputs, self.outputs = ordered, [*map(Slot, ordered.inputs)], [*map(Slot, ordered.outputs)]
+        self._runner = owner._around(ordered.graph)
 
     def run(self, arrays: Sequence[Tensor]) -> list[Tensor]:
         if not self._runner._built:
@@ -95,7 +95,7 @@ class Layer:
     """No graph is dropped while the layer lives, since a captured CUDA graph may run its kernels."""
 
     def __init__(self, owner: Graph, inputs: list[tensor], outputs: list[tensor]) -> None:
-        self._owner, self._example = owner._around(owner._graph), Pass(owner, owner._graph, inputs, outputs)
+        self._owner, self._example = owner._around(owner._graph), Pass(owner, Ordered(owner._graph, inputs, outputs))
         self._forward: dict[Sizes, Pass] = {(None,) * len(inputs): self._example}
         self._backward: dict[tuple[Pass, Flags, Flags], tuple[Pass, list[int]]] = {}
         self.dtypes = [slot.dtype for slot in self._example.inputs]
@@ -105,22 +105,13 @@ class Layer:
         _layers[self.key] = self
 
     def _sizes(self, arrays: Sequence[Tensor]) -> Sizes:
-        compares = self._example.graph.check_buffers
+        compares = self._example.ordered.graph.check_buffers
         return tuple(slot.other_size(x) if compares else None for slot, x in zip(self._example.inputs, arrays))
 
     def forward(self, arrays: Sequence[Tensor]) -> Pass:
-        sizes, example = self._sizes(arrays), self._example
+        sizes = self._sizes(arrays)
         if sizes not in self._forward:
-            graph = pygraph()
-            changed = [(slot.tensor, size) for slot, size in zip(example.inputs, sizes) if size is not None]
-            try:
-                graph._resize(example.graph, changed)
-            except (RuntimeError, cudnnGraphNotSupportedError) as error:
-                shown = ", ".join(f"{list(size)} for {describe(x)}" for x, size in changed)
-                raise ValueError(f"the graph cannot take the dims {shown}: {error}") from None
-            found = {x.uid: x for x in graph._tensors() if x._has_uid()}
-            ends = ([found[slot.tensor.uid] for slot in slots] for slots in (example.inputs, example.outputs))
-            self._forward[sizes] = Pass(self._owner, graph, *ends)
+            self._forward[sizes] = Pass(self._owner, self._example.ordered.resized(sizes))
         return self._forward[sizes]
 
     def backward(self, arrays: Sequence[Tensor], seeded: Flags, wanted: Flags) -> tuple[Pass, list[int]]:
@@ -134,13 +125,8 @@ class Layer:
                     f"does not have the dims {list(slot.dims)} and the type {slot.dtype}"
                 )
         if key not in self._backward:
-            inputs, outputs = ([slot.tensor for slot in slots] for slots in (forward.inputs, forward.outputs))
-            graph: BackwardGraph = forward.graph.backward(
-                [*itertools.compress(outputs, seeded)], [*itertools.compress(inputs, wanted)]
-            )
-            offered = [*map(graph.saved.get, inputs + outputs), *map(graph.seeds.get, outputs)]
-            read = {place: x for place, x in enumerate(offered) if x is not None}
-            self._backward[key] = Pass(self._owner, graph, [*read.values()], [*graph.gradients.values()]), [*read]
+            derived, places = forward.ordered.backward(seeded, wanted)
+            self._backward[key] = Pass(self._owner, derived), places
         return self._backward[key]
 
 
