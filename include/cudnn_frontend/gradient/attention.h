@@ -136,7 +136,9 @@ private:
             Tensor const& x = pass.port(key);
             bool const is_matrix = key <= In::V;
             if (!is_matrix && !t_.wants(x)) continue;
-            Tensor const dx = pass.port(result) = t_.temporary(dims_of(x), type_of(x));
+            // cuDNN writes dBias in the type of Q.
+            Tensor const dx = t_.temporary(dims_of(x), type_of(key == In::Bias ? pass.port(In::Q) : x));
+            pass.port(result) = dx;
             if (is_ragged(x)) copy_layout(x, dx);
             Tensor const& lengths = pass.port(key == In::Q ? In::SEQ_LEN_Q : In::SEQ_LEN_KV);
             if (t_.wants(x)) t_.give(x, is_matrix ? without_padding(t_, dx, lengths) : dx);

@@ -32,6 +32,7 @@ ATTENTION = {
     "alibi": lambda g: {"use_causal_mask": True, "use_alibi_mask": True},
     "lengths": lengths,
     "bias": lambda g: {"bias": g.tensor([1, *SCORES[1:]], name="bias")},
+    "float_bias": lambda g: {"bias": g.tensor([1, *SCORES[1:]], data_type=FLOAT, name="bias")},
     "sink": lambda g: {"sink_token": g.tensor([1, 4, 1, 1], data_type=FLOAT, name="sink"), "generate_stats": True},
     "dropout": philox,
     "dropout_mask": lambda g: {"dropout": (g.tensor(SCORES, name="kept"), g.tensor_scalar(2.0))},
