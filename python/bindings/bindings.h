@@ -95,6 +95,7 @@ void bind_attention_support(py::module_& module);
 void bind_cache(py::module_& module);
 void bind_recipes(py::module_& module);
 void bind_shortcuts(py::module_& module);
+void bind_xla(py::module_& module);
 void bind_structure(GraphClass& graph);
 void bind_introspection(GraphClass& graph);
 void bind_plans(py::module_& module, GraphClass& graph);

@@ -8,11 +8,9 @@ namespace {
 
 using fe::detail::check_cudnn;
 
-cudnnHandle_t create_handle() {
+fe::error_t create_handle(cudnnHandle_t& handle) {
     RelaxedCapture const relaxed;  // A thread's first call may come during a capture, and cudnnCreate allocates.
-    cudnnHandle_t handle = nullptr;
-    check(check_cudnn(fe::detail::create_handle(&handle), "cudnnCreate, which needs a GPU and its driver,"));
-    return handle;
+    return check_cudnn(fe::detail::create_handle(&handle), "cudnnCreate, which needs a GPU and its driver,");
 }
 
 /// The library's own handles: one for each thread and device. None is ever destroyed, since that would break a
@@ -24,12 +22,17 @@ public:
         pool().idle.merge(held_);
     }
 
-    cudnnHandle_t get(int device) {
+    fe::error_t get(int device, cudnnHandle_t& handle) {
         auto found = held_.find(device);
-        if (found != held_.end()) return found->second;
+        if (found != held_.end()) return handle = found->second, fe::error_t{};
         std::lock_guard<std::mutex> const lock(pool().mutex);
-        auto idle = pool().idle.extract(device);
-        return held_.emplace(device, idle ? idle.mapped() : create_handle())->second;
+        if (auto idle = pool().idle.extract(device)) {
+            handle = idle.mapped();
+        } else {
+            CHECK_CUDNN_FRONTEND_ERROR(create_handle(handle));
+        }
+        held_.emplace(device, handle);
+        return {};
     }
 
 private:
@@ -88,9 +91,15 @@ cudnnHandle_t to_handle(py::handle object) {
     throw py::type_error("a handle is what cudnn.create_handle() returns, not " + type_name(object));
 }
 
-cudnnHandle_t borrowed_handle(int device) {
+fe::error_t borrow_handle(int device, cudnnHandle_t& handle) {
     thread_local BorrowedHandles borrowed;
-    return borrowed.get(device);
+    return borrowed.get(device, handle);
+}
+
+cudnnHandle_t borrowed_handle(int device) {
+    cudnnHandle_t handle = nullptr;
+    check(borrow_handle(device, handle));
+    return handle;
 }
 
 std::optional<cudaStream_t> own_stream(cudnnHandle_t handle) {
@@ -113,8 +122,11 @@ cudnnHandle_t PyGraph::choose_handle(py::handle given) const {
 
 void bind_handles(py::module_& module) {
     module.def("_handle_address", [](py::handle handle) { return reinterpret_cast<intptr_t>(require_handle(handle)); });
-    module.def("_create_handle",
-               [] { return reinterpret_cast<intptr_t>(unset_handles.emplace_back(create_handle())); });
+    module.def("_create_handle", [] {
+        cudnnHandle_t handle = nullptr;
+        check(create_handle(handle));
+        return reinterpret_cast<intptr_t>(unset_handles.emplace_back(handle));
+    });
     module.def("_destroy_handle", [](py::handle handle) {
         forget_unset(require_handle(handle));
         check(check_cudnn(fe::detail::destroy_handle(require_handle(handle)), "cudnnDestroy"));

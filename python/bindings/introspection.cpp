@@ -32,6 +32,15 @@ void bind_introspection(GraphClass& graph) {
                  add_results(self->_state.structure.nodes, results);
                  return results;
              })
+        .def("_arguments",
+             [](PyGraph const& self) {  // The tensors that `execute` needs, known before a build.
+                 fe::detail::TensorIndex const used(self->_state.structure.nodes);
+                 Tensors needed;
+                 for (auto const& x : used.all()) {
+                     if (fe::detail::is_real(x) && !fe::detail::data(x).is_held()) needed.push_back(x);
+                 }
+                 return needed;
+             })
         .def(
             "to_dot", [](PyGraph const& self, bool expand) { return self->to_dot(expand); }, "expand"_a = false,
             "A picture for Graphviz, in any state. `expand` shows the primitives that cuDNN is given.")

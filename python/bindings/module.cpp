@@ -75,6 +75,7 @@ PYBIND11_MODULE(_compiled_module, module) {
     bind_cache(module);
     bind_recipes(module);
     bind_shortcuts(module);
+    bind_xla(module);
     GraphClass graph(module, "_Graph", py::module_local());
     bind_structure(graph);
     bind_introspection(graph);

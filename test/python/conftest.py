@@ -10,23 +10,23 @@ import cudnn
 from support import gpu
 from support.planning import new_graph
 
-WITH_TORCH = Path(__file__).with_name("with_torch")
+FRAMEWORKS = {Path(__file__).with_name(f"with_{name}"): name for name in ("torch", "jax")}
 # No folder, here and in child processes, unless a test names one. The library reads this at its first build.
 os.environ["CUDNN_FRONTEND_CACHE_DIR"] = ""
 
 
 def pytest_ignore_collect(collection_path, config):
-    """Importing torch loads a cuDNN, so its tests are collected only when asked for, by path or with `-m torch`."""
-    wanted = config.getoption("markexpr")
-    if collection_path == WITH_TORCH and ("torch" not in wanted or "not torch" in wanted):
+    """A framework loads a cuDNN, so its tests are collected only when asked for, by path or as with `-m torch`."""
+    wanted, name = config.getoption("markexpr"), FRAMEWORKS.get(collection_path)
+    if name and (name not in wanted or f"not {name}" in wanted):
         named = [Path(config.invocation_params.dir, x.partition("::")[0]).resolve() for x in config.args]
-        return not any(path.is_relative_to(WITH_TORCH) for path in named) or None
+        return not any(path.is_relative_to(collection_path) for path in named) or None
     return None
 
 
 def pytest_itemcollected(item):
-    if item.path.is_relative_to(WITH_TORCH):
-        item.add_marker("torch")
+    if name := FRAMEWORKS.get(item.path.parent):
+        item.add_marker(name)
 
 
 def pytest_runtest_setup(item):

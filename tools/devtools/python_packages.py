@@ -16,6 +16,7 @@ TESTS = ("pybind11>=2.13", "pytest>=7", "pytest-xdist>=3", "numpy>=1.23", "ml_dt
 SETUPTOOLS = "setuptools>=77"
 MYPY = "mypy>=1.14"
 NVIDIA_FRONTEND = "nvidia-cudnn-frontend==1.35.1"
+JAX = "0.11.2" if sys.version_info >= (3, 12) else "0.10.2"
 FLASHINFER = "flashinfer-python==0.7.8"
 
 
@@ -52,6 +53,14 @@ def nvidia_frontend(store: Store, cuda_major: int) -> Path:
 
     name = f"{NVIDIA_FRONTEND.replace('==', '-')}-cu{cuda_major}-{sys.implementation.cache_tag}"
     return store.fetch(name, f"{NVIDIA_FRONTEND} and {bindings}", fill)
+
+
+def jax(store: Store) -> list[Path]:
+    """The folders for PYTHONPATH: none if JAX is installed. A download has no CUDA plugin."""
+    if _installed("jax>=0.10"):
+        return []
+    fill = routes.pip_install(f"jax=={JAX}", f"jaxlib=={JAX}", "opt_einsum")  # The tests have NumPy, and need no SciPy.
+    return [store.fetch(f"jax-{JAX}-{sys.implementation.cache_tag}", f"JAX {JAX}", fill)]
 
 
 def flashinfer(store: Store) -> Path:

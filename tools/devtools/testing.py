@@ -60,6 +60,7 @@ class Suite:
         # A test of the tools starts them as this one was started.
         for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
             self.variables[f"CUDNN_FRONTEND_TEST_USERS_{name}"] = os.environ.get(name, "")
+        self.jax_path: list[Path] | None = None
         programs.provide_build_tools(store)
         self.driver = driver.provide(store)
         self.toolkit = toolkit.provide(store, self.driver)
@@ -104,6 +105,10 @@ class Suite:
             self.newest_torch = pytorch.provide_newest(self.store, self.toolkit)
         except SetupError as error:
             self.store.skip("the tests that need torch", error)
+        try:
+            self.jax_path = python_packages.jax(self.store)
+        except SetupError as error:
+            self.store.skip("the tests that need JAX", error)
         try:
             self.variables["CUDNN_FRONTEND_TEST_FLASHINFER"] = str(python_packages.flashinfer(self.store))
         except SetupError as error:
@@ -200,6 +205,11 @@ class Suite:
             files = [f"test/python/with_torch/test_{name}.py" for name in _NEAR_TORCH]
             yield _pytest("Python with the newest torch", variables, *files, "-m", "not gpu")
 
+    def jax_steps(self) -> Iterator[Step]:
+        if self.jax_path is not None:
+            path = {"PYTHONPATH": search_path([ROOT / "python", *inherited("PYTHONPATH"), *self.jax_path])}
+            yield _pytest("Python with JAX", self._on(self.matrix.main) | path, "test/python/with_jax")
+
     def toolchain_step(self) -> Step:
         newest = self.matrix.runtimes[-1]
         runtimes = {str(cudnn): self._on(cudnn)["LD_LIBRARY_PATH"] for cudnn in self.matrix.runtimes}
@@ -243,7 +253,7 @@ def main() -> int:
             else:
                 runner.run_together(suite.sample_steps())
         if "python" in suite.parts:
-            for step in (*suite.python_steps(), *suite.torch_steps()):
+            for step in (*suite.python_steps(), *suite.torch_steps(), *suite.jax_steps()):
                 runner.run(step)
         if "toolchain" in suite.parts:
             runner.run(suite.toolchain_step())

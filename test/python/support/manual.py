@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[3]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("samples/**/*.md")])
+JAX_PAGE = ROOT / "docs/jax.md"  # Its blocks run in a process that has JAX, and not torch.
 _FENCED = re.compile(r"^( *)(`{3,}|~{3,}) *([^\n]*)\n(.*?)^ *\2 *$", re.MULTILINE | re.DOTALL)
 
 

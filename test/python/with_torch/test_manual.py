@@ -12,7 +12,7 @@ import torch
 
 import cudnn
 from support import ranks, torch_cases
-from support.manual import PAGES, ROOT, blocks, name_of, output_of
+from support.manual import JAX_PAGE, PAGES, ROOT, blocks, name_of, output_of
 from support.torch_cases import DEVICES, EMULATED, on_cudnn
 from support.without_gpu import do_without_a_gpu
 
@@ -26,7 +26,9 @@ def refused_without_graphviz(code):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks("python", [page]) and page != RANKS], ids=name_of)
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if blocks("python", [x]) and x not in (RANKS, JAX_PAGE)], ids=name_of
+)
 def test_the_examples(page, device, monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
     if device == "cpu":

@@ -12,6 +12,7 @@ FOLDER = Path(__file__).resolve().parents[3] / "samples" / "python"
 # test_manual_programs.py runs the others, by the manual's commands.
 _TYPED = " ".join(commands_of("test_the_command_of_a_sample"))
 SAMPLES = sorted(path for path in FOLDER.glob("[!_]*.py") if f"samples/python/{path.name}" not in _TYPED)
+SAMPLES.remove(FOLDER / "jax_training.py")  # with_jax/test_jax_manual.py runs it.
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
