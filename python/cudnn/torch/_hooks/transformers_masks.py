@@ -157,7 +157,10 @@ def make_mask(
     config: Any = None, dtype: torch.dtype = torch.float32, **rest: Any,
 ) -> Tensor | None:  # fmt: skip
     if (mesh := context_parallel.current_mesh()) is not None:
-        return _across_ranks(mesh, attention_mask, kv_length, config, rest)
+        row = _across_ranks(mesh, attention_mask, kv_length, config, rest)
+        if row is not None and not torch.compiler.is_compiling():  # Some models tell their layers no positions.
+            row._cudnn_positions = sys._getframe(1).f_locals.get("position_ids")
+        return row
     is_declared = _declares_causality(type(config))
     if q_length > 1 and _also_encodes(config):
         allow_is_causal_skip = False

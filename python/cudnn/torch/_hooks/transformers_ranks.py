@@ -26,7 +26,6 @@ def _find_sequences(found: Tensor, positions: Tensor | None, mesh: Any) -> Runs 
     if positions is None or positions.ndim != 2:
         runs = 1 + context_parallel.is_balanced(found.shape[1] * mesh.size(), mesh.size())
         is_plain = ~found.unflatten(1, (runs, -1)).diff().any()
-        problem = "this model does not give position_ids to its layers"
     else:
         # With a KV cache, and in some models, Transformers looks for no packing.
         is_ignored = (positions.diff() != 1).any() & ~found.any()
@@ -35,8 +34,7 @@ def _find_sequences(found: Tensor, positions: Tensor | None, mesh: Any) -> Runs 
         is_plain = (firsts == firsts[:, :1]).all() | ignored.any()
         if may_read(is_plain):
             return None if is_plain else runs_of(firsts.expand(len(found), -1))
-        problem = "compiled or captured code cannot read position_ids"
-    torch._assert_async(is_plain, f"under context_parallel, packed sequences need cu_seq_lens_q, since {problem}")
+    torch._assert_async(is_plain, "under context_parallel, packed sequences need cu_seq_lens_q in compiled code")
     return None
 
 
@@ -47,7 +45,8 @@ def _with_sequences(call: Call, mask: Tensor, positions: Tensor | None, mesh: An
     elif hasattr(mask, "_cudnn_sequences"):
         runs = mask._cudnn_sequences
     else:
-        runs = mask._cudnn_sequences = _find_sequences(mask[:, 0, 0], positions, mesh)
+        told = getattr(mask, "_cudnn_positions", None)
+        runs = mask._cudnn_sequences = _find_sequences(mask[:, 0, 0], positions if told is None else told, mesh)
     if runs is None:
         return call
     return call._replace(cu_q=runs.starts, cu_kv=runs.starts, max_q=runs.longest, max_kv=runs.longest)
