@@ -89,6 +89,7 @@ CURES = {
     "FULL_DBIAS": "Sums a full dBias",
     "FLOAT_MASK": "Compares a copy in floats",
     "FILL_EMPTY": "Fills those sequences",
+    "CLEAR_PADDING": "Fills the padding with zeros",
     "ZERO_ACCUMULATOR": "Clears it before each launch",
     "WIDEN": "Computes in BFLOAT16, unless it is MXFP8",
     "GATHER_PAGES": "Copies each sequence out of its pages",

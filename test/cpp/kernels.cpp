@@ -14,7 +14,7 @@ namespace on_cpu {
 struct Place {
     int x = 0;
 };
-inline Place blockIdx, threadIdx, gridDim, blockDim{256};
+inline Place threadIdx, blockDim{256};
 
 inline float from_half(unsigned short bits) { return __half2float(__half(__half_raw{bits})); }
 inline unsigned short to_half(float x) { return __half_raw(__float2half(x)).x; }
@@ -80,19 +80,21 @@ inline Array<int> column(std::vector<int> const& values) {
     return made;
 }
 
-/// The threads of `offsets` run twice, so that the second time each sees what the others shared.
+/// Threads that meet run twice, so that the second time each sees what the others shared.
 inline void run(Errand const& errand, std::vector<char*> pointers) {
-    std::map<std::string, void (*)(char* const*, i64 const*)> const kernels{
-        {"copy", copy},         {"convert", convert}, {"write", write},     {"rows", rows}, {"offsets", offsets},
-        {"lengths", lengths},   {"one_key", one_key}, {"pages", pages},     {"sign", sign}, {"product", product},
-        {"quotient", quotient}, {"rescale", rescale}, {"softmax", softmax}, {"sink", sink}};
+    std::map<std::string, void (*)(char* const*, i64 const*, Grid)> const kernels{
+        {"copy", copy},       {"convert", convert},   {"write", write},
+        {"rows", rows},       {"offsets", offsets},   {"lengths", lengths},
+        {"one_key", one_key}, {"pages", pages},       {"sign", sign},
+        {"product", product}, {"quotient", quotient}, {"rescale", rescale},
+        {"softmax", softmax}, {"sink", sink},         {"together<rows,offsets>", together<rows, offsets>}};
     auto const kernel = kernels.at(errand.kernel);
+    bool const meet = errand.kernel == "sink" || errand.kernel.find("offsets") != std::string::npos;
     std::vector<i64> words(errand.words.begin(), errand.words.end());
-    pointers.resize(8);
-    gridDim.x = static_cast<int>(errand.blocks);
-    for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
-        for (int i = 0; i < (kernel == offsets ? 2 : 1) * blockDim.x; ++i)
-            threadIdx.x = i % blockDim.x, kernel(pointers.data(), words.data());
+    pointers.resize(std::max<size_t>(8, errand.operands.size()));
+    for (i64 block = 0; block < errand.blocks; ++block) {
+        for (int i = 0; i < (meet ? 2 : 1) * blockDim.x; ++i)
+            threadIdx.x = i % blockDim.x, kernel(pointers.data(), words.data(), {block, errand.blocks});
     }
 }
 
@@ -171,6 +173,58 @@ TEST_CASE("the rows kernel pads a ragged tensor with zeros up to its tile", "[ke
                              : i[2] < length && i[3] < width                       ? own
                                                                                    : 0));
     });
+}
+
+TEST_CASE("the rows kernel copies long sequences, with more columns than threads and with fewer", "[kernels]") {
+    int64_t const heads = GENERATE(3, 40);
+    Dims const dims{2, heads, heads == 3 ? 150 : 11, 64};
+    Array<int> lengths = column({static_cast<int>(dims[2]) - 2, 5});
+    Array<short> from(Type::HALF, dims, {dims[2] * heads * 64, 64, heads * 64, 1}), to(Type::HALF, dims);
+    Errand errand = errands::rows(to.tensor, from.counting().tensor, {lengths.tensor}, INT32_MAX);
+    errand.blocks = errand.words[3] = 1;
+    run(errand, {to.address(), from.address(), nullptr, nullptr, lengths.address()});
+    int wrong = 0;
+    for_each_index(dims, [&](Dims const& i) { wrong += to.at(i) != (i[2] < lengths.at({i[0]}) ? from.at(i) : 0); });
+    CHECK(wrong == 0);
+}
+
+TEST_CASE("errands share a launch unless one needs the other", "[kernels]") {
+    Array<int> lengths = column({3, 1}), starts = column({9, 9, 9});
+    Array<short> first(Type::HALF, {2, 2, 4, 8}), second = {Type::HALF, {2, 1, 300, 64}},
+                                                  last(Type::HALF, {2, 2, 4, 8});
+    fe::detail::Settings const settings;
+    fe::detail::Expansion expansion(settings, {});
+    Errand const clear = errands::clear_padding(first.tensor, {lengths.tensor});
+    Tensor const view = expansion.alias(first.tensor, {2, 2, 4, 8}, {64, 32, 8, 1});
+    auto const launches =
+        errands::merged({clear, errands::copy(last.tensor, view), errands::offsets(starts.tensor, second.tensor),
+                         errands::offsets(column({0}).tensor, last.tensor), errands::fill(lengths.tensor, 0)},
+                        expansion);
+    REQUIRE(launches.size() == 3);
+    CHECK(launches[0].kernel == "together<rows,offsets>");
+    CHECK(launches[1].kernel == "together<copy>");
+    CHECK(launches[2].kernel == "offsets");
+    CHECK(errands::merged(std::vector<Errand>(3, clear), expansion).size() == 3);
+
+    Array<short> third(Type::HALF, {2, 1, 300, 64});
+    auto const shared = errands::merged(
+        {errands::clear_padding(third.tensor, {lengths.tensor}), errands::offsets(starts.tensor, second.tensor), clear},
+        expansion);
+    REQUIRE(shared.size() == 1);
+    std::vector<char*> pointers(32);
+    pointers[0] = third.address(), pointers[8] = starts.address(), pointers[16] = first.address();
+    pointers[4] = pointers[20] = lengths.address();
+    run(shared[0], pointers);
+    CHECK(starts.values == std::vector<int>{0, 19200, 38400});
+    for (Array<short>* cleared : {&first, &third}) {
+        int wrong = 0;
+        for_each_index(cleared->tensor->get_dim(),
+                       [&](Dims const& i) { wrong += cleared->at(i) != (i[2] < lengths.at({i[0]}) ? -1 : 0); });
+        CHECK(wrong == 0);
+    }
+    // An override of the third errand's batch size reaches its own word.
+    CHECK(Dims(shared[0].taken.end() - static_cast<int64_t>(clear.taken.size()), shared[0].taken.end())[0] ==
+          12 + 2 * 32 + 8);
 }
 
 TEST_CASE("the rows kernel fills only the sequences that are empty on the other side", "[kernels]") {
@@ -338,24 +392,35 @@ TEST_CASE("the softmax kernel brings a sink into the statistics", "[kernels]") {
     CHECK(stats.values[3] == -1);
 }
 
-TEST_CASE("the sink kernel gives each row's term of the gradient, and 0 beyond the lengths", "[kernels]") {
-    Array<int> lengths = column({3, 1}), starts = column({0, 24, 32});
-    Array<float> o(Type::FLOAT, {2, 2, 3, 4}), d_out(Type::FLOAT, {2, 2, 3, 4}, {24, 4, 8, 1});
-    Array<float> terms(Type::FLOAT, {2, 2, 3, 1}, {4, 8, 1, 1}), logits = floats({2}, {1, 2}),
-                                                                 factor = floats({1}, {3});
-    d_out.tensor->set_ragged_offset(starts.tensor);
-    d_out.values = std::vector<float>(32);
-    terms.values = std::vector<float>(16, 4);
-    run(errands::sink(terms.tensor, o.counting().tensor, d_out.counting().tensor, {lengths.tensor}, logits.tensor,
-                      factor.tensor),
-        {terms.address(), o.address(), nullptr, starts.address(), lengths.address(), d_out.address(), logits.address(),
-         factor.address()});
-    for_each_index({2, 2, 4}, [&](Dims const& i) {
-        double sum = 0;
-        for (int64_t d = 0; d < 4 && i[2] < lengths.at({i[0]}); ++d)
-            sum += o.at({i[0], i[1], i[2], d}) * d_out.at({i[0], i[1], i[2], d});
-        REQUIRE(terms.at(i) == Catch::Approx(-3 * sum * std::exp(logits.at({i[1]}) - 4)));
+TEST_CASE("the sink kernel's parts sum to the gradient, from the rows within the lengths", "[kernels]") {
+    int64_t const width = GENERATE(3, 16), longest = GENERATE(3, 300);
+    Array<int> lengths = column({static_cast<int>(longest), 0, 1});
+    Array<int> starts = column({0, lengths.values[0], lengths.values[0], lengths.values[0] + 1});
+    Dims const dims{3, 2, longest, width};
+    Array<unsigned short> o(Type::BFLOAT16, dims), d_out(Type::HALF, dims, {2 * longest * width, width, 2 * width, 1});
+    Array<float> stats(Type::FLOAT, {3, 2, longest, 1}, {2 * longest, 1, 2, 1});
+    Array<float> parts(Type::FLOAT, errands::sink_parts(dims)), logits = floats({2}, {1, 2}), factor = floats({1}, {3});
+    d_out.tensor->set_ragged_offset(starts.tensor).set_ragged_offset_multiplier(2 * width);
+    stats.tensor->set_ragged_offset(starts.tensor).set_ragged_offset_multiplier(2);
+    d_out.values = std::vector<unsigned short>(static_cast<size_t>((longest + 1) * 2 * width));
+    stats.values = std::vector<float>(static_cast<size_t>((longest + 1) * 2));
+    double right[2] = {};
+    for_each_index(dims, [&](Dims const& i) {
+        if (i[2] >= lengths.at({i[0]})) return;
+        auto const x = static_cast<float>((i[1] + i[2] + i[3]) % 7), y = static_cast<float>(i[0] + i[3] % 5 + 1);
+        Dims const packed{0, i[1], starts.at({i[0]}) + i[2]};
+        o.at(i) = static_cast<unsigned short>(__float_as_uint(x) >> 16);
+        d_out.at({0, i[1], packed[2], i[3]}) = to_half(y);
+        stats.at(packed) = static_cast<float>(2 + i[1] + packed[2] % 3);
+        right[i[1]] -= 3 * x * y * std::exp(logits.at({i[1]}) - stats.at(packed));
     });
+    run(errands::sink(parts.tensor, o.tensor, d_out.tensor, stats.tensor, {lengths.tensor}, logits.tensor,
+                      factor.tensor),
+        {parts.address(), o.address(), nullptr, starts.address(), lengths.address(), d_out.address(), logits.address(),
+         factor.address(), stats.address(), starts.address()});
+    auto const middle = parts.values.begin() + parts.tensor->get_volume() / 2;
+    CHECK(std::accumulate(parts.values.begin(), middle, 0.0) == Catch::Approx(right[0]));
+    CHECK(std::accumulate(middle, parts.values.end(), 0.0) == Catch::Approx(right[1]));
 }
 
 }  // namespace on_cpu

@@ -5,6 +5,8 @@ import pytest
 
 import cudnn
 from cudnn._compiled_module import _faults
+from support.attention_case import AttentionGraph, Case
+from support.attention_run import AttentionRun
 from support.faulty import FATAL, FAULTY, REFUSED, WRONG
 from support.planning import new_graph, plan
 
@@ -72,6 +74,21 @@ def test_the_result_is_right_by_default(name):
 def test_the_result_is_wrong_with_the_cure_waived(name):
     graph, given = described(name, None, [FAULTY[name].row, *FAULTY[name].hidden_by])
     assert not cudnn.verify(graph, given, plans=one_of_each_engine(plan(cudnn, graph)))
+
+
+def padding_of_o(waived, **options):
+    case, graph = Case(b=3, sq=300, skv=300, padding=True, **options), new_graph(cudnn, None)
+    attention, run = AttentionGraph(cudnn, graph, case, False), AttentionRun(case)
+    run.lengths = {"q": np.array([300, 70, 0]), "kv": np.array([200, 33, 130])}
+    plan(cudnn, graph.waive_cures(waived) or graph)
+    return np.moveaxis(run.launch(attention)["o"], 2, 1)[np.arange(300) >= run.lengths["q"][:, None]]
+
+
+@pytest.mark.gpu
+def test_the_padding_of_o_is_zeros_where_cudnn_leaves_it_unwritten():
+    """`verify` does not look there, but programs do."""
+    assert not padding_of_o([], dtype="e4m3", d=192, dv=128).any()
+    assert padding_of_o(["fp8-padded-result"], dtype="e4m3", d=192, dv=128).any()
 
 
 def test_a_waiver_enters_the_key_and_the_json_and_is_absent_by_default():

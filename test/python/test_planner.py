@@ -33,7 +33,7 @@ def parts_of(graph):
 
 
 def steps_of(graph):
-    return list(blob.steps(blob.fields(graph.serialize())))
+    return list(blob.errands(blob.fields(graph.serialize())))
 
 
 def described(name):

@@ -13,6 +13,7 @@ from support.attention_case import Case
 from support.attention_run import AttentionRun
 from support.faulty import FAULTY
 from support.planning import new_graph, plan, plan_attention
+from support.simulated.blob import fields, steps
 
 pytestmark = pytest.mark.per_version
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -68,6 +69,24 @@ def test_our_kernels_compile_for_each_architecture(profile):
 def test_a_graph_that_needs_no_cure_has_no_kernel_of_ours():
     graph = plan_attention(cudnn, Case(right=0, stats=True)).graph
     assert graph.get_cures() == [] and b"cudnn_frontend_step" not in bytes(graph.serialize())
+
+
+@pytest.mark.parametrize(
+    ("name", "kernels"),
+    [
+        ("empty-keys", ["offsets", "", "together<rows>"]),
+        ("padded-tail-backward fp8", ["together<rows>", ""]),
+    ],
+)
+def test_the_kernels_of_cures_share_launches(name, kernels):
+    found = [step.kernel for step in steps(fields(built(name).serialize()))]
+    assert found[: len(kernels)] == kernels
+
+
+@pytest.mark.parametrize(("profile", "early"), [("sm80", False), ("h100", True)])
+def test_a_kernel_starts_early_only_where_it_can_wait(profile, early):
+    graph = plan_attention(cudnn, Case(d=36), profile).graph
+    assert (b"cudnn_frontend_step_early" in bytes(graph.serialize())) == early
 
 
 def test_a_cache_hit_has_the_same_steps(empty_cache, tmp_path):

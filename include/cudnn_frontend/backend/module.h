@@ -23,8 +23,8 @@ error_t call_driver(void* function, char const* name, Arguments... arguments) {
     return {};
 }
 
-/// The one parameter of every kernel: POINTERS or more pointers, and then its words. A kernel of device.inc has WORDS
-/// of those. Blobs store kernels with their words, so this layout must not change.
+/// The one parameter of every kernel: POINTERS or more pointers, and then its words. A kernel of device.inc has at
+/// least WORDS of those. Blobs store kernels with their words, so this layout must not change.
 struct Parameters {
     static constexpr size_t POINTERS = 8, WORDS = 56, MOST = 512;
     int64_t values[MOST];
@@ -57,17 +57,30 @@ public:
         void* kernel = nullptr;
         CHECK_CUDNN_FRONTEND_ERROR(load(kernel));
         void* arguments[] = {&parameters};
+        // CUlaunchAttribute, for programmatic stream serialization, and CUlaunchConfig.
+        alignas(8) static constexpr int EARLY_START[18] = {6, 0, 1};
+        struct {
+            unsigned grid[3], block[3], shared_bytes;
+            cudaStream_t stream;
+            int const* attributes;
+            unsigned count;
+        } const config = {{static_cast<unsigned>(blocks), 1, 1}, {THREADS, 1, 1}, 0, stream, EARLY_START, waits_};
         for (bool retried = false;; retried = true) {
-            error_t result = CUDNN_FRONTEND_DRIVER(cuLaunchKernel, kernel, static_cast<unsigned>(blocks), 1U, 1U,
-                                                   THREADS, 1U, 1U, 0U, stream, arguments, nullptr);
+            error_t result = CUDNN_FRONTEND_DRIVER(cuLaunchKernelEx, &config, kernel, arguments, nullptr);
             // A thread that has made no CUDA call has no context, until it is asked for one.
             if (result.is_good() || retried || current_context() == 0) return result;
         }
     }
 
 private:
+    /// The name of a kernel that itself waits for the one before it. Others, as in older blobs, must not start early.
+    static constexpr char const* WAITING = "cudnn_frontend_step_early";
+
     Module(std::string key, std::string cubin, Module* next)
-        : key_(std::move(key)), cubin_(std::move(cubin)), next_(next) {}
+        : key_(std::move(key)),
+          cubin_(std::move(cubin)),
+          next_(next),
+          waits_(cubin_.find(WAITING) != std::string::npos) {}
 
     CUDNN_FRONTEND_COLD error_t load_first(void*& kernel) const {
         std::lock_guard<std::mutex> const lock(mutex_);
@@ -76,13 +89,15 @@ private:
         void* library = nullptr;
         CHECK_CUDNN_FRONTEND_ERROR(CUDNN_FRONTEND_DRIVER(cuLibraryLoadData, &library, cubin_.data(), nullptr, nullptr,
                                                          0U, nullptr, nullptr, 0U));
-        CHECK_CUDNN_FRONTEND_ERROR(CUDNN_FRONTEND_DRIVER(cuLibraryGetKernel, &kernel, library, "cudnn_frontend_step"));
+        CHECK_CUDNN_FRONTEND_ERROR(
+            CUDNN_FRONTEND_DRIVER(cuLibraryGetKernel, &kernel, library, waits_ ? WAITING : "cudnn_frontend_step"));
         kernel_.store(kernel, std::memory_order_release);
         return {};
     }
 
     std::string key_, cubin_;
     Module* next_;
+    bool waits_;
     mutable std::mutex mutex_;
     mutable std::atomic<void*> kernel_{nullptr};
 };

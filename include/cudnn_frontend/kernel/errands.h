@@ -109,7 +109,7 @@ CUDNN_FRONTEND_COLD inline Errand rows(Tensor const& to, Tensor const& from, Cou
                                        Counts const& only_empty = {}, uint32_t bits = 0) {
     Dims const& dims = data(to).dim;
     // Where all sequences are usually skipped, few blocks keep the launch short.
-    int64_t const share = blocks_for(volume(dims) / dims[0], divide_up(only_empty.tensor ? 256 : 2048, dims[0]));
+    int64_t const share = blocks_for(volume(dims) / dims[0], divide_up(only_empty.tensor ? 128 : 1024, dims[0]));
     Errand errand = begin("rows", {to, from, offsets_of(to), offsets_of(from), lengths.tensor, only_empty.tensor},
                           {size_of(to), repeated(bits), tile, share, offsets_code(to), offsets_code(from),
                            code_of(lengths), code_of(only_empty)},
@@ -236,14 +236,24 @@ CUDNN_FRONTEND_COLD inline Errand softmax(Tensors const& statistics, Tensor cons
                  {in_base_2, 0, 0, 0, 0, 0, code_of(lengths), 0, dims[0], dims[1], dims[2]}, blocks_for(volume(dims)));
 }
 
-/// `terms` holds Stats, with the heads outermost, and its batch stride is the room for each sequence.
-CUDNN_FRONTEND_COLD inline Errand sink(Tensor const& terms, Tensor const& o, Tensor const& d_out, Counts const& lengths,
-                                       Tensor const& logits, Tensor const& factor) {
+/// Into how many parts `sink` divides the sum of each head: groups of sequences, and shares of their rows.
+CUDNN_FRONTEND_COLD inline Dims sink_parts(Dims const& o) {
+    int64_t const most = std::min<int64_t>(divide_up(1024, o[1]), 128), shares = blocks_for(o[2] * o[3] / 2, most);
+    return {1, o[1], std::min(o[0], most / shares), shares};
+}
+
+/// `parts` is packed, with the dims of `sink_parts`.
+CUDNN_FRONTEND_COLD inline Errand sink(Tensor const& parts, Tensor const& o, Tensor const& d_out, Tensor const& stats,
+                                       Counts const& lengths, Tensor const& logits, Tensor const& factor) {
     Errand errand = rows(o, d_out, lengths);
     errand.kernel = "sink";
-    errand.operands = {terms, o, offsets_of(o), offsets_of(d_out), lengths.tensor, d_out, logits, factor};
-    errand.words[12] = data(terms).stride[0];
-    errand.blocks = blocks_for(4 * terms->get_volume());
+    errand.operands = {parts,  o,      offsets_of(o), offsets_of(d_out), lengths.tensor, d_out,
+                       logits, factor, stats,         offsets_of(stats)};
+    errand.words[3] = data(parts).dim[3];
+    errand.words[7] = offsets_code(stats);
+    errand.words[12] = data(parts).dim[2];
+    std::copy_n(data(stats).stride.begin(), 3, &errand.words[28]);
+    errand.blocks = parts->get_volume();
     return with_types(errand, o, d_out);
 }
 

@@ -24,7 +24,7 @@ struct EngineChoice {
 
 /// One launch of a kernel of our own, in terms of tensors. kernel/errands.h makes them.
 struct Errand {
-    char const* kernel;
+    std::string kernel;
     Tensors operands;  ///< Its pointers. Any may be null.
     Dims words;
     Dims taken;  ///< For each word that an override may change: its position, the operand, and the axis or 8 + axis.

@@ -23,7 +23,7 @@ namespace cudnn_frontend::detail {
     X(FULL_COLUMNS, -1, 0) X(FULL_DBIAS, -1, 0) X(FLOAT_MASK, -1, 0) X(SIGN_QUERIES, -1, 0) \
     X(ZERO_SCORES, -1, 0) \
     /* Fills. */ \
-    X(FILL_EMPTY, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) X(NATURAL_MAX, -1, 0) \
+    X(FILL_EMPTY, -1, 0) X(CLEAR_PADDING, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) X(NATURAL_MAX, -1, 0) \
     /* Arithmetic of our own. */ \
     X(WIDEN, -1, 0) X(OWN_SINK, -1, 0) X(OWN_DSINK, -1, 0) X(GATHER_PAGES, -1, 0) X(UNPACK_ALL, -1, 0) \
     /* Cuts. */ \

@@ -127,7 +127,7 @@ inline bool is_sound(Layout const& layout) {
             step.follows.size() % 3 == 0;
         for (size_t i = 0; sound && i < step.follows.size(); i += 3) {
             auto const part = static_cast<uint64_t>(step.follows[i + 2]);
-            sound = static_cast<uint64_t>(step.follows[i]) < Parameters::WORDS && part < 2 * MAX_RANK &&
+            sound = static_cast<uint64_t>(step.follows[i]) < step.words.size() && part < 2 * MAX_RANK &&
                     static_cast<int64_t>(part % MAX_RANK) < rank_of(step.follows[i + 1]);
         }
     }

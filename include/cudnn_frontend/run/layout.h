@@ -1,6 +1,7 @@
 // The steps of a launch, and where each of their pointers comes from.
 #pragma once
 
+#include "../kernel/together.h"
 #include "signature.h"
 #include "step.h"
 
@@ -102,17 +103,19 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
             layout.followers.insert(layout.followers.end(), list->begin(), list->end());
     }
 
-    size_t next = 0;
-    for (size_t run = 0; run == 0 || run < expansion.starts.size(); run += 2, next = expansion.once) {
-        while (next < expansion.before.size())
-            layout.steps.push_back(layout.step_of(expansion.before[next++], expansion));
+    auto const add = [&](std::vector<Errand> const& errands) {
+        for (auto const& errand : errands::merged(errands, expansion))
+            layout.steps.push_back(layout.step_of(errand, expansion));
+    };
+    std::vector<Errand> const& before = expansion.before;
+    for (size_t run = 0; run == 0 || run < expansion.starts.size(); run += 2) {
+        add({before.begin() + static_cast<int64_t>(run ? expansion.once : 0), before.end()});
         layout.steps.emplace_back();
         for (size_t i = 0; run > 0 && i < moves.size(); i += 2)
             layout.steps.back().words.push_back(moves[i] * expansion.starts[run] +
                                                 moves[i + 1] * expansion.starts[run + 1]);
     }
-    for (size_t i = expansion.after.size(); i-- > 0;)
-        layout.steps.push_back(layout.step_of(expansion.after[i], expansion));
+    add({expansion.after.rbegin(), expansion.after.rend()});
     return {};
 }
 

@@ -11,19 +11,15 @@ protected:
 
     /// Stats has the sink in it, so the backward kernels need it for nothing else.
     CUDNN_FRONTEND_COLD void own_sink_gradient(AttentionFacts const& f) {
-        constexpr int64_t RUN = 64;
         Tensor const sink = take(In::SINK_TOKEN), gradient = take(Out::DSINK_TOKEN);
         if (!gradient || !usable(gradient, true) || !usable(sink) || !usable(in(In::Stats)) || !usable(in(In::O)) ||
             !usable(in(In::dO)))
             return;
-        int64_t const width = round_up(f.sq, RUN), runs = f.b * width / RUN;
-        Tensor const terms = floats({1, f.hq, runs, RUN}), sums = floats({1, f.hq, runs, 1});
-        Tensor const rows = expansion.alias(terms, problem().rows(), {width, f.b * width, 1, 1});
+        Tensor const parts = floats(errands::sink_parts(data(in(In::O)).dim));
         Tensor const factor = f.fp8 ? product({in(In::Descale_O), in(In::Descale_dO)}) : nullptr;
-        for (Errand const& errand : {errands::rows(rows, in(In::Stats), lengths(false)),
-                                     errands::sink(rows, in(In::O), in(In::dO), lengths(false), sink, factor),
-                                     errands::convert(sums, terms), errands::convert(gradient, sums)})
-            expansion.before.push_back(errand);
+        expansion.before.push_back(
+            errands::sink(parts, in(In::O), in(In::dO), in(In::Stats), lengths(false), sink, factor));
+        expansion.before.push_back(errands::convert(gradient, parts));
     }
 
     /// The 16-bit kernel runs with no sink. FP8 operands are widened exactly, so their factors go into the scale and O.

@@ -39,6 +39,9 @@ public:
         if (due(Cure::NATURAL_MAX)) natural_max();
         if (!has_own_lengths) {
             if (due(Cure::FILL_EMPTY)) fill_empty();
+            // A stand-in's copy writes all the padding anyway.
+            if (due(Cure::CLEAR_PADDING) && is_real(expansion.placement_of(out(Out::O)).source))
+                expansion.after.push_back(errands::clear_padding(out(Out::O), lengths(false)));
             if (due(Cure::COPY_KEYS)) copy_keys(In::K, Out::dK), copy_keys(In::V, Out::dV);
             if (due(Cure::UNPACK_QUERIES)) unpack_queries();
             if (due(Cure::HIDE_PADDING)) hide_padding();

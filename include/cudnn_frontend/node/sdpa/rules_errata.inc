@@ -68,6 +68,9 @@ CUDNN_FRONTEND_RULE("paged-tail", COPY_LAST_PAGES, FORWARD,
 CUDNN_FRONTEND_RULE("fp8-empty-sequence", ONE_KEY, FORWARD_8,
     f.arch() == 9 && f.padding,
     "on SM90, FP8 attention hangs if a sequence has queries but no keys", "FE#1069")
+CUDNN_FRONTEND_RULE("fp8-padded-result", CLEAR_PADDING, FORWARD_8,
+    f.arch() == 9 && f.padding && f.d > 128 && !f.ragged_q,
+    "on SM90, the FP8 kernel for head dims above 128 leaves the padding of O unwritten, where the others write zeros", "measured")
 CUDNN_FRONTEND_RULE("fp8-ragged-empty", UNPACK_QUERIES, FORWARD_8,
     f.arch() == 9 && f.ragged_q && f.version < 92700,
     "on SM90, an empty sequence in a ragged FP8 batch stops the kernel with an illegal instruction", "measured")
@@ -83,7 +86,7 @@ CUDNN_FRONTEND_RULE("strided-stats", COPY_STATS, BACKWARD,
 CUDNN_FRONTEND_RULE("strided-stats-forward", COPY_STATS, FORWARD,
     f.strided_stats && (f.version < 91200 || (f.arch() == 9 && f.padding)),
     "dense Stats is written packed in B,H,S order before cuDNN 9.12.0, and with padding on SM90 its gaps are written too", "FE#304, measured")
-CUDNN_FRONTEND_RULE("dsink-stats", COPY_STATS, BACKWARD,
+CUDNN_FRONTEND_RULE("dsink-stats", OWN_DSINK, BACKWARD,
     f.dsink && f.ragged_stats && f.version < 92600,
     "for dSink, ragged Stats is read beyond the last sequence", "measured")
 CUDNN_FRONTEND_RULE("do-strides", COPY_DO, BACKWARD,

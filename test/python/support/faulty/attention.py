@@ -79,6 +79,7 @@ for name, options in {
 }.items():
     faulty("fp8-ragged-empty", FATAL, name, before=92700)(attention((0, 150, 0), (0, 130, 33), **options, **FP8))
     faulty("fp8-empty-sequence", FATAL, f"ragged {name}")(attention(**NO_KEYS, **options, **FP8))
+faulty("fp8-padded-result", None)(attention(**PADDED, dtype="e4m3", d=192, dv=128))
 faulty("gapped-gradients", before=91900)(attention(backward=True, ragged="i32", sliced="k v"))
 
 

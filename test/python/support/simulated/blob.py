@@ -52,3 +52,15 @@ def steps(record):
     for position in numbers:
         blocks, (slots, words, _) = next(numbers), ([next(numbers) for _ in range(next(numbers))] for _ in range(3))
         yield Step(names[position].decode() if position >= 0 else "", blocks, groups(slots, 3), words)
+
+
+def errands(record):
+    """The steps, with each errand of a shared launch as a step of its own."""
+    for step in steps(record):
+        if not step.kernel.startswith("together<"):
+            yield step
+            continue
+        names, words = step.kernel[9:-1].split(","), step.words
+        for i in range(4):
+            if blocks := words[i + 1] - words[i]:
+                yield Step(names[words[8 + i]], blocks, step.slots[8 * i :][:8], words[12 + 32 * i :][:32])
