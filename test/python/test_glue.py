@@ -1,6 +1,7 @@
 """Our generated kernels give the reference's values: on the CPU by simulation, and on the GPU."""
 
 import math
+import random
 
 import numpy as np
 import pytest
@@ -189,3 +190,60 @@ def test_one_kernel_serves_every_size_and_holds_nothing_of_the_users():
 def test_indices_have_64_bits_where_they_need_them(dims, index):
     (step,) = blob.steps(blob.fields(scaled(dims).serialize()))
     assert f"Tile<{index}," in step.kernel and step.blocks * 256 * 16 >= math.prod(dims)
+
+
+def _random_view(graph, x, dims, rng):
+    axis, kind = rng.randrange(len(dims)), rng.choice(["transpose", "slice", "merge", "split"])
+    if kind == "transpose":
+        order = rng.sample(range(len(dims)), len(dims))
+        return graph.transpose(x, order), [dims[i] for i in order]
+    if kind == "slice":
+        part = slice(rng.randrange(dims[axis]), None, rng.choice([1, 1, 2]))
+        size = len(range(dims[axis])[part])
+        return graph.slice(x, [slice(None)] * axis + [part]), [*dims[:axis], size, *dims[axis + 1 :]]
+    if kind == "merge":
+        dims = [*dims[:axis], math.prod(dims[axis : axis + 2]), *dims[axis + 2 :]]
+    else:
+        factor = math.gcd(dims[axis], rng.choice([2, 3, 4]))
+        dims = [*dims[:axis], factor, dims[axis] // factor, *dims[axis + 1 :]]
+    return graph.reshape(x, reshape_mode=cudnn.reshape_mode.LOGICAL).set_dim(dims), dims
+
+
+def views_of_arithmetic(graph, seed):
+    rng = random.Random(seed)
+    for _ in range(4):
+        dims = [rng.choice([2, 3, 4, 6, 8]) for _ in range(3)]
+        x = graph.tensor(dims, packed(dims, rng.sample(range(3), 3)))
+        narrow = [rng.choice([1, size]) for size in dims]
+        other = graph.reduction(x, R.MAX).set_dim(narrow) if rng.random() < 0.3 else graph.tensor(narrow)
+        y = graph.mul(graph.sub(x, other), graph.gen_index(x, rng.randrange(3)) if rng.random() < 0.3 else other)
+        for _ in range(rng.randint(1, 3)):
+            y, dims = _random_view(graph, y, dims, rng)
+        output(graph.neg(y) if rng.random() < 0.7 else graph.reduction(y, R.ADD).set_dim([1, *dims[1:]]))
+    return graph
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_views_of_arithmetic_are_right(place, seed):
+    place.check(views_of_arithmetic(place.graph(), seed))
+
+
+def test_a_view_of_arithmetic_is_stored_only_if_that_moves_fewer_bytes(place):
+    for operands, steps in ((1, 1), (4, 2)):
+        graph = place.graph()
+        y = graph.tensor([1, 1, 16])
+        for _ in range(operands):
+            y = graph.add(graph.tensor([4, 6, 16]), y)
+        rows = graph.reshape(y, reshape_mode=cudnn.reshape_mode.LOGICAL).set_dim([24, 16])
+        output(graph.exp(graph.transpose(graph.slice(rows, [slice(2, None), slice(8, None)]), [1, 0])))
+        assert place.check(graph) == steps
+
+
+def test_a_large_batch_norm_takes_both_sums_in_one_pass_and_cancels_little(place):
+    dims, graph = [32, 16, 128, 128], place.graph("FLOAT")
+    x, scale, bias = graph.tensor(dims, channels_last(dims)), graph.tensor([1, 16, 1, 1]), graph.tensor([1, 16, 1, 1])
+    _, mean, inverse, *_ = graph.batchnorm(x, scale, bias, None, None, 1e-5, None)
+    values = np.random.default_rng(0).standard_normal(dims, np.float32) + 1000
+    values[0, :8] += 300  # The first image, around whose mean the sums are taken, is far from the rest.
+    output(mean), output(inverse)
+    assert place.check(graph, {x: values}) == 4  # The sums of one image, those of all, and a kernel to end each

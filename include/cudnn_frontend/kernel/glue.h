@@ -59,12 +59,18 @@ private:
         Dims const& space = group_->space;
         Access const* lead = accesses.data();
         for (Access& access : accesses) {
-            access.strides = strides_in(term(access.id), Group::RANK);
+            access.strides = strides_in(term(access.id), WIDEST_RANK);
             if (weight(access) > weight(*lead)) lead = &access;
+        }
+        // A sum over nothing but positions has no memory to follow, and runs along its rows.
+        for (Access const& access : accesses) {
+            if (reduces() && term(access.id).kind == Term::INDEX && weight(*lead) < volume(space) &&
+                group_->rows.back() == 1 && !lead->strides.back() && access.strides.back())
+                lead = &access;
         }
         Dims order;
         auto const pace = [&](int64_t axis) { return static_cast<uint64_t>(lead->strides[size_t(axis)] - 1); };
-        for (auto axis = static_cast<int64_t>(Group::RANK); axis-- > 0;) {
+        for (auto axis = static_cast<int64_t>(WIDEST_RANK); axis-- > 0;) {
             auto at = order.begin();
             while (at != order.end() && pace(*at) <= pace(axis)) ++at;
             if (space[size_t(axis)] > 1 || (axis == 0 && order.empty())) order.insert(at, axis);
@@ -152,6 +158,9 @@ private:
                 runs_ *= 2;
             int64_t const sharing = std::min<int64_t>(256, power_from(divide_up(chunk, runs_)));
             lanes = form_ == ROWS ? sharing : std::max(std::min<int64_t>(power_from(x), 32), 256 / sharing);
+            // Few columns are spread over more blocks, whose threads then have fewer rows to wait for.
+            while (form_ == COLUMNS && lanes > 2 && 256 / lanes < sharing && x * group_->shares < 64 * lanes)
+                lanes /= 2;
             loops_ = chunk > runs_ * (form_ == ROWS ? lanes : 256 / lanes);
         }
         while (int64_t{1} << words[0] < lanes) ++words[0];

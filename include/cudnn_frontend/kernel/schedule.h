@@ -7,8 +7,6 @@ namespace cudnn_frontend::detail {
 
 /// A group goes once over `space`, and all of its reductions give `rows`.
 struct Group {
-    static constexpr size_t RANK = 2 * MAX_RANK + 2;  ///< Dims are compared with ones in front, up to this.
-
     Dims space, rows;
     Dims terms;  ///< All that it reads or computes, ascending. A part has only its own.
     Dims loads;
@@ -64,9 +62,16 @@ private:
             ++at(readers_, operand);
             if (x.kind == Term::MEMORY || term.kind == Term::PART) at(stored_, x.root) = 1;
             int64_t const uses = volume(term.dim);
-            if (uses >= 1 << 20 && uses >= 4 * volume(x.dim) && listed(x.function.c_str(), "SIN COS TAN POW PHILOX"))
-                at(anchored_, operand) = 1;
+            if (uses >= 1 << 20 && uses >= 4 * volume(x.dim) && is_costly(x, 3)) at(anchored_, operand) = 1;
         }
+    }
+
+    /// Whether a slow function is among the last steps that lead up to the term.
+    CUDNN_FRONTEND_COLD bool is_costly(Term const& term, int steps) const {
+        bool found = listed(term.function.c_str(), "SIN COS TAN POW PHILOX");
+        for (Id operand : term.operands)
+            found = found || (term.kind == Term::MAP && steps > 0 && is_costly(r_[operand], steps - 1));
+        return found;
     }
 
     /// Bounds what leads up to a term, counted as a tree. One that is read twice is not worth three large loads.
@@ -107,11 +112,14 @@ private:
         int64_t step = count;
         if (term.kind != Term::PART) {
             bool const reduces = term.kind == Term::REDUCE;
-            own.space = widened(reduces ? r_[term.operands[0]].dim : term.dim, Group::RANK);
-            own.rows = reduces ? widened(term.dim, Group::RANK) : Dims();
+            own.space = widened(reduces ? r_[term.operands[0]].dim : term.dim, WIDEST_RANK);
+            own.rows = reduces ? widened(term.dim, WIDEST_RANK) : Dims();
             own.shares = term.count;
             gather(id, own);
-            step = count < 4 ? 0 : count - 4;
+            // Going far back would keep the workspace for longer, but one of the user's tensors needs none.
+            bool stands_apart = r_[term.root].tensor != nullptr;
+            for (Id load : own.loads) stands_apart = stands_apart && r_[load].tensor && at(readers_, load) == 1;
+            step = std::max<int64_t>(count - (stands_apart ? 64 : 4), 0);
             for (Id load : own.loads)
                 step = std::max(step, at(anchored_, load) ? at(step_, load) : at(ready_, r_[load].root));
             while (step < count && !join(id, step, own)) ++step;

@@ -2,68 +2,9 @@
 // kernels, or a part for cuDNN. A term that nothing uses costs nothing, so a failed attempt needs no undoing.
 #pragma once
 
-#include <algorithm>
-
-#include "fault.h"
-#include "tensor_index.h"
+#include "term.h"
 
 namespace cudnn_frontend::detail {
-
-struct Term {
-    enum Kind {
-        MEMORY,  ///< A tensor of the user's, a scalar, room in the workspace, or a view of any term.
-        INDEX,   ///< Each element is its own position under the strides.
-        MAP,     ///< `function` of the operands, which broadcast to its dims.
-        REDUCE,  ///< `function` folded over the axes on which it has 1 and its operand more.
-        PART,    ///< A plan of cuDNN's. The first `count` operands are read, and the others written.
-    };
-
-    Kind kind;
-    Dims dim, stride;
-    DataType_t type;
-    int64_t root;               ///< The term whose memory it has, if it is ever stored.
-    int64_t offset = 0;         ///< Elements into that.
-    Tensor tensor = {};         ///< For a root that is not in the workspace.
-    std::string function = {};  ///< Of kernel/glue.inc.
-    Dims operands = {};
-    DataType_t work = DataType_t::NOT_SET;  ///< The type of the arithmetic.
-    int64_t count = 1;                      ///< A REDUCE gives so many partial results, one after another.
-    int64_t node = 0;                       ///< The position of the operation that it comes from.
-
-    int64_t bits() const { return static_cast<int64_t>(get_element_size_in_bits(type)); }
-};
-
-/// The strides under which `dims` show the same elements in the same row-major order; empty if there are none.
-CUDNN_FRONTEND_COLD inline Dims restride(Dims const& from, Dims const& strides, Dims const& dims) {
-    Dims out(dims.size(), 1);
-    size_t next = from.size();
-    int64_t left = 1, step = 1;  // What remains of the present run of evenly spaced elements.
-    for (size_t axis = dims.size(); axis-- > 0;) {
-        while (left % dims[axis] != 0) {
-            if (from[--next] == 1) continue;
-            if (left > 1 && strides[next] != step * left) return {};
-            if (left == 1) step = strides[next];
-            left *= from[next];
-        }
-        out[axis] = step;
-        step *= dims[axis];
-        left /= dims[axis];
-    }
-    return out;
-}
-
-/// `values` with `fill` in front, up to `rank` entries.
-CUDNN_FRONTEND_COLD inline Dims widened(Dims values, size_t rank, int64_t fill = 1) {
-    if (values.size() < rank) values.insert(values.begin(), rank - values.size(), fill);
-    return values;
-}
-
-/// The term's strides along the axes of a space that it broadcasts to.
-CUDNN_FRONTEND_COLD inline Dims strides_in(Term const& term, size_t rank) {
-    Dims strides = term.stride;
-    for (size_t i = 0; i < strides.size(); ++i) strides[i] = term.dim[i] > 1 ? strides[i] : 0;
-    return widened(strides, rank, 0);
-}
 
 constexpr bool is_float(DataType_t type) {
     using T = DataType_t;
@@ -140,9 +81,11 @@ public:
             Term const& x = (*this)[id];
             if (x.dim == dims && !overlaps(dims, x.stride)) strides = packed_like(dims, x.stride);
         }
+        Dims read;
+        for (Id id : operands) read.push_back(unstored(id));
         Id const id = add(Term::MAP, dims, strides, work);
         last().function = function;
-        last().operands = operands;
+        last().operands = read;
         return id;
     }
 
@@ -172,6 +115,9 @@ public:
     Id copy(Id x, Dims const& dims, Dims const& strides, DataType_t type) {
         return assign(room(dims, strides, type), x);
     }
+
+    /// Computed by one kernel, and not again by each that reads it.
+    Id once(Id x) { return copy(x, (*this)[x].dim, (*this)[x].stride, (*this)[x].type); }
 
     /// The memory of `x`, from `offset` elements on.
     CUDNN_FRONTEND_COLD Id view(Id x, Dims const& dims, Dims const& strides, int64_t offset = 0) {
@@ -258,9 +204,10 @@ public:
         return x = reshaped(x, split), rows;
     }
 
-    /// `function` is ADD, MUL, MAX or MIN. `dims` broadcast to those of `x`.
-    CUDNN_FRONTEND_COLD Id reduce(char const* function, Id x, Dims const& dims) {
-        Term const& source = admit(x);
+    /// Where a reduction's results are too few to fill a GPU, blocks share each one, and a second kernel folds their
+    /// parts. The shares follow from the sizes alone, so the order of a sum is the same on every GPU.
+    CUDNN_FRONTEND_COLD int64_t shares(Id x, Dims const& dims) const {
+        Term const& source = (*this)[x];
         Dims const kept = widened(dims, source.dim.size());
         bool along_rows = false;
         int64_t fastest = TOO_LARGE;
@@ -268,19 +215,26 @@ public:
             if (source.dim[i] > 1 && source.stride[i] > 0 && source.stride[i] < fastest)
                 fastest = source.stride[i], along_rows = kept[i] == 1;
         }
+        int64_t const blocks = divide_up(volume(kept), along_rows ? 1 : 256);
+        int64_t const count = std::min((along_rows ? 1056 : 528) / blocks, volume(source.dim) / blocks / 16384);
+        return count < 4 ? 1 : count;
+    }
+
+    /// `function` is ADD, MUL, MAX or MIN. `dims` broadcast to those of `x`.
+    CUDNN_FRONTEND_COLD Id reduce(char const* function, Id x, Dims const& dims, bool may_share = true) {
+        Term const& source = admit(x);
+        Dims const kept = widened(dims, source.dim.size());
         if (kept == source.dim) return reshaped(cast(x, kept, work), dims);
+        int64_t const count = may_share ? shares(x, dims) : 1;
+        if (unstored(x) != x) x = cast(x, source.dim, source.type);
         Id const id = add(Term::REDUCE, kept, packed_like(kept, source.stride), work);
         last().function = function;
         last().operands = {x};
-        // Where the results are too few to fill a GPU, blocks share each one, and a second kernel folds their parts.
-        // The shares follow from the sizes alone, so the order of a sum is the same on every GPU.
-        int64_t const blocks = divide_up(volume(kept), along_rows ? 1 : 256);
-        int64_t const shares = std::min((along_rows ? 1056 : 528) / blocks, volume(source.dim) / blocks / 16384);
-        if (shares < 4) return reshaped(id, dims);
-        last().count = shares;
+        if (count == 1) return reshaped(id, dims);
+        last().count = count;
         Id const parts =
-            view(id, widened(kept, kept.size() + 1, shares), widened(last().stride, kept.size() + 1, volume(kept)));
-        return reshaped(reduce(function, parts, kept), dims);
+            view(id, widened(kept, kept.size() + 1, count), widened(last().stride, kept.size() + 1, volume(kept)));
+        return reshaped(reduce(function, parts, kept, false), dims);
     }
 
     CUDNN_FRONTEND_COLD Id mean(Id x, Dims const& dims) {
@@ -326,6 +280,56 @@ private:
         return size() - 1;
     }
 
+    /// A view of arithmetic would have it stored. So arithmetic that reads one does that arithmetic again, on views of
+    /// its operands, if that moves fewer bytes than a store and a load. The result broadcasts to the view's dims.
+    CUDNN_FRONTEND_COLD Id unstored(Id x) {
+        Term const& seen = (*this)[x];
+        if (seen.kind != Term::MEMORY || (*this)[seen.root].kind != Term::MAP) return x;
+        if (!unstored_.has(x)) {
+            IndexMap done;
+            int64_t const elements = volume(stepped_dims(seen.dim, seen.stride));
+            int64_t left[2] = {saturating_product(2 * seen.bits(), elements), 32};
+            Id const found = elements > volume((*this)[seen.root].dim) ? -1 : seen_through(seen.root, seen, done, left);
+            unstored_.set(x, static_cast<size_t>(found < 0 || left[0] <= 0 ? x : found));
+        }
+        return static_cast<Id>(unstored_.find(x));
+    }
+
+    /// What a view of its root shows of `x`, which that root is computed from; or -1. `left` counts down bits and
+    /// terms.
+    CUDNN_FRONTEND_COLD Id seen_through(Id x, Term const& seen, IndexMap& done, int64_t (&left)[2]) {
+        Term const& term = (*this)[x];
+        if (volume(term.dim) == 1) return x;
+        if (done.has(x)) return static_cast<Id>(done.find(x));
+        if (--left[1] < 0) return -1;
+        Id id = x;
+        if (term.kind == Term::MAP && term.root == x) {
+            Dims operands, dims = {1};
+            for (Id operand : term.operands) {
+                operands.push_back(seen_through(operand, seen, done, left));
+                if (operands.back() < 0) return -1;
+                broadcast_into(dims, (*this)[operands.back()].dim);
+            }
+            if (operands != term.operands || volume(dims) != volume(term.dim)) {
+                id = add(Term::MAP, dims, row_major(dims), term.type);
+                last().function = term.function, last().operands = operands;
+                last().work = term.work, last().node = term.node;
+            }
+        } else {
+            Dims strides;
+            int64_t offset = 0;
+            if (!follow_view(seen, (*this)[seen.root], term, strides, offset)) return -1;
+            Dims const dims = stepped_dims(seen.dim, strides);
+            if (offset || widened(dims, WIDEST_RANK) != widened(term.dim, WIDEST_RANK) ||
+                widened(strides, WIDEST_RANK, 0) != strides_in(term, WIDEST_RANK)) {
+                id = term.kind == Term::INDEX ? index(dims, strides) : view(x, dims, strides);
+                last().offset = term.offset + offset;
+            }
+            if (term.kind != Term::INDEX) left[0] -= std::min(left[0], saturating_product(volume(dims), term.bits()));
+        }
+        return done.set(x, static_cast<size_t>(id)), id;
+    }
+
     /// Refuses what our kernels cannot address.
     CUDNN_FRONTEND_COLD Term const& admit(Id id) {
         Term const& term = (*this)[id];
@@ -340,7 +344,7 @@ private:
     }
 
     std::vector<std::unique_ptr<Term>> terms_;  // References to them last.
-    IndexMap ids_;
+    IndexMap ids_, unstored_;
 };
 
 }  // namespace cudnn_frontend::detail

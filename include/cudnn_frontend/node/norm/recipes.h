@@ -27,6 +27,8 @@ public:
 
     CUDNN_FRONTEND_COLD void backward() {
         Id const normal = normalized(), dy = in(In::DY);
+        if (has(In::SCALE) && is_centred_ && broadcasts_to(r_[in(In::SCALE)].dim, statistics_))
+            return backward_by_channel(normal, dy);
         Id const gradient = has(In::SCALE) ? times(dy, in(In::SCALE)) : dy;
         Id const slope = r_.mean(times(gradient, normal), statistics_);
         Id const centred = is_centred_ ? minus(gradient, r_.mean(gradient, statistics_)) : gradient;
@@ -76,12 +78,44 @@ private:
     Id count() { return r_.scalar(Scalar(a_.inputs[In::X]->get_volume() / volume(statistics_))); }
     Id scalar(In key) { return r_.flat(in(key)); }
 
-    void set_variance(Id variance) { inverse_ = r_.apply("RSQRT", {plus(variance_ = variance, scalar(In::EPSILON))}); }
+    /// A statistic that takes kernels of its own is ended by the last of them.
+    CUDNN_FRONTEND_COLD Id once(Id x) { return has(In::X) && r_.shares(in(In::X), statistics_) > 1 ? r_.once(x) : x; }
+
+    void set_variance(Id variance) {
+        inverse_ = once(r_.apply("RSQRT", {plus(variance_ = variance, scalar(In::EPSILON))}));
+    }
+
+    /// Where the scale is the same all over a mean, the sums that give its gradient and the bias's also serve DX.
+    CUDNN_FRONTEND_COLD void backward_by_channel(Id normal, Id dy) {
+        Id const sums[2] = {r_.reduce("ADD", times(dy, normal), statistics_), r_.reduce("ADD", dy, statistics_)};
+        Id const slope = once(over(sums[0], count())), centre = once(over(sums[1], count()));
+        for (Out key : {Out::DSCALE, Out::DBIAS}) {
+            if (a_.outputs[key]) finish(key, r_.reduce("ADD", sums[key == Out::DBIAS], data(a_.outputs[key]).dim));
+        }
+        finish(Out::DX, times(minus(minus(dy, centre), times(normal, slope)), times(in(In::SCALE), inverse_)));
+    }
+
+    /// Reads a tensor that no cache holds once, and not twice. Both sums are taken around the mean of its first 32nd,
+    /// which is within 6 standard deviations of the whole mean. So their difference cancels 5 bits at most.
+    CUDNN_FRONTEND_COLD bool find_both_moments(Id x) {
+        Dims const &dims = r_[x].dim, kept = widened(statistics_, dims.size());
+        size_t axis = 0;
+        while (axis < dims.size() && (kept[axis] > 1 || dims[axis] < 8)) ++axis;
+        if (axis == dims.size() || volume(dims) < 1 << 23 || r_.shares(x, statistics_) == 1) return false;
+        Id const guess = once(r_.mean(r_.range(x, axis, 0, divide_up(dims[axis], 32)), statistics_));
+        Id const apart = minus(x, guess), rest = r_.mean(apart, statistics_);
+        Id const variance = minus(r_.mean(times(apart, apart), statistics_), times(rest, rest));
+        mean_ = once(plus(guess, rest));
+        set_variance(r_.apply("MAX", {variance, r_.number(0)}));
+        return true;
+    }
 
     /// The variance is that of the centred values, which does not cancel as the mean square less the squared mean does.
     CUDNN_FRONTEND_COLD Id normalized() {
         Id x = in(In::X);
-        if (is_centred_) x = minus(x, mean_ = has(In::MEAN) ? in(In::MEAN) : r_.mean(x, statistics_));
+        if (is_centred_ && !has(In::MEAN) && !has(In::INV_VARIANCE) && find_both_moments(x))
+            return times(minus(x, mean_), inverse_);
+        if (is_centred_) x = minus(x, mean_ = has(In::MEAN) ? in(In::MEAN) : once(r_.mean(x, statistics_)));
         if (has(In::INV_VARIANCE)) {
             inverse_ = in(In::INV_VARIANCE);
         } else {

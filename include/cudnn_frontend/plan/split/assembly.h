@@ -178,7 +178,7 @@ private:
             bool const written = glue.accesses.size() >= group.loads.size();
             glue.accesses.push_back({id, written, at < 0 ? 16 : layout_->arguments[static_cast<size_t>(at)].alignment});
             touches.note(at, written, static_cast<int64_t>(2 * index),
-                         Touches::pattern(strides_in(term, Group::RANK), term.offset, term.bits()));
+                         Touches::pattern(strides_in(term, WIDEST_RANK), term.offset, term.bits()));
             step.slots.push_back(term.kind == Term::INDEX ? Slot{Slot::NOTHING, 0, 0}
                                  : !r_.is_scalar(id)      ? slot(id, 0)
                                  : at < 0                 ? Slot{Slot::NUMBER, 0, data(term.tensor).value.bytes()}

@@ -98,7 +98,8 @@ private:
         for (size_t i = 0; i < candidates.size() && failed < FAILURES_BEFORE_A_CUT; ++i) {
             if (options.filters.max_shared_memory < INT64_MAX) (void)graph.complete(candidates[i]);
             std::string objection = options.filters.objection(candidates[i]);
-            if (pick % Picks::STYLES == Picks::PRECOMPILED && candidates[i].is_compiled()) objection = "it is compiled";
+            if (pick % Picks::STYLES == Picks::PRECOMPILED && part.graph.size() > 1 && candidates[i].is_compiled())
+                objection = "it is compiled";
             if (objection.empty() && rank-- > 0 && i + 1 < candidates.size()) continue;
             bool const waits = options.postponed && candidates[i].is_compiled();
             if (objection.empty() && !waits) objection = graph.compile(candidates[i]).err_msg, ++failed;
