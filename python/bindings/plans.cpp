@@ -81,6 +81,22 @@ void build(PyGraph& self, std::optional<Modes> const& modes) {
     build_plans(self, fe::BuildPlanPolicy_t::HEURISTICS_CHOICE);
 }
 
+/// For whole models. cuDNN's fusions that need a compiler take long to build, and are seldom faster than cuBLASLt.
+void build_precompiled_parts(PyGraph& self) {
+    build_operation_graph(self);
+    create_execution_plans(self, {fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK});
+    without_gil(self, [&] {
+        using fe::detail::Picks;
+        auto& plans = self->_state.plans;
+        if (plans.offers_split()) {
+            plans.candidates.push_back(fe::detail::Candidate::of_split({Picks::ALL}, {Picks::PRECOMPILED}));
+            if (plans.build_at(plans.count() - 1).is_good()) return fe::error_t{};
+            plans.candidates.pop_back();
+        }
+        return self->build_plans(fe::BuildPlanPolicy_t::HEURISTICS_CHOICE);
+    });
+}
+
 py::object build_plan_at_index(PyGraph& self, int64_t index) {
     without_gil(self, [&] { return self->build_plan_at_index(index); });
     prepare_for_capture(self);
@@ -132,6 +148,7 @@ void bind_plans(py::module_& module, GraphClass& graph) {
             "Raises unless build_plans will succeed. It compiles the plan to know.")
         .def("build_plans", build_plans, "policy"_a = fe::BuildPlanPolicy_t::HEURISTICS_CHOICE,
              "Builds and selects the first candidate that can be built; ALL builds the others too.")
+        .def("_build_precompiled_parts", build_precompiled_parts)
         .def("build_plan_at_index", build_plan_at_index, "index"_a, "Builds one candidate and selects it.")
         .def("select_plan", build_plan_at_index, "index"_a, "The same as build_plan_at_index.")
         .def("build", build, "modes"_a = py::none(),

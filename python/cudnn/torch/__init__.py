@@ -12,6 +12,8 @@ from ._api.flex import flex_attention
 from ._api.kv_cache import flash_attn_with_kvcache
 from ._api.merge import merge_attention
 from ._api.sdpa import route, scaled_dot_product_attention
+from ._backend import registration as _registration
+from ._backend.report import Report, compile_reports
 from ._core.routing import Route, fallbacks, last_route, strict
 from ._cudnn.plans import calls, served_plan_names
 from ._dispatch import flops as _flops
@@ -24,9 +26,11 @@ from ._score_mod import blocks as _blocks
 from .sdpa_provider import SdpaOverrides, install_sdpa_overrides
 
 __all__ = [
+    "Report",
     "Route",
     "SdpaOverrides",
     "calls",
+    "compile_reports",
     "disable",
     "enable",
     "fallbacks",
@@ -48,6 +52,7 @@ __all__ = [
     "strict",
 ]
 
+_registration.register()
 _blocks.register()
 _flops.register()
 _overrides.register_provider()

@@ -37,3 +37,15 @@ def _emulate_if_asked(request):
         x for x in getattr(getattr(request.node, "callspec", None), "params", {}).values() if type(x) is str
     ]:
         request.getfixturevalue("emulator")
+
+
+@pytest.fixture
+def engine(request, monkeypatch, tmp_path):
+    """The device on which the backend of torch.compile runs, with nothing traced before."""
+    from support import compiled  # It imports the compiler, which takes seconds.
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    precision = torch.get_float32_matmul_precision()
+    torch.backends.cuda.matmul.allow_tf32 = True
+    yield compiled.start(monkeypatch, getattr(request, "param", "reference"))
+    torch.set_float32_matmul_precision(precision)

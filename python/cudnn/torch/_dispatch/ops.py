@@ -20,9 +20,9 @@ from . import math
 Gradients = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
-def _on_device_of(x: Tensor) -> contextlib.AbstractContextManager[Any]:
-    is_elsewhere = x.is_cuda and x.get_device() != plans.current_device()
-    return torch.cuda.device(x.device) if is_elsewhere else contextlib.nullcontext()
+def on_device(device: torch.device) -> contextlib.AbstractContextManager[Any]:
+    is_elsewhere = device.type == "cuda" and device.index != plans.current_device()
+    return torch.cuda.device(device) if is_elsewhere else contextlib.nullcontext()
 
 
 def add_sinks(sinks: Tensor, out: Tensor, lse: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor]:
     """The output and the log-sum-exp [B,H,Sq]. Unless that is wanted, it is empty or, in training, in any layout."""
     has_lse = wants_lse or call.training
     try:
-        with _on_device_of(call.q):  # Dropout has one plan, and so one mask, with and without gradients.
+        with on_device(call.q.device):  # Dropout has one plan, and so one mask, with and without gradients.
             out, lse = passes.forward(call, has_lse or call.sinks is not None or call.dropout > 0)
         routing.last.route = routing.ON_CUDNN
     except cudnnGraphNotSupportedError as refusal:
@@ -52,7 +52,7 @@ def forward(call: Call, wants_lse: bool) -> tuple[Tensor, Tensor]:
 def backward(call: Call, grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool) -> Gradients:
     """`out` and `lse` may be merged over more keys than these, as in ring attention."""
     try:
-        with _on_device_of(call.q):
+        with on_device(call.q.device):
             dq, dk, dv, dbias = passes.backward(call, grad, out, lse, bias_grad)
     except cudnnGraphNotSupportedError as refusal:
         routing.fall_back("math", (str(refusal),))
@@ -60,7 +60,7 @@ def backward(call: Call, grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool
             unfused = math.Attention(call)
             if call.dropout:
                 # If cuDNN refuses, the forward pass was unfused too.
-                with contextlib.suppress(cudnnGraphNotSupportedError), _on_device_of(call.q):
+                with contextlib.suppress(cudnnGraphNotSupportedError), on_device(call.q.device):
                     unfused.drop_like(lambda probe: passes.forward(probe, True)[0])
             *gradients, dbias = unfused.backward(grad, out, lse)
         dq, dk, dv = (like(x, x.shape[3], x.dtype).copy_(d) for x, d in zip(call[:3], gradients))

@@ -91,39 +91,44 @@ def _run_part(text, uids, pointers):
         memory(x, layout)[own] = x.format.to_bytes(layout.pack(results[x].value))[own]
 
 
+def _moved_aside(record, pointers):
+    """As run/overlap.h does, though for equal addresses only."""
+    Simulator.copied = 0
+    for read, time, pattern, size in blob.groups(record.get("last_reads", []), 4):
+        for write, then, other, _ in blob.groups(record["first_writes"], 4):
+            if pointers[read] == pointers[write] and then <= time and not (then == time and pattern == other != 0):
+                pointers[read] = Simulator.device.copy(Simulator.device.allocate(size), pointers[read], size)
+                Simulator.copied += 1
+    return pointers
+
+
+def run(graph, by_uid, workspace):
+    """Executes a split plan on addresses in the host's memory."""
+    record = blob.fields(graph.serialize())
+    arguments = _moved_aside(record, [by_uid[uid] for uid in record["argument_uids"]])
+
+    def pointer(source, position, value):
+        if source == blob.HOST:
+            return int.from_bytes(ctypes.string_at(arguments[position], value), "little")
+        return value + (arguments[position] if source == blob.ARGUMENT else workspace * (source == blob.WORKSPACE))
+
+    steps, inner = list(blob.steps(record)), blob.texts(record.get("parts", b""))
+    kernels = tuple(dict.fromkeys(x.kernel for x in steps if x.kernel))
+    for step, part in zip(steps, graph.explain().parts, strict=True):
+        pointers = [pointer(*slot) for slot in step.slots]
+        if step.kernel:
+            lists = ((ctypes.c_int64 * len(x))(*x) for x in (pointers, step.words))
+            _compiled(kernels)[f"run{kernels.index(step.kernel)}"](ctypes.c_int64(step.blocks), *lists)
+        else:
+            _run_part(part.json, blob.fields(next(inner))["argument_uids"], pointers)
+
+
 class Simulator(Launcher):
     device = Host()
     copied = 0  # Inputs that the last run had to read from a copy.
 
-    def _moved_aside(self, record, pointers):
-        """As run/overlap.h does, though for equal addresses only."""
-        Simulator.copied = 0
-        for read, time, pattern, size in blob.groups(record.get("last_reads", []), 4):
-            for write, then, other, _ in blob.groups(record["first_writes"], 4):
-                if pointers[read] == pointers[write] and then <= time and not (then == time and pattern == other != 0):
-                    pointers[read] = self.device.copy(self.device.allocate(size), pointers[read], size)
-                    Simulator.copied += 1
-        return pointers
-
     def execute(self, index, addresses, workspace):
-        graph = self.structure.graph
-        record, by_uid = blob.fields(graph.serialize()), {x.uid: at for x, at in addresses.items() if x._has_uid()}
-        arguments = self._moved_aside(record, [by_uid[uid] for uid in record["argument_uids"]])
-
-        def pointer(source, position, value):
-            if source == blob.HOST:
-                return int.from_bytes(ctypes.string_at(arguments[position], value), "little")
-            return value + (arguments[position] if source == blob.ARGUMENT else workspace * (source == blob.WORKSPACE))
-
-        steps, inner = list(blob.steps(record)), blob.texts(record.get("parts", b""))
-        kernels = tuple(dict.fromkeys(x.kernel for x in steps if x.kernel))
-        for step, part in zip(steps, graph.explain().parts, strict=True):
-            pointers = [pointer(*slot) for slot in step.slots]
-            if step.kernel:
-                lists = ((ctypes.c_int64 * len(x))(*x) for x in (pointers, step.words))
-                _compiled(kernels)[f"run{kernels.index(step.kernel)}"](ctypes.c_int64(step.blocks), *lists)
-            else:
-                _run_part(part.json, blob.fields(next(inner))["argument_uids"], pointers)
+        run(self.structure.graph, {x.uid: at for x, at in addresses.items() if x._has_uid()}, workspace)
 
 
 def split(graph):

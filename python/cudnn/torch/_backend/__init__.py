@@ -1,0 +1,1 @@
+"""torch.compile's backend "cudnn"."""

@@ -1,0 +1,68 @@
+"""Lines that run as one graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ... import cudnnGraphNotSupportedError, numerical_note, pygraph
+from .._cudnn import plans
+from .._dispatch.ops import on_device
+from .listing import Line, Meta
+from .translation import Translation, metas_in
+
+MACHINE: dict[str, Any] = {}  # The arguments of a graph that is not for the current GPU.
+
+
+def _fitted(x: Tensor, meta: Meta) -> Tensor:
+    """A copy with the strides and the alignment that the graph was built for."""
+    copy = plans.empty_strided(meta.shape, meta.strides, meta.dtype)
+    once = tuple(slice(None if stride else 1) for stride in meta.strides)  # An expanded axis is stored once.
+    copy[once].copy_(x[once])
+    return copy
+
+
+class Region:
+    """Once it is built, it is a function from the values of `inputs` to those of `outputs`."""
+
+    def __init__(self, lines: list[Line], outputs: list[Line]) -> None:
+        translation = Translation(**MACHINE)
+        for line in lines:
+            translation.add(line)
+        self.lines, self.inputs, self.outputs = lines, translation.inputs, outputs
+        for uid, line in enumerate(outputs, len(self.inputs)):
+            translation.draft.output(translation.values[line], line.meta, uid)
+        self.graph: pygraph = translation.draft.graph
+        self.graph.check_buffers = False
+        self.device = next(metas_in(lines[0].meta)).device
+        self._uids = tuple(range(len(self.inputs) + len(outputs)))
+        self._inputs: list[Meta] = [line.meta for line in self.inputs]
+        self._outputs = [line.meta[:3] for line in outputs]
+        self._workspace = 0
+
+    def build(self, deterministic: bool) -> str | None:
+        """Gives the reason if it fails."""
+        if deterministic:
+            self.graph.deselect_numeric_notes([numerical_note.NONDETERMINISTIC])
+        try:
+            with on_device(self.device):
+                self.graph._build_precompiled_parts()
+        except cudnnGraphNotSupportedError as error:
+            return str(error)
+        self._workspace = self.graph.get_workspace_size()
+        return None
+
+    def __call__(self, *arguments: Tensor) -> list[Tensor]:
+        with on_device(self.device):
+            buffers = [
+                x if x.stride() == meta.strides and not x.data_ptr() % 16 else _fitted(x, meta)
+                for x, meta in zip(arguments, self._inputs)
+            ]
+            results = [plans.empty_strided(*meta) for meta in self._outputs]
+            self._launch(buffers + results, plans.empty_strided((self._workspace,), (1,), torch.uint8))
+        return results
+
+    def _launch(self, buffers: list[Tensor], workspace: Tensor) -> None:
+        self.graph.execute(buffers, workspace, tensor_uids=self._uids)

@@ -1,0 +1,270 @@
+"""torch.compile(backend="cudnn"): how it cuts, what it leaves, its cache, and whole models."""
+
+import copy
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
+
+import cudnn.torch
+from cudnn.torch._backend.region import Region
+from support.compiled import ALL_ENGINES, ENGINES, GPU, check, random_tensors
+from support.graphs import run_python
+
+sys.path.append(str(Path(__file__).resolve().parents[3] / "benchmark"))
+
+
+def compiled(function, **options):
+    return torch.compile(function, backend="cudnn", **options)
+
+
+def left(report):
+    return {name.split(".")[1]: why for name, why in report.left}
+
+
+def test_a_region_takes_all_that_does_not_wait_for_pytorch(engine):
+    def function(x, y):
+        first = x.exp() + 1
+        ranks = first.cumsum(0)
+        second = y.flip(0).sin() * first  # The flip can run before the region, and so this joins it.
+        return ranks.tanh() + second
+
+    (report,) = check(function, [x.detach() for x in random_tensors([(4, 8), (4, 8)], engine)])
+    assert (report.kind, len(report.regions)) == ("inference", 2)
+    assert str(report).splitlines() == [
+        "inference: operators taken: 6, regions: 2, operators left: 2",
+        "  1 x aten.flip.default: there is no rule for it",
+        "  1 x aten.cumsum.default: there is no rule for it",
+    ]
+    assert [repr(x).count('"mode"') for x in report.regions] == [4, 2]
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_it_says_why_it_leaves_an_operator(engine):
+    def function(x):
+        return x @ x, x.double().exp(), x.long(), x[:0].sin(), x.long() | 1, x.cpu().cos(), F.layer_norm(x[:, :1], [1])
+
+    torch.backends.cuda.matmul.allow_tf32 = False
+    reasons = left(check(function, [random_tensors([(8, 8)], engine)[0].detach() * 3])[0])
+    assert "TF32" in reasons["mm"] and "float64" in reasons["exp"] and "empty" in reasons["sin"]
+    assert "single elements" in reasons["native_layer_norm"]
+    assert ("cos" in reasons) == (engine == "cuda")
+
+
+def test_it_follows_the_switch_for_convolutions_at_each_call(engine):
+    inputs, function = [x.detach() for x in random_tensors([(1, 8, 4, 4), (8, 8, 3, 3)], engine)], compiled(F.conv2d)
+    assert not check(F.conv2d, inputs, function)[0].left
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        assert "TF32" in left(check(F.conv2d, inputs, function)[0])["convolution"]
+
+
+def test_a_region_that_is_refused_runs_in_pytorch(engine, monkeypatch):
+    monkeypatch.setattr(Region, "build", lambda *_: "no engine")
+    forward, _ = check(lambda x: (x.t().exp() * 2).sum(0), random_tensors([(4, 8)], engine))
+    assert not forward.regions and set(left(forward).values()) == {"its region was refused: no engine"}
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_inputs_that_are_changed_in_place_are_read_first(engine):
+    def function(a, b, c):
+        kept = a.clone()
+        a.copy_(b * 2)
+        b.copy_(kept)
+        c[1:].add_(a[:-1])
+        return kept + c, a.view(-1)
+
+    ours, theirs = ([x.detach() for x in random_tensors([(4, 8)] * 3, engine)] for _ in range(2))
+    found, wanted = compiled(function)(*ours), function(*theirs)
+    torch.testing.assert_close([*found, *ours], [*wanted, *theirs], rtol=0, atol=0)
+    assert found[1].data_ptr() == ours[0].data_ptr()
+
+
+@pytest.mark.parametrize("engine", ALL_ENGINES, indirect=True)
+def test_inputs_of_any_strides_and_address(engine):
+    def function(x, y):
+        return (x * y).sum(1), x.t() + 1
+
+    run, pool = compiled(function), random_tensors([(3 * 64 * 80,)], engine)[0].detach()
+    for offset in (0, 1):  # Dynamo does not look at the address.
+        for strides in ((80, 1), (1, 64), (0, 1), (1, 1), (200, 2)):
+            check(function, [pool.as_strided((64, 80), strides, offset), pool[:80]], run)
+            if engine == "cpu" and strides == (1, 64):
+                break
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_a_size_is_built_when_it_comes_again(engine):
+    def function(x, w):
+        return (x.flatten(0, 1) @ w).relu().view(x.shape[0], -1).sum(1) / x.shape[1]
+
+    run = compiled(function, dynamic=True)
+    built = [len(check(function, random_tensors([(b, s, 8), (8, 16)], engine), run)) for b, s in [(2, 3), (5, 4)] * 3]
+    assert built == [0, 0, 2, 2, 0, 0]
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_sizes_and_numbers_that_depend_on_the_data(engine):
+    def function(x):
+        return x[x > 0].exp().sum() + x.cos().sum() * (x > 1).sum().item(), x.sin() * x.max().item()
+
+    run = compiled(function, fullgraph=True)
+    for seed in range(3):
+        reports = check(function, [random_tensors([(32,)], engine, seed=seed)[0].detach()], run)
+        assert len(reports) == (seed == 0)
+        assert not reports or ("data" in left(reports[0])["exp"] and reports[0].taken["aten.cos.default"])
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_a_number_that_changes_between_calls(engine):
+    run, x = compiled(lambda x, scale: x.exp() * scale), random_tensors([(8,)], engine)[0].detach()
+    for scale in (0.5, 1.5, 2.5, 3.5, 2, 3, 3, 4):
+        torch.testing.assert_close(run(x, scale), x.exp() * scale)
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_random_numbers_are_those_of_eager(engine):
+    def function(x):
+        return checkpoint(lambda y: F.dropout(y.exp(), 0.5).sin(), x, use_reentrant=False) + torch.rand_like(x)
+
+    results = []
+    for run in (compiled(function), function):
+        torch.manual_seed(0)
+        (x,) = random_tensors([(16, 8)], engine)
+        results.append((y := run(x), torch.autograd.grad(y.sum(), x)))
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_control_flow_and_constants(engine):
+    def function(x):
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, [x * torch.tensor([1.0, 2.0], device=x.device)]).exp()
+
+    assert "cond" in str(check(function, random_tensors([(4, 2)], engine))[0])
+
+
+def test_a_label_that_is_no_class_is_an_error(engine):
+    run, (x,) = compiled(F.cross_entropy), random_tensors([(2, 8)], engine)
+    for label in (8, -1):
+        with pytest.raises(RuntimeError, match="no class"):
+            run(x, torch.tensor([0, label]))
+
+
+def test_a_mode_is_refused_by_name(engine):
+    with pytest.raises(Exception, match="takes no mode='max-autotune'"):
+        compiled(torch.exp, mode="max-autotune")(torch.ones(2))
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_attention_goes_to_cudnn_torch_unless_it_is_barred(engine, request):
+    if engine == "cpu":
+        request.getfixturevalue("emulator")
+
+    def attend(q, k):
+        return F.scaled_dot_product_attention(q * 2, k, k, is_causal=True, enable_gqa=True)
+
+    def barred(q, k):
+        with sdpa_kernel(SDPBackend.MATH):
+            return attend(q, k)
+
+    inputs = random_tensors([(1, 4, 16, 64), (1, 2, 16, 64)], engine, torch.float16)
+    forward, backward = check(attend, inputs, rtol=0.01, atol=0.05)
+    assert set(left(forward)) == {"attention"} and set(left(backward)) == {"attention_backward"}
+    assert check(barred, inputs, rtol=0.01, atol=0.05)[0].taken["aten.bmm.default"] == 2
+
+
+def _losses(name, backend, device):
+    from backend_worker import Training
+
+    training = Training(name, backend, device, True)
+    training.mixes_types = name != "resnet"  # In BFLOAT16, a fifth of so small a batch's gradient is rounding.
+    for group in training.optimizer.param_groups:
+        group["lr"] = 3e-3
+    return torch.tensor(training.run(20)["losses"]), training.model
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+@pytest.mark.parametrize("name", ["llama", "vit", "resnet"])
+def test_twenty_steps_follow_eagers_loss(name, engine):
+    pytest.importorskip("transformers")
+    (ours, model), (theirs, reference) = (_losses(name, backend, engine) for backend in ("cudnn", "none"))
+    assert theirs[-1] < 0.8 * theirs[0]
+    torch.testing.assert_close(ours, theirs, rtol=0.02, atol=0)
+    torch.testing.assert_close([*model.buffers()], [*reference.buffers()], rtol=0.1, atol=0.05)
+    for report in cudnn.torch.compile_reports():
+        assert sum(report.taken.values()) > 10 * sum(n for (x, _), n in report.left.items() if "copy_" not in x)
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution, self.norm = torch.nn.Conv2d(8, 16, 3, padding=1, bias=False), torch.nn.BatchNorm2d(16)
+        self.head = torch.nn.Sequential(torch.nn.LayerNorm(16), torch.nn.Linear(16, 8), torch.nn.GELU())
+
+    def forward(self, x, labels):
+        tokens = self.norm(self.convolution(x)).relu().flatten(2).transpose(1, 2)
+        return F.cross_entropy(self.head(tokens).flatten(0, 1), labels)
+
+
+def _block(device):
+    torch.manual_seed(0)
+    block = Block().to(device)
+    return block, random_tensors([(2, 8, 4, 4)], device)[0].detach(), torch.arange(32, device=device) % 8
+
+
+@pytest.mark.parametrize("engine", ["simulation", GPU], indirect=True)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=["nchw", "nhwc"])
+def test_the_plans_of_a_block_give_its_gradients(layout, engine):
+    block, x, labels = _block(engine)
+    block, x = block.to(memory_format=layout), x.to(memory_format=layout)
+    reference = copy.deepcopy(block).double()
+    compiled(block)(x, labels).backward()
+    reference(x.double(), labels).backward()
+    for ours, theirs in zip(block.parameters(), reference.parameters()):
+        assert ours.grad.stride() == theirs.grad.stride()
+        assert (ours.grad - theirs.grad).norm() < 0.005 * theirs.grad.norm()
+    torch.testing.assert_close([*block.buffers()], [*reference.buffers()], rtol=1e-3, atol=1e-3, check_dtype=False)
+
+
+@pytest.mark.parametrize("engine", [GPU], indirect=True)
+def test_a_step_on_a_side_stream_in_a_cuda_graph_and_twice_alike(engine):
+    block, x, labels = _block(engine)
+    run, stream, graph = compiled(block), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+
+    def step():
+        return torch.autograd.grad(run(x, labels), [*block.parameters()])
+
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            step()
+        with torch.cuda.graph(graph, stream=stream):
+            captured = step()
+        x.mul_(-2)
+        graph.replay()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            wanted = step()
+        stream.synchronize()
+    torch.testing.assert_close(captured, wanted, rtol=0, atol=0)
+
+
+_SECOND_PROCESS = """
+import sys, pytest, torch, cudnn.torch
+from support import compiled
+compiled.stand_in(pytest.MonkeyPatch())
+for seed in range(2):
+    torch.compiler.reset()
+    function = lambda x, w: torch.nn.functional.layer_norm(x * torch.tensor([1.0, 2.0] * 4), [8], w).cumsum(0).relu()
+    reports = compiled.check(function, compiled.random_tensors([(4, 8), (8,)], "cpu", seed=seed))
+    counts = torch._dynamo.utils.counters["aot_autograd"]
+    print(counts["autograd_cache_miss"], counts["autograd_cache_hit"], *(len(x.regions) for x in reports))
+"""
+
+
+def test_traced_passes_come_back_from_the_disk(tmp_path):
+    lines = run_python("-c", _SECOND_PROCESS, TORCHINDUCTOR_CACHE_DIR=str(tmp_path)).splitlines()
+    assert lines[-2:] == ["1 0 2 2", "1 1 2 2"]
