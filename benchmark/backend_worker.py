@@ -16,6 +16,7 @@ import cudnn.torch
 
 LLAMA = {"hidden_size": 2048, "intermediate_size": 5632, "num_attention_heads": 32, "num_key_value_heads": 4}
 SMALL = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2, "num_hidden_layers": 1}
+LABELS = {"num_labels": 1000, "problem_type": "single_label_classification"}  # Else a first call sets the latter.
 
 
 def model_and_batch(name: str, tiny: bool) -> tuple[Any, dict[str, torch.Tensor]]:
@@ -29,10 +30,10 @@ def model_and_batch(name: str, tiny: bool) -> tuple[Any, dict[str, torch.Tensor]
     images = torch.randn((4, 3, 32, 32) if tiny else (128, 3, 224, 224))
     batch = {"pixel_values": images, "labels": torch.randint(1000, images.shape[:1])}
     if name == "vit":
-        config = transformers.ViTConfig(**SMALL if tiny else {}, image_size=images.shape[2], num_labels=1000)
+        config = transformers.ViTConfig(**SMALL if tiny else {}, image_size=images.shape[2], **LABELS)
         return transformers.ViTForImageClassification(config), batch
     stages = {"embedding_size": 8, "hidden_sizes": [32, 64], "depths": [1, 1]} if tiny else {}
-    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(**stages, num_labels=1000))
+    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(**stages, **LABELS))
     batch["pixel_values"] = images.to(memory_format=torch.channels_last)
     return model.to(memory_format=torch.channels_last), batch
 

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import torch
 
 import cudnn
 from cudnn.torch._core import routing

@@ -268,3 +268,26 @@ for seed in range(2):
 def test_traced_passes_come_back_from_the_disk(tmp_path):
     lines = run_python("-c", _SECOND_PROCESS, TORCHINDUCTOR_CACHE_DIR=str(tmp_path)).splitlines()
     assert lines[-2:] == ["1 0 2 2", "1 1 2 2"]
+
+
+@pytest.mark.parametrize("engine", ["simulation", GPU], indirect=True)
+def test_a_linear_layer_under_autocast_needs_no_kernel_after_its_products(engine):
+    def function(x, w, b):
+        return F.linear(x, w.bfloat16(), b)
+
+    x, w, b = random_tensors([(64, 32), (48, 32), (48,)], engine)
+    x, b = (y.detach().bfloat16() for y in (x, b))
+    forward, backward = check(function, [x, w, b], rtol=0.016, atol=0.01)
+    assert [bool(part.plan) for part in backward.regions[0].explain().parts] == [True]
+    if engine == "cuda":  # With no GPU, cuDNN offers no cuBLASLt.
+        assert [bool(part.plan) for part in forward.regions[0].explain().parts] == [False, True]
+
+
+def test_buffers_are_updated_by_one_call_for_each_type(engine):
+    model = torch.nn.Sequential(torch.nn.BatchNorm1d(8), torch.nn.BatchNorm1d(8))
+    run, (x,) = compiled(model), random_tensors([(4, 8)], engine)
+    run(x)
+    with torch.profiler.profile() as profile:
+        run(x)
+    assert [event.name for event in profile.events()].count("aten::_foreach_copy_") == 2
+    assert model[1].num_batches_tracked == 2

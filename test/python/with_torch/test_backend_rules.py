@@ -65,6 +65,7 @@ CASES = {
     "convolution": (lambda x, w, b: F.conv2d(x, w, b, 2, 1), IMAGE, (8, 8, 3, 3), ROW),
     "grouped convolution": (lambda x, w: F.conv2d(x, w, None, 1, (2, 0), (2, 1), 2), IMAGE, (16, 4, 3, 2)),
     "transposed convolution": (lambda x, w, b: F.conv_transpose2d(x, w, b, 2, 1, 1), IMAGE, (8, 8, 3, 3), ROW),
+    "patches": (lambda x, w, b: F.conv2d(x, w, b, (2, 4)), (2, 3, 6, 8), (8, 3, 2, 4), ROW),
     "convolution of lines": (lambda x, w: F.conv1d(x, w, padding=1), (2, 8, 9), (8, 8, 3)),
     "layer norm": (lambda x, w, b: (F.layer_norm(x, ROW, w, b), F.layer_norm(x, (4, 8)), F.rms_norm(x, ROW, w)),
                    X, ROW, ROW),

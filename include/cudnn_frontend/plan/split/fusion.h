@@ -24,7 +24,8 @@ public:
             CHECK_CUDNN_FRONTEND_ERROR(add_operand(*ports.uses[side].tensor, fitting_.operands[side], prologues[side]));
         draft_.part.nodes.push_back(core);
         draft_.part.graph.push_back(node);
-        CHECK_CUDNN_FRONTEND_ERROR(add_result(*node, *ports.uses.back().tensor));
+        CHECK_CUDNN_FRONTEND_ERROR(add_result(*node, *ports.uses.back().tensor,
+                                              node->is("matmul") && pick % Picks::STYLES == Picks::PRECOMPILED));
         CHECK_CUDNN_FRONTEND_ERROR(r_.error);
         CHECK_CUDNN_FRONTEND_ERROR(draft_.build(options, false, pick));
         for (size_t i = 0; i < results_.size(); ++i) {
@@ -61,9 +62,18 @@ private:
     }
 
     /// Alone, a contraction writes the type of its sums, unless it is known to write the declared one.
-    CUDNN_FRONTEND_COLD error_t add_result(Node& node, Tensor& port) {
+    /// cuBLASLt takes an epilogue only behind FLOAT sums, and no conversion, though it can write those sums.
+    CUDNN_FRONTEND_COLD error_t add_result(Node& node, Tensor& port, bool for_cublaslt) {
+        bool const stays_wide = for_cublaslt && !epilogue_.empty() && !flow_.leaves(port, epilogue_) &&
+                                is_16_bit_float(data(port).type);
+        if (stays_wide && only_widens()) {
+            port = Flow::result(flow_.at(epilogue_[0]));
+            draft_.part.nodes.push_back(epilogue_[0]);
+            epilogue_.clear();
+        }
         Tensor const result = port;
-        DataType_t const product = r_[fitting_.operands[0]].type, declared = flow_.kept_type(result, epilogue_);
+        DataType_t const product = r_[fitting_.operands[0]].type,
+                         declared = stays_wide ? DataType_t::FLOAT : flow_.kept_type(result, epilogue_);
         bool const fuses = product != DataType_t::DOUBLE && product != DataType_t::INT8;
         node.compute_type = fuses ? DataType_t::FLOAT : product == DataType_t::INT8 ? DataType_t::INT32 : product;
         bool const is_kept =
@@ -81,6 +91,14 @@ private:
         }
         for (int64_t position : epilogue_) CHECK_CUDNN_FRONTEND_ERROR(absorb(position, space));
         return {};
+    }
+
+    /// Whether the epilogue only writes the result to a FLOAT output.
+    CUDNN_FRONTEND_COLD bool only_widens() const {
+        Node& node = flow_.at(epilogue_[0]);
+        return epilogue_.size() == 1 && node.is("pointwise") &&
+               static_cast<PointwiseNode&>(node).a.get_mode() == PointwiseMode_t::IDENTITY &&
+               is_real(Flow::result(node)) && data(Flow::result(node)).type == DataType_t::FLOAT;
     }
 
     /// The dims of an operand or of the result, and how cuDNN sees them.
@@ -155,7 +173,7 @@ private:
     Recipe& r_;
     Flow const& flow_;
     PartDraft draft_;
-    Dims const epilogue_;
+    Dims epilogue_;
     Fitting fitting_ = {};
     Tensors inside_;
     IndexMap positions_;

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,10 +14,10 @@ from torch._functorch.aot_autograd import SerializableAOTDispatchCompiler
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor.output_code import OutputCode
 
-from ... import backend_version
 from . import attention
 from .cutting import cut
 from .decompositions import decompositions
+from .disk import kept_on_disk
 from .layers import switches
 from .listing import Line, Listing, is_static, listing_of
 from .report import Report, reports
@@ -77,13 +75,6 @@ class Pass(OutputCode):  # type: ignore[misc]
         """Nothing is left to do after loading."""
 
 
-@functools.cache
-def _cache_tag() -> str:
-    """What is traced depends on this package's source, and on what cuDNN's attention supports."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return f"cudnn {backend_version()} {hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()}"
-
-
 def backend(module: torch.fx.GraphModule, example_inputs: Sequence[Any], **options: Any) -> Any:
     if options:
         raise TypeError(f'the backend "cudnn" takes no {" and no ".join(f"{x}={y!r}" for x, y in options.items())}')
@@ -98,6 +89,5 @@ def backend(module: torch.fx.GraphModule, example_inputs: Sequence[Any], **optio
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )
-    tag = torch.compiler.config.patch(cache_key_tag=torch.compiler.config.cache_key_tag + _cache_tag())
-    with tag, torch._functorch.config.patch(bundled_autograd_cache=True, force_non_lazy_backward_lowering=True):
+    with kept_on_disk():
         return trace(module, example_inputs)

@@ -23,6 +23,23 @@ def _mutates(line: Line) -> bool:
     return not line.is_pure and getattr(getattr(line.target, "_schema", None), "is_mutable", True)
 
 
+def _left(lines: list[Line]) -> dict[Line, str]:
+    """With the reasons. A model's layers repeat, and each kind of call is tried once."""
+    reasons: dict[str, str | None] = {}
+    left = {}
+    for line in lines:
+        kind = repr((line.target, line.meta, line.is_fixed, replaced((line.args, line.kwargs), _what_it_holds)))
+        if kind not in reasons:
+            reasons[kind] = None if line.target is operator.getitem else reason_to_leave(line)
+        if why := reasons[kind]:
+            left[line] = why
+    return left
+
+
+def _what_it_holds(line: Line) -> Any:
+    return line.meta, line.is_fixed
+
+
 def _runs(lines: list[Line], left: dict[Line, str]) -> list[list[Line]]:
     """The lines in runs, of which the even ones are PyTorch's and the odd ones are regions.
 
@@ -49,7 +66,7 @@ def _runs(lines: list[Line], left: dict[Line, str]) -> list[list[Line]]:
     return runs
 
 
-def _with_joint_copies(lines: list[Line], fresh: set[Line], read: set[Line]) -> list[Line]:
+def _join_copies(lines: list[Line], fresh: set[Line], read: set[Line]) -> None:
     """The copies that end a graph update buffers, such as a batch norm's statistics. One call does many."""
     groups = defaultdict(list)
     while lines and lines[-1].target is _COPY and lines[-1].args[1] in fresh and lines[-1] not in read:
@@ -57,13 +74,13 @@ def _with_joint_copies(lines: list[Line], fresh: set[Line], read: set[Line]) -> 
             break
         groups[lines[-1].meta[2:]].append(lines.pop().args[:2])
     pairs = ([*map(list, zip(*group))] for group in groups.values())
-    return lines + [Line(torch._foreach_copy_, tuple(pair), is_pure=False) for pair in pairs]
+    lines += [Line(torch._foreach_copy_, tuple(pair), is_pure=False) for pair in pairs]
 
 
 def cut(listing: Listing, deterministic: bool, report: Report) -> Listing:
     """The same program, in which each region is one line."""
     own = [line for line in listing.lines if not is_view(line)]
-    left = {x: why for x in own if x.target is not operator.getitem and (why := reason_to_leave(x))}
+    left = _left(own)
     runs = _runs(own, left)
     needed = {root(x) for x in lines_in(listing.outputs)}
     for run in runs:
@@ -98,9 +115,9 @@ def cut(listing: Listing, deterministic: bool, report: Report) -> Listing:
             emitted(line)
             for name in _names([line]):
                 report.left[name, left.get(line) or f"its region was refused: {refusals[i]}"] += 1
-    outputs = replaced(listing.outputs, emitted)
-    read = {*lines_in(outputs), *(x for line in lines for x in line.operands)}
-    return Listing(listing.inputs, _with_joint_copies(lines, fresh, read), outputs)
+    read = {*(stand_ins[root(x)] for x in lines_in(listing.outputs)), *(x for line in lines for x in line.operands)}
+    _join_copies(lines, fresh, read)
+    return Listing(listing.inputs, lines, replaced(listing.outputs, emitted))
 
 
 def _names(lines: Iterable[Line]) -> list[Any]:

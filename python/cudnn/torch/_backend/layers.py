@@ -11,6 +11,7 @@ import torch
 from ... import norm_forward_phase
 from .draft import Draft, Left, Operand, Value, rule
 from .elements import scaled
+from .views import permute
 
 
 class Switches(NamedTuple):
@@ -35,10 +36,14 @@ def _require_precision(x: Value, allows_tf32: bool) -> None:
         raise Left("cuDNN would compute it in TF32, which PyTorch's settings do not allow")
 
 
+def _multiply(d: Draft, a: Value, b: Value) -> Value:
+    return d.made(d.graph.matmul(a.tensor, b.tensor), [*a.shape[:-1], b.shape[-1]], a.dtype)
+
+
 @rule("mm bmm")
 def _product(d: Draft, a: Value, b: Value) -> Value:
     _require_precision(a, switches().tf32_products)
-    return d.made(d.graph.matmul(a.tensor, b.tensor), d.result.shape, a.dtype)
+    return _multiply(d, a, b)
 
 
 @rule("addmm baddbmm")
@@ -52,11 +57,32 @@ def _per_channel(d: Draft, x: Value | None, like: Value, default: float = 0) -> 
     return d.cast(default, shape, torch.float32) if x is None else d.reshape(x, shape)
 
 
+def _rows(d: Draft, image: Value, steps: Sequence[int]) -> Value:
+    """A matrix with one row for each patch of the size `steps`."""
+    axes = [size for whole, step in zip(image.shape[2:], steps) for size in (whole // step, step)]
+    rank, width = 2 + len(axes), image.shape[1] * math.prod(steps)
+    patches = permute(d, d.reshape(image, [*image.shape[:2], *axes]), [0, *range(2, rank, 2), *range(1, rank, 2)])
+    return d.reshape(patches, [math.prod(image.shape) // width, width])
+
+
+def _convolve_patches(d: Draft, x: Value, b: Value, shape: Sequence[int], steps: Any, gives_weight: bool) -> Value:
+    """Windows that tile an image make a plain product. cuDNN would pad its few channels, which is far slower."""
+    rows = _rows(d, x, steps)
+    if gives_weight:
+        return d.reshape(_multiply(d, permute(d, _rows(d, b, [1] * len(steps)), [1, 0]), rows), shape)
+    y = _multiply(d, rows, permute(d, d.reshape(b, [b.shape[0], rows.shape[1]]), [1, 0]))
+    return permute(d, d.reshape(y, [shape[0], *shape[2:], shape[1]]), [0, -1, *range(1, len(shape) - 1)])
+
+
 def _convolve(d: Draft, method: str, a: Value, b: Value, shape: Sequence[int], geometry: Sequence[Any]) -> Value:
     _require_precision(a, switches().tf32_convolutions)
     if not torch.backends.cudnn.enabled:
         raise Left("torch.backends.cudnn.enabled is False")
     stride, padding, dilation = ([*x] * ((len(shape) - 2) // len(x)) for x in geometry[:3])
+    window = (shape if method == "conv_wgrad" else b.shape)[1:]
+    tiles = method != "conv_dgrad" and [*window] == [a.shape[1], *stride] and not any(padding) and {*dilation} == {1}
+    if tiles and a.shape[1] < 8 and not any(size % step for size, step in zip(a.shape[2:], stride)):
+        return _convolve_patches(d, a, b, shape, stride, method == "conv_wgrad")
     result = getattr(d.graph, method)(a.tensor, b.tensor, padding=padding, stride=stride, dilation=dilation)
     return d.made(result, shape, a.dtype)
 

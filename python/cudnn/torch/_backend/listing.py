@@ -145,7 +145,7 @@ def listing_of(module: torch.fx.GraphModule) -> Listing:
             line = Line(node.target, *map_arg((node.args, node.kwargs), made.__getitem__))
             # A collective must keep its place among the others, and another library's operator may be one.
             line.is_pure = getattr(node.target, "namespace", "aten") in _PURE and not node.is_impure()
-        line.is_fixed = _is_fixed(value)
+        line.is_fixed = "val" in node.meta and _is_fixed(value)
         line.meta = meta_of(value) if has_metas and line.is_fixed else None
         made[node] = line
     inputs, lines = ([x for x in made.values() if (x.target is None) == is_input] for is_input in (True, False))

@@ -34,7 +34,7 @@ def _reshape(d: Draft, x: Value, *_: Any) -> Value:
 
 
 @_view("permute")
-def _permute(d: Draft, x: Value, dims: Sequence[int]) -> Value:
+def permute(d: Draft, x: Value, dims: Sequence[int]) -> Value:
     order = [axis % len(x.shape) for axis in dims]
     if order == sorted(order):
         return x
@@ -46,7 +46,7 @@ def _transpose(d: Draft, x: Value, first: int = 0, second: int = -1) -> Value:
     order = list(range(len(x.shape)))
     if order:
         order[first], order[second] = order[second], order[first]
-    return _permute(d, x, order)
+    return permute(d, x, order)
 
 
 @_view("expand")
