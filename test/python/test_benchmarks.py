@@ -21,9 +21,9 @@ def module(optimized):
     return f"class _compiled_module: _optimized = {optimized}"
 
 
-@pytest.mark.parametrize("name", ["attention", "calls", "models", "scaling", "split", "startup", "tuning"])
+@pytest.mark.parametrize("name", ["attention", "backend", "calls", "models", "scaling", "split", "startup", "tuning"])
 def test_an_unoptimized_module_is_refused(tmp_path, name):
-    nvidia = [] if name in ("models", "split") else ["--nvidia", tmp_path]
+    nvidia = [] if name in ("backend", "models", "split") else ["--nvidia", tmp_path]
     result = run(tmp_path, module(False), f"{name}.py", *nvidia)
     assert result.returncode == 1
     assert f"the module in {tmp_path / 'cudnn'} is not optimized" in result.stderr

@@ -28,6 +28,8 @@ SAMPLES = tuple(f"sample_{source.stem}" for source in sorted((ROOT / "samples" /
 
 # The tests of what depends on torch's release: its hooks, compiler, autograd, DTensor and tensor objects.
 _NEAR_TORCH = (
+    "backend",
+    "backend_rules",
     "overrides",
     "enable",
     "shortcuts",

@@ -52,6 +52,10 @@ def start(patch, engine):
     return "cuda" if engine == "gpu" else "cpu"
 
 
+def compiled(function, **options):
+    return torch.compile(function, backend="cudnn", **options)
+
+
 def random_tensors(shapes, device, dtype=torch.float32, seed=0):
     """Eighths, whose products are exact in TF32."""
     generator = torch.Generator().manual_seed(seed)
@@ -67,9 +71,9 @@ def results_and_gradients(function, inputs):
     return results + (list(torch.autograd.grad(learned, wanted, seeds, allow_unused=True)) if learned else [])
 
 
-def check(function, inputs, compiled=None, **tolerances):
+def check(function, inputs, run=None, **tolerances):
     """Compares with PyTorch's own results on the CPU. Gives the reports."""
-    found = results_and_gradients(compiled or torch.compile(function, backend="cudnn", fullgraph=True), inputs)
+    found = results_and_gradients(run or compiled(function, fullgraph=True), inputs)
     wanted = results_and_gradients(function, [x.detach().cpu().requires_grad_(x.requires_grad) for x in inputs])
     for i, (x, y) in enumerate(zip(found, wanted, strict=True)):
         limits = tolerances or ({"rtol": 1e-4, "atol": 1e-4} if y is not None and y.dtype == torch.float32 else {})

@@ -16,7 +16,7 @@ from support.manual import JAX_PAGE, PAGES, ROOT, blocks, name_of, output_of
 from support.torch_cases import DEVICES, EMULATED, on_cudnn
 from support.without_gpu import do_without_a_gpu
 
-RANKS = ROOT / "docs/distributed.md"
+RANKS, COMPILING = ROOT / "docs/distributed.md", ROOT / "docs/compile.md"
 
 
 def refused_without_graphviz(code):
@@ -29,9 +29,11 @@ def refused_without_graphviz(code):
 @pytest.mark.parametrize(
     "page", [x for x in PAGES if blocks("python", [x]) and x not in (RANKS, JAX_PAGE)], ids=name_of
 )
-def test_the_examples(page, device, monkeypatch, tmp_path, capsys):
+def test_the_examples(page, device, monkeypatch, tmp_path, capsys, request):
     monkeypatch.chdir(tmp_path)
-    if device == "cpu":
+    if page == COMPILING:
+        request.getfixturevalue("engine") if device == "cpu" else torch.compiler.reset()
+    elif device == "cpu":
         do_without_a_gpu(monkeypatch)
     names = {"cudnn": cudnn, "torch": torch}
     for block in blocks("python", [page]):

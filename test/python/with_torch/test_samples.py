@@ -1,11 +1,13 @@
 """The Python samples pass their own checks. With no GPU they build their plans, and say that nothing was run."""
 
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 
+from support.compiled import ENGINES
 from support.manual_commands import commands_of
 
 FOLDER = Path(__file__).resolve().parents[3] / "samples" / "python"
@@ -13,6 +15,7 @@ FOLDER = Path(__file__).resolve().parents[3] / "samples" / "python"
 _TYPED = " ".join(commands_of("test_the_command_of_a_sample"))
 SAMPLES = sorted(path for path in FOLDER.glob("[!_]*.py") if f"samples/python/{path.name}" not in _TYPED)
 SAMPLES.remove(FOLDER / "jax_training.py")  # with_jax/test_jax_manual.py runs it.
+SAMPLES.remove(FOLDER / "compiled_model.py")
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
@@ -25,6 +28,17 @@ def test_sample(sample, monkeypatch, capsys):
     output = capsys.readouterr().out
     assert "plan eng" in output or "plan split" in output
     assert ("max error" in output) == torch.cuda.is_available() != ("nothing was run" in output)
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_the_compiled_model(engine, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(FOLDER)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: engine == "cuda")
+    monkeypatch.delitem(sys.modules, "_common", raising=False)
+    runpy.run_path(str(FOLDER / "compiled_model.py"))
+    del sys.modules["_common"]
+    output = capsys.readouterr().out
+    assert output.count("regions: 1, ") == 2 and "max error" in output
 
 
 @pytest.mark.parametrize("wrong", [1.05, torch.nan])

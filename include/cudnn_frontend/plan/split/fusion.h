@@ -64,8 +64,8 @@ private:
     /// Alone, a contraction writes the type of its sums, unless it is known to write the declared one.
     /// cuBLASLt takes an epilogue only behind FLOAT sums, and no conversion, though it can write those sums.
     CUDNN_FRONTEND_COLD error_t add_result(Node& node, Tensor& port, bool for_cublaslt) {
-        bool const stays_wide = for_cublaslt && !epilogue_.empty() && !flow_.leaves(port, epilogue_) &&
-                                is_16_bit_float(data(port).type);
+        bool const stays_wide =
+            for_cublaslt && !epilogue_.empty() && !flow_.leaves(port, epilogue_) && is_16_bit_float(data(port).type);
         if (stays_wide && only_widens()) {
             port = Flow::result(flow_.at(epilogue_[0]));
             draft_.part.nodes.push_back(epilogue_[0]);

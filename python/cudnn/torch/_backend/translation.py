@@ -115,7 +115,9 @@ class Translation:
 def reason_to_leave(line: Line) -> str | None:
     """Why no graph can have the line. It is tried in a graph of its own."""
     if line.target not in RULES:
-        return "there is no rule for it"
+        if getattr(line.target, "namespace", "") == "cudnn_frontend":
+            return "it is this library's already"
+        return "it changes an input" if line.target is torch.ops.aten.copy_.default else "there is no rule for it"
     if objection := next(filter(None, map(_objection, (line, *line.operands))), None):
         return objection
     metas = [meta for each in (line, *line.operands) for meta in metas_in(each.meta)]
