@@ -69,7 +69,7 @@ FORMS = {
     "NOT_COMPOSITE": "Not composite",
 }
 CURES = {
-    "REFUSE_AT_LAUNCH": "`execute` checks the value",
+    "DETOUR": "A launch with such a value moves it into copies of the operands",
     "ALIGN": "`execute` demands that alignment, and a slice is copied",
     "SPLIT": "Splits the graph",
     "BAR": "Splits the graph",
@@ -89,7 +89,7 @@ CURES = {
     "FULL_DBIAS": "Sums a full dBias",
     "FLOAT_MASK": "Compares a copy in floats",
     "FILL_EMPTY": "Fills those sequences",
-    "CLEAR_PADDING": "Fills the padding with zeros",
+    "CLEAR_PADDING": "Fills the padding",
     "ZERO_ACCUMULATOR": "Clears it before each launch",
     "WIDEN": "Computes in BFLOAT16, unless it is MXFP8",
     "GATHER_PAGES": "Copies each sequence out of its pages",
@@ -98,7 +98,7 @@ CURES = {
     "OWN_DSINK": "Sums dSink in a kernel of its own",
     "SPLIT_LAUNCH": "Runs the plan on one part at a time",
     "CUT_TANH": "Runs tanh as a step of its own",
-    "CUT_QUOTIENT": "Divides in a step of its own",
+    "CUT_QUOTIENT": "Divides in a step of its own, unless cuDNN's quotient is right",
     "HIDE_PADDING": "Describes the tensors as ragged, so that the padding is not read",
     "ONE_KEY": "Gives such a sequence one key, and then fills its results",
     "FULL_LENGTHS": "Adds a padding mask with the full lengths",

@@ -245,6 +245,15 @@ TEST_CASE("the rows kernel clears the padding and nothing else", "[kernels]") {
                    [&](Dims const& i) { REQUIRE(gradient.at(i) == (i[2] < lengths.at({i[0]}) ? -1 : 0)); });
 }
 
+TEST_CASE("the rows kernel clears a sequence with no keys along with the padding", "[kernels]") {
+    Array<int> queries = column({2, 3, 4}), keys = column({5, 0, 1});
+    Array<short> o(Type::HALF, {3, 2, 4, 8});
+    run(errands::clear_padding(o.tensor, {queries.tensor}, {keys.tensor}),
+        {o.address(), nullptr, nullptr, nullptr, queries.address(), keys.address()});
+    for_each_index({3, 2, 4, 8},
+                   [&](Dims const& i) { REQUIRE(o.at(i) == (i[0] != 1 && i[2] < queries.at({i[0]}) ? -1 : 0)); });
+}
+
 TEST_CASE("the sign kernel takes a 0 out of the scale, and keeps the rest", "[kernels]") {
     float scale = GENERATE(0.0F, -2.0F, 3.0F), rest = 9;
     Array<int> words = column({5, 6, 7});

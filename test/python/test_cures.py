@@ -76,19 +76,29 @@ def test_the_result_is_wrong_with_the_cure_waived(name):
     assert not cudnn.verify(graph, given, plans=one_of_each_engine(plan(cudnn, graph)))
 
 
-def padding_of_o(waived, **options):
-    case, graph = Case(b=3, sq=300, skv=300, padding=True, **options), new_graph(cudnn, None)
+def padding_of_results(waived, **options):
+    case, graph = (
+        Case(**{"b": 3, "sq": 300, "skv": 300, "padding": True, "stats": True} | options),
+        new_graph(cudnn, None),
+    )
     attention, run = AttentionGraph(cudnn, graph, case, False), AttentionRun(case)
-    run.lengths = {"q": np.array([300, 70, 0]), "kv": np.array([200, 33, 130])}
-    plan(cudnn, graph.waive_cures(waived) or graph)
-    return np.moveaxis(run.launch(attention)["o"], 2, 1)[np.arange(300) >= run.lengths["q"][:, None]]
+    run.lengths = {"q": np.minimum([300, 70, 0], case.sq), "kv": np.array([200, 0, 130])}
+    graph.waive_cures(waived)
+    plan(cudnn, graph)
+    found = run.launch(attention)
+    return [np.moveaxis(found[x], 2, 1)[np.arange(case.sq) >= run.lengths["q"][:, None]] for x in ("o", "stats")]
 
 
 @pytest.mark.gpu
-def test_the_padding_of_o_is_zeros_where_cudnn_leaves_it_unwritten():
+@pytest.mark.parametrize(
+    ("row", "options"),
+    [("fp8-padded-result", {"dtype": "e4m3", "d": 192, "dv": 128}), ("decode-padded-result", {"sq": 1}), ("", {})],
+)
+def test_the_padding_of_the_results_is_written(row, options):
     """`verify` does not look there, but programs do."""
-    assert not padding_of_o([], dtype="e4m3", d=192, dv=128).any()
-    assert padding_of_o(["fp8-padded-result"], dtype="e4m3", d=192, dv=128).any()
+    o, stats = padding_of_results([], **options)
+    assert not o.any() and np.isneginf(stats).all()
+    assert not row or padding_of_results([row], **options)[0].any()
 
 
 def test_a_waiver_enters_the_key_and_the_json_and_is_absent_by_default():
@@ -112,14 +122,3 @@ def test_an_unknown_waiver_in_json_is_refused(graph):
     graph.deserialize(repr(described("padded-tail", "h100", ["empty-keys"])[0]).replace("empty-keys", "full-keys"))
     with pytest.raises(RuntimeError, match="no cure 'full-keys'"):
         graph.validate()
-
-
-@pytest.mark.parametrize("value", [0, -1])
-def test_a_scale_by_value_that_would_give_nan_is_refused_at_the_launch(graph, value):
-    scale = graph.tensor([1] * 4, data_type=cudnn.data_type.FLOAT, is_pass_by_value=True, name="scale")
-    graph.sdpa(*(graph.tensor([1, 1, 64, 64]) for _ in range(3)), attn_scale=scale, generate_stats=False)[0].set_output(
-        True
-    )
-    addresses = dict.fromkeys(plan(cudnn, graph)._variant_pack_uids(), 4096)
-    with pytest.raises(ValueError, match=rf"'scale'.* is {value}, .*as a number .*\[scale-by-value\]"):
-        graph.execute(addresses | {scale.uid: np.array([value], np.float32)}, 4096)

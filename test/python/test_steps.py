@@ -17,7 +17,14 @@ from support.simulated.blob import fields, steps
 
 pytestmark = pytest.mark.per_version
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-KERNELS = ["padded-tail fp8", "head-dim 36", "broadcast-dbias 111s", "expanded-matrix", "scale-sign-backward 0"]
+KERNELS = [
+    "padded-tail fp8",
+    "head-dim 36",
+    "broadcast-dbias 111s",
+    "expanded-matrix",
+    "scale-sign-backward 0",
+    "scale-by-value ragged",
+]
 CASES = [
     Case(b=3, sq=100, skv=100, padding=True, right=0, alibi=True, stats=True, seed=3),
     Case(b=3, sq=100, skv=100, d=36, seed=3),
@@ -74,7 +81,7 @@ def test_a_graph_that_needs_no_cure_has_no_kernel_of_ours():
 @pytest.mark.parametrize(
     ("name", "kernels"),
     [
-        ("empty-keys", ["offsets", "", "together<rows>"]),
+        ("empty-keys", ["together<offsets>", "", "together<rows>"]),
         ("padded-tail-backward fp8", ["together<rows>", ""]),
     ],
 )
@@ -87,6 +94,21 @@ def test_the_kernels_of_cures_share_launches(name, kernels):
 def test_a_kernel_starts_early_only_where_it_can_wait(profile, early):
     graph = plan_attention(cudnn, Case(d=36), profile).graph
     assert (b"cudnn_frontend_step_early" in bytes(graph.serialize())) == early
+
+
+@pytest.mark.parametrize(("name", "kept"), [("of 1", True), ("of a held 1", True), ("of another divisor", False)])
+def test_cudnn_keeps_only_the_inverse_of_the_scale_of_the_result(name, kept):
+    blob = bytes(built(f"inverse-scale {name}").serialize())
+    *_, last = steps(fields(blob))
+    assert (last.kernel, last.words[3], b"POINTWISE_DIV" in blob) == ("quotient", kept, kept)
+    assert loaded(blob).get_cures() == ["inverse-scale"]
+
+
+def test_a_scale_by_value_costs_no_kernel_and_no_workspace():
+    graph = built("scale-by-value")
+    record = fields(graph.serialize())
+    assert [x.kernel for x in steps(record)] == [""] and record["scratch_bytes"] == 0
+    assert sorted(filter(None, record["slot_roles"])) == [1, 3]
 
 
 def test_a_cache_hit_has_the_same_steps(empty_cache, tmp_path):
@@ -143,6 +165,13 @@ def test_a_blob_of_version_2_opens_with_its_steps(name):
         assert graph.get_cures() == VERSION_2[name] and bytes(graph.serialize()).count(b"cudnn_frontend_step") > 0
 
 
+@pytest.mark.parametrize("value", [0, -1])
+def test_a_blob_with_no_detour_refuses_a_scale_that_would_give_nan(value):
+    if is_for_the_fixtures():
+        with pytest.raises(ValueError, match=rf"'scale'.* is {value}, .*as a number .*\[scale-by-value\]"):
+            loaded(saved("scale_by_value", 2)).execute({1: 4096, 2: np.array([value], np.float32), 3: 2**20}, 4096)
+
+
 def test_a_saved_plan_that_is_wrong_is_refused_unless_its_cure_is_waived():
     if is_for_the_fixtures():
         with pytest.raises(
@@ -176,6 +205,25 @@ def test_a_blob_from_the_profile_runs_in_a_new_thread(case):
     Replayed(case, around).check()
 
 
+@pytest.mark.gpu
+def test_a_negative_scale_by_value_runs_from_a_blob_and_in_a_capture():
+    case = Case(b=3, sq=100, skv=100, ragged="i32", right=0, scale="host", sign=-1, seed=3)
+
+    def around(_):
+        graph = loaded(bytes(plan_attention(cudnn, case).graph.serialize()), None)
+        return lambda *arguments: replay(captured(graph, *arguments))
+
+    Replayed(case, around).check()
+
+
+def captured(graph, addresses, workspace):
+    stream, handle = gpu.create("cudaStreamCreate"), cudnn.create_handle()
+    cudnn.set_stream(handle, stream)
+    gpu.call("cudaStreamBeginCapture", stream, 0)
+    graph.execute(addresses, workspace, handle)
+    return gpu.create("cudaStreamEndCapture", before=[stream])
+
+
 def replay(cuda_graph):
     gpu.call("cudaGraphLaunch", gpu.create("cudaGraphInstantiate", cuda_graph, 0), 0)
 
@@ -183,17 +231,7 @@ def replay(cuda_graph):
 @pytest.mark.gpu
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_a_capture_holds_every_step(case):
-    def around(described):
-        def execute(addresses, workspace):
-            stream, handle = gpu.create("cudaStreamCreate"), cudnn.create_handle()
-            cudnn.set_stream(handle, stream)
-            gpu.call("cudaStreamBeginCapture", stream, 0)
-            described.graph.execute(addresses, workspace, handle)
-            replay(gpu.create("cudaStreamEndCapture", before=[stream]))
-
-        return execute
-
-    Replayed(case, around).check()
+    Replayed(case, lambda described: lambda *arguments: replay(captured(described.graph, *arguments))).check()
 
 
 @pytest.mark.gpu

@@ -25,6 +25,9 @@ CUDNN_FRONTEND_RULE("wgrad-in-16-bits", BAR, ENGINE_20,
 CUDNN_FRONTEND_RULE("wgrad-in-parts", BAR, ENGINE_47,
     f.at(" conv_wgrad ", "DW") && is_16_bit_float(f.t->type),
     "it rounds each partial sum to 16 bits", "measured")
+CUDNN_FRONTEND_RULE("winograd-in-16-bits", BAR, ENGINE_6,
+    f.at(" conv_fprop ", "Y") && !f.fused() && is_16_bit_float(f.t->type),
+    "it rounds Winograd's transforms of the operands, whose errors do not cancel", "measured")
 CUDNN_FRONTEND_RULE("convolution-result-types", BAR, ENGINE_8,
     f.beside_convolution() && f.fused() && f.narrows && !f.input && f.t->type == DataType_t::FLOAT,
     "beside a narrower result, it rounds a FLOAT one to that type", "measured")

@@ -125,14 +125,15 @@ inline void write(char* const* p, const i64* w, Grid grid) {
 
 // The rows of [B,H,S,D] tensors, up to each length in p[4]. What the source p[1] lacks is w[1], as are the rows up to
 // the next multiple of w[2]. p[2] and p[3] are ragged offsets. With p[5], only sequences whose length there is 0.
-// A w[2] of 0 fills the rows after each length instead.
+// A w[2] of 0 fills the rows after each length instead, and all rows of those sequences.
 inline void rows(char* const* p, const i64* w, Grid grid) {
     i64 size = w[0], share = w[3];
     const i64 *dim = w + 8, *to_stride = w + 16, *from_stride = w + 24;
     for (i64 job = grid.block; job < dim[0] * share; job += grid.blocks) {
         i64 b = job, part = peel(b, share);
-        if (p[5] && length(p[5], w[7], b, 1)) continue;
-        i64 known = length(p[4], w[6], b, dim[2]), count = w[2] ? ratio(known + w[2] - 1, w[2]) * w[2] : dim[2] - known;
+        bool empty = p[5] && !length(p[5], w[7], b, 1);
+        if (p[5] && w[2] && !empty) continue;
+        i64 known = empty && !w[2] ? 0 : length(p[4], w[6], b, dim[2]), count = w[2] ? ratio(known + w[2] - 1, w[2]) * w[2] : dim[2] - known;
         count = count == 0 && w[2] > 1 ? w[2] : count;  // Kernels read one tile of an empty sequence too.
         count = count < dim[2] ? count : dim[2];
         if (count == 0) continue;

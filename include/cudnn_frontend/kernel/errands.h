@@ -109,7 +109,7 @@ CUDNN_FRONTEND_COLD inline Errand rows(Tensor const& to, Tensor const& from, Cou
                                        Counts const& only_empty = {}, uint32_t bits = 0) {
     Dims const& dims = data(to).dim;
     // Where all sequences are usually skipped, few blocks keep the launch short.
-    int64_t const share = blocks_for(volume(dims) / dims[0], divide_up(only_empty.tensor ? 128 : 1024, dims[0]));
+    int64_t const share = blocks_for(volume(dims) / dims[0], divide_up(only_empty.tensor && tile ? 128 : 512, dims[0]));
     Errand errand = begin("rows", {to, from, offsets_of(to), offsets_of(from), lengths.tensor, only_empty.tensor},
                           {size_of(to), repeated(bits), tile, share, offsets_code(to), offsets_code(from),
                            code_of(lengths), code_of(only_empty)},
@@ -126,13 +126,10 @@ CUDNN_FRONTEND_COLD inline Errand rows(Tensor const& to, Tensor const& from, Cou
 /// The `tile` with which `rows` writes a result's padding too. Programs count on zeros in that of a dense one.
 inline int64_t with_padding(Tensor const& result) { return data(result).ragged_offset ? 1 : INT32_MAX; }
 
-/// Zeros in the rows of a dense tensor that come after each of `lengths`.
-CUDNN_FRONTEND_COLD inline Errand clear_padding(Tensor const& to, Counts const& lengths) {
-    Errand errand = rows(to, nullptr, lengths, 0);
-    // Where there is little padding, few blocks keep the launch short.
-    errand.words[3] = std::min(errand.words[3], divide_up(512, data(to).dim[0]));
-    errand.blocks = errand.words[3] * std::min<int64_t>(data(to).dim[0], 2048);
-    return errand;
+/// `bits` in the rows of a dense tensor that come after each of `lengths`, and in the sequences that `others` has as 0.
+CUDNN_FRONTEND_COLD inline Errand clear_padding(Tensor const& to, Counts const& lengths, Counts const& others = {},
+                                                uint32_t bits = 0) {
+    return rows(to, nullptr, lengths, 0, others, bits);
 }
 
 /// The ragged offsets of `model`: its own batch stride or, with `lengths`, one sequence right after another.
@@ -181,6 +178,11 @@ CUDNN_FRONTEND_COLD inline Errand pages(Tensor const& to_table, Tensor const& ta
     return errand;
 }
 
+/// `operands` are the words to change, the scale if it is on the device, and what is left of it.
+CUDNN_FRONTEND_COLD inline Errand sign(Operands operands, int64_t words, double scale, int64_t signs) {
+    return begin("sign", operands, {words, Scalar(static_cast<float>(scale)).bytes(), signs}, blocks_for(words));
+}
+
 /// Sets what the kernels of attention's arithmetic share: two types, and which pointers are scalars passed by value.
 CUDNN_FRONTEND_COLD inline Errand with_types(Errand errand, Tensor const& first, Tensor const& second) {
     for (size_t i = 0; i < 2; ++i) {
@@ -203,9 +205,10 @@ CUDNN_FRONTEND_COLD inline Errand product(Tensor const& to, Tensors const& facto
     return errand;
 }
 
-/// Of two FLOATs.
-CUDNN_FRONTEND_COLD inline Errand quotient(Tensor const& to, Tensor const& dividend, Tensor const& divisor) {
-    return with_types(begin("quotient", {to, dividend, divisor}, {}, 1), to, to);
+/// Of two FLOATs. With `has_inverse`, cuDNN has written 1 / `divisor` there, so a dividend of 1 needs no launch.
+CUDNN_FRONTEND_COLD inline Errand quotient(Tensor const& to, Tensor const& dividend, Tensor const& divisor,
+                                           bool has_inverse = false) {
+    return with_types(begin("quotient", {to, dividend, divisor}, {0, 0, 0, has_inverse}, 1), to, to);
 }
 
 /// `to` is `from` times `factor`, which has one value or one for each row, times `scale`. `amax` is raised to the
@@ -238,7 +241,7 @@ CUDNN_FRONTEND_COLD inline Errand softmax(Tensors const& statistics, Tensor cons
 
 /// Into how many parts `sink` divides the sum of each head: groups of sequences, and shares of their rows.
 CUDNN_FRONTEND_COLD inline Dims sink_parts(Dims const& o) {
-    int64_t const most = std::min<int64_t>(divide_up(1024, o[1]), 128), shares = blocks_for(o[2] * o[3] / 2, most);
+    int64_t const most = std::min<int64_t>(divide_up(512, o[1]), 128), shares = blocks_for(o[2] * o[3] / 2, most);
     return {1, o[1], std::min(o[0], most / shares), shares};
 }
 

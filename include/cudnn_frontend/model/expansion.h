@@ -41,6 +41,14 @@ private:
     }
 };
 
+/// What a pointer of attention's plan is to run/detour.h. Ragged offsets come right after their tensor. Blobs store
+/// these numbers, and WORDS for each of Q and K: its element's bytes, the codes of its offsets and lengths, 0, its
+/// dims and its strides.
+struct Role {
+    enum : int64_t { NONE, SCALE, LENGTHS, Q, K = Q + 2 };
+    static constexpr size_t WORDS = 12;
+};
+
 /// Where the memory of a real tensor that the user never sees comes from.
 struct Placement {
     Tensor source;       ///< A tensor of the user's, or null for the workspace.
@@ -49,6 +57,7 @@ struct Placement {
     Tensor stand_in, leader;
     int64_t batch_bytes = 0, group_bytes = 0;  ///< How it moves with each batch entry and group of heads, in a split.
     int64_t paging = -1;                       ///< One of Paging's addresses, in place of all the above.
+    int64_t role = Role::NONE;
 };
 
 /// A container of pages, and a pool in the workspace that cuDNN is to take for more of its pages. See
@@ -196,9 +205,10 @@ public:
     EngineChoice required;       ///< Replaces the heuristics, where only one configuration is right.
     bool reuses_kernels = true;  ///< False where a kernel from the kernel cache would keep its first shape.
     ShapeLimits limits;
-    Dims aligned;   ///< The uids of tensors that kernels access in wide words, whatever alignment is declared.
-    Dims positive;  ///< The uids of by-value FLOATs that must be above 0,
-    Dims nonzero;   ///< and of those that must not be 0.
+    Dims aligned;     ///< The uids of tensors that kernels access in wide words, whatever alignment is declared.
+    Dims positive;    ///< The uids of by-value FLOATs that must be above 0,
+    Dims nonzero;     ///< and of those that must not be 0.
+    Errand detour{};  ///< The words of the tensors that take other values of such a FLOAT, if any can.
     Paging paging;
     std::string cured;  ///< The ids of the rows whose cures were applied.
     int64_t scratch_bytes = 0;

@@ -15,13 +15,13 @@ namespace cudnn_frontend::detail {
 #define CUDNN_FRONTEND_LIST(X) \
     /* Which form of attention can express a graph. These are no faults, and cannot be waived. */ \
     X(NO_IMPLEMENTATION, -1, 0) X(NOT_UNIFIED, -1, 0) X(NOT_COMPOSITE, -1, 0) \
-    X(REFUSE, -1, 0) X(SPLIT, -1, 0) X(REFUSE_AT_LAUNCH, -1, 0) X(ALIGN, -1, 0) \
+    X(REFUSE, -1, 0) X(SPLIT, -1, 0) X(ALIGN, -1, 0) \
     X(BAR, -1, 0) X(FIXED_ENGINE, -1, 0) \
     /* Copies. */ \
     X(COPY, -1, 0) X(COPY_OFFSETS, -1, 0) X(COPY_STATS, -1, 0) X(COPY_DO, -1, 0) X(COPY_KEYS, -1, 0) \
     X(COPY_LAST_PAGES, -1, 0) X(UNPACK_QUERIES, -1, 0) X(PAD_HEAD_DIM, -1, 0) X(PAD_QUERIES, -1, 0) \
     X(FULL_COLUMNS, -1, 0) X(FULL_DBIAS, -1, 0) X(FLOAT_MASK, -1, 0) X(SIGN_QUERIES, -1, 0) \
-    X(ZERO_SCORES, -1, 0) \
+    X(ZERO_SCORES, -1, 0) X(DETOUR, -1, 0) \
     /* Fills. */ \
     X(FILL_EMPTY, -1, 0) X(CLEAR_PADDING, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) X(NATURAL_MAX, -1, 0) \
     /* Arithmetic of our own. */ \

@@ -58,6 +58,9 @@ struct SavedPlan {
         f.field_unless_empty("aligned_uids", layout.aligned);
         f.field_unless_empty("written_uids", layout.written);
         f.field_unless_empty("nonzero_uids", layout.nonzero);
+        f.field_unless_empty("slot_roles", layout.roles);
+        f.field_unless_empty("detour_words", layout.detour.words);
+        f.field_unless_empty("detour_follows", layout.detour.follows);
         f.field_unless_empty("last_reads", layout.reads);
         f.field_unless_empty("first_writes", layout.writes);
         if (f.present("parts", !parts.empty())) f.field("parts", parts);

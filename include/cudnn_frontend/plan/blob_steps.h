@@ -119,18 +119,26 @@ inline bool is_sound(Layout const& layout) {
         at += static_cast<size_t>(2 + 2 * rank);
         sound = rank > 0 && at <= layout.followers.size();
     }
+    auto const can_follow = [&](Step const& step) {
+        bool can = step.follows.size() % 3 == 0;
+        for (size_t i = 0; can && i < step.follows.size(); i += 3) {
+            auto const part = static_cast<uint64_t>(step.follows[i + 2]);
+            can = static_cast<uint64_t>(step.follows[i]) < step.words.size() && part < 2 * MAX_RANK &&
+                  static_cast<int64_t>(part % MAX_RANK) < rank_of(step.follows[i + 1]);
+        }
+        return can;
+    };
     for (Step const& step : layout.steps) {
         sound =
-            sound && are_sound(step.slots) &&
+            sound && are_sound(step.slots) && can_follow(step) &&
             (step.is_plan() ? step.words.size() <= layout.slots.size()
-                            : step.first_word() + std::max(step.words.size(), Parameters::WORDS) <= Parameters::MOST) &&
-            step.follows.size() % 3 == 0;
-        for (size_t i = 0; sound && i < step.follows.size(); i += 3) {
-            auto const part = static_cast<uint64_t>(step.follows[i + 2]);
-            sound = static_cast<uint64_t>(step.follows[i]) < step.words.size() && part < 2 * MAX_RANK &&
-                    static_cast<int64_t>(part % MAX_RANK) < rank_of(step.follows[i + 1]);
-        }
+                            : step.first_word() + std::max(step.words.size(), Parameters::WORDS) <= Parameters::MOST);
     }
+    Dims const& words = layout.detour.words;
+    sound = sound && can_follow(layout.detour) && words.size() <= 2 * Role::WORDS &&
+            layout.roles.size() == (words.empty() ? 0 : layout.slots.size());
+    for (size_t i = 0; i < words.size(); ++i)
+        sound = sound && words[i] >= (i % Role::WORDS / 4 == 1) && words[i] < int64_t{1} << 48;
     return sound;
 }
 

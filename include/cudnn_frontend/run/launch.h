@@ -6,6 +6,7 @@
 #include "../backend/timing.h"
 #include "../backend/variant_pack.h"
 #include "../kernel/source.h"
+#include "detour.h"
 #include "overlap.h"
 #include "overrides.h"
 #include "pointers.h"
@@ -182,25 +183,24 @@ private:
         return fail(error_code_t::INVALID_VARIANT_PACK, {"the workspace must be aligned to 16 bytes"});
     }
 
-    CUDNN_FRONTEND_OUTLINED error_t check_scales(Bases const& bases) const {
-        for (int64_t uid : layout_->positive) {
-            auto const position = static_cast<size_t>(layout_->find(uid));
-            float value = 0;
-            std::memcpy(&value, bases.arguments[position], sizeof value);
-            CUDNN_FRONTEND_REQUIRE(!(value <= 0), INVALID_VARIANT_PACK, "the scale ",
-                                   layout_->arguments[position].tensor, " is ", double{value},
-                                   ", and cuDNN's kernel gives NaN unless a scale that is passed by value is above 0; ",
-                                   "give it as a number when you build the graph, or on the device [scale-by-value]");
+    /// The argument that is a scale which cuDNN's kernel gets wrong, with its value; or null.
+    CUDNN_FRONTEND_OUTLINED Argument const* faulty_scale(Bases const& bases, float& value) const {
+        for (Dims const* uids : {&layout_->positive, &layout_->nonzero}) {
+            for (int64_t uid : *uids) {
+                auto const position = static_cast<size_t>(layout_->find(uid));
+                std::memcpy(&value, bases.arguments[position], sizeof value);
+                if (value == 0 || (value < 0 && uids == &layout_->positive)) return &layout_->arguments[position];
+            }
         }
-        for (int64_t uid : layout_->nonzero) {
-            auto const position = static_cast<size_t>(layout_->find(uid));
-            float value = 0;
-            std::memcpy(&value, bases.arguments[position], sizeof value);
-            CUDNN_FRONTEND_REQUIRE(value != 0, INVALID_VARIANT_PACK, "the scale ", layout_->arguments[position].tensor,
-                                   " is 0, by which cuDNN's kernel divides; give it as a number when you build the "
-                                   "graph [zero-scale-by-value]");
-        }
-        return {};
+        return nullptr;
+    }
+
+    CUDNN_FRONTEND_COLD error_t refuse_scale(Argument const& scale, float value) const {
+        return fail(error_code_t::INVALID_VARIANT_PACK,
+                    {"the scale ", scale.tensor, " is ", double{value},
+                     ", for which cuDNN's kernel gives NaN; give it as a number when you build the graph",
+                     layout_->roles.empty() ? "" : ", or capture execute on a stream",
+                     layout_->positive.empty() ? " [zero-scale-by-value]" : " [scale-by-value]"});
     }
 
     /// Reads each input that an output would overwrite from a copy, in memory that the stream lends for this launch.
@@ -229,7 +229,9 @@ private:
     CUDNN_FRONTEND_OUTLINED error_t run_steps(cudnnHandle_t handle, Bases bases,
                                               TranslatedOverrides const* overrides) const {
         if (is_empty()) return {};
-        CHECK_CUDNN_FRONTEND_ERROR(check_scales(bases));
+        float value = 0;
+        Argument const* const scale = faulty_scale(bases, value);
+        if (scale && layout_->roles.empty()) return refuse_scale(*scale, value);
         if (!handle) return null_handle();
         cudaStream_t stream = nullptr;
         CHECK_CUDNN_FRONTEND_ERROR(stream_of(handle, stream));
@@ -240,6 +242,11 @@ private:
         }
         for (size_t i = 0; i < modules_.size(); ++i) {
             Step const& step = layout_->steps[i];
+            if (CUDNN_FRONTEND_RARELY(scale) && !modules_[i]) {
+                Detour detour(*layout_, overrides, stream, value);
+                CHECK_CUDNN_FRONTEND_ERROR(run_plan(handle, bases, &step, overrides, &detour));
+                continue;
+            }
             if (!modules_[i]) {
                 CHECK_CUDNN_FRONTEND_ERROR(!is_split() ? run_plan(handle, bases, &step, overrides)
                                                        : with_part(i, bases, [&](void* const* arguments, void* rest) {
@@ -249,6 +256,7 @@ private:
             }
             Parameters parameters;
             fill(parameters, step, bases, overrides);
+            if (step.is_idle(parameters)) continue;
             CHECK_CUDNN_FRONTEND_ERROR(modules_[i]->launch(step.blocks, parameters, stream));
         }
         return {};
@@ -261,8 +269,7 @@ private:
         for (size_t i = 0; i < step.slots.size(); ++i)
             parameters.values[i] = reinterpret_cast<intptr_t>(bases.at(step.slots[i]));
         std::copy(step.words.begin(), step.words.end(), words);
-        for (size_t i = 0; overrides && i < step.follows.size(); i += 3)
-            overrides->apply(step.follows[i + 1], step.follows[i + 2], words[step.follows[i]]);
+        if (overrides) overrides->apply(step.follows, words);
     }
 
     void add_kinds(Dims& kinds) const {
@@ -277,7 +284,8 @@ private:
 
     template <class CudaGraph>
     error_t write_steps(cudnnHandle_t handle, Bases bases, Chain<CudaGraph>& chain, bool update) const {
-        CHECK_CUDNN_FRONTEND_ERROR(check_scales(bases));
+        float value = 0;
+        if (Argument const* scale = faulty_scale(bases, value)) return refuse_scale(*scale, value);
         CUDNN_FRONTEND_REQUIRE(
             !layout_->paging.page_bytes || bases.place_pool(*layout_), INVALID_VARIANT_PACK,
             "the workspace lies too far from the pages of V for cuDNN to count across; take both from "
@@ -301,7 +309,7 @@ private:
                 }));
             } else {
                 CHECK_CUDNN_FRONTEND_ERROR(chain.child([&](CudaGraph child) {
-                    return with_pack(bases, &step, nullptr,
+                    return with_pack(bases, &step, nullptr, nullptr,
                                      [&](VariantPack const& pack) { return pack.write(handle, plan_, child, update); });
                 }));
             }
@@ -311,12 +319,13 @@ private:
 
     /// The pack for these pointers, handed to `use` under the plan's lock.
     template <class Use>
-    error_t with_pack(Bases const& bases, Step const* step, Overrides const* overrides, Use use) const {
+    error_t with_pack(Bases const& bases, Step const* step, Overrides const* overrides, Detour* detour, Use use) const {
         Pointers pointers(layout_->slots.size());
         void** next = pointers.data();
         for (Slot const& slot : layout_->slots) *next++ = bases.at(slot);
         for (size_t i = 0; CUDNN_FRONTEND_RARELY(step) && i < step->words.size(); ++i)
             pointers[i] = static_cast<char*>(pointers[i]) + step->words[i];
+        if (CUDNN_FRONTEND_RARELY(detour)) CHECK_CUDNN_FRONTEND_ERROR(detour->take(pointers.data()));
         VariantPack const pack(layout_->uids, pointers.data(),
                                static_cast<char*>(bases.workspace) + layout_->scratch_bytes, overrides);
         // cuDNN does not promise that two threads may launch one plan at once.
@@ -325,8 +334,8 @@ private:
     }
 
     CUDNN_FRONTEND_OUTLINED error_t run_plan(cudnnHandle_t handle, Bases const& bases, Step const* step,
-                                             TranslatedOverrides const* overrides) const {
-        return with_pack(bases, step, overrides ? overrides->view() : nullptr, [&](VariantPack const& pack) {
+                                             TranslatedOverrides const* overrides, Detour* detour = nullptr) const {
+        return with_pack(bases, step, overrides ? overrides->view() : nullptr, detour, [&](VariantPack const& pack) {
             error_t result = pack.execute(handle, plan_);
             if (!handle && result.is_bad()) result = null_handle();
             return result;

@@ -18,6 +18,8 @@ struct Layout : Signature {
     /// For each slot in the workspace whose dims follow an argument's: its uid, the argument's position, and its
     /// own dims and strides, at the argument's rank.
     Dims followers;
+    Step detour;  ///< Only its words and follows, which Role describes.
+    Dims roles;   ///< For each slot, if there is a detour.
 
     Layout() = default;
     CUDNN_FRONTEND_OUTLINED Layout(Layout const&) = default;
@@ -84,6 +86,7 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
     layout.scratch_bytes = expansion.scratch_bytes;
     layout.paging = expansion.paging;
     layout.cured = expansion.cured;
+    layout.detour = layout.step_of(expansion.detour, expansion);
 
     IndexMap listed;
     Dims moves;
@@ -94,6 +97,7 @@ CUDNN_FRONTEND_OUTLINED inline error_t make_layout(Tensors const& lowered, Expan
         layout.uids.push_back(t.uid);
         layout.slots.push_back(layout.slot_of(tensor, expansion));
         Placement const place = expansion.placement_of(tensor);
+        if (!expansion.detour.words.empty()) layout.roles.push_back(place.role);
         moves.push_back(place.batch_bytes);
         moves.push_back(place.group_bytes);
         if (!place.leader) continue;

@@ -69,12 +69,15 @@ public:
     /// Null if no override is of a tensor that the plan uses.
     Overrides const* view() const { return uids_.empty() ? nullptr : &view_; }
 
-    /// Sets `word` to an argument's new dim or, for a `part` from 8 on, its new stride.
-    void apply(int64_t argument, int64_t part, int64_t& word) const {
-        int64_t const entry = entries_[static_cast<size_t>(argument)];
-        if (entry < 0) return;
-        auto const axis = static_cast<size_t>(part);
-        word = (axis < MAX_RANK ? given_->shapes : given_->strides)[static_cast<size_t>(entry)][axis % MAX_RANK];
+    /// Sets each word that `follows` lists, as a step's do, to its argument's new dim or stride.
+    void apply(Dims const& follows, int64_t* words) const {
+        for (size_t i = 0; i < follows.size(); i += 3) {
+            int64_t const entry = entries_[static_cast<size_t>(follows[i + 1])];
+            if (entry < 0) continue;
+            auto const part = static_cast<size_t>(follows[i + 2]);
+            words[follows[i]] =
+                (part < MAX_RANK ? given_->shapes : given_->strides)[static_cast<size_t>(entry)][part % MAX_RANK];
+        }
     }
 
 private:

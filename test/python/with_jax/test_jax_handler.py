@@ -172,9 +172,10 @@ def test_the_compilation_cache_serves_another_process(tmp_path):
 
 @on_gpu
 def test_an_error_of_the_launch_is_raised():
-    graph = new_graph(cudnn.data_type.BFLOAT16)
-    q, scale = graph.tensor([1, 2, 64, 64]), graph.tensor([1] * 4, None, cudnn.data_type.FLOAT, is_pass_by_value=True)
-    o = graph.sdpa(q, q, q, generate_stats=False, attn_scale=scale)[0].set_output(True)
+    """That blob is from before a negative scale had a cure."""
+    graph = cudnn.pygraph()
+    graph.deserialize((ROOT / "test" / "fixtures" / "launches_v2" / "scale_by_value.bin").read_bytes())
+    q, scale, o = map(graph.find_tensor, (1, 2, 3))
     function, ones = cudnn.jax.function(graph, [q, scale], [o]), jnp.ones(q.dim, jnp.bfloat16)
     with pytest.raises(jax.errors.JaxRuntimeError, match="scale-by-value"):
         function(ones, -1.0).block_until_ready()

@@ -27,8 +27,7 @@ public:
         if (due(Cure::SEPARATE_SCALE)) separate_scale();
         if (due(Cure::SIGN_QUERIES)) move_scale({In::Q}, 0x80808080);
         if (due(Cure::ZERO_SCORES)) move_scale({In::Q, In::K}, 0);
-        if (due(Cure::REFUSE_AT_LAUNCH))
-            (f_.backward ? expansion.nonzero : expansion.positive).push_back(in(In::Attn_scale)->get_uid());
+        bool const has_detour = due(Cure::DETOUR);
         if (due(Cure::FLOAT_MASK)) float_masks();
         if (due(Cure::FULL_COLUMNS)) full_columns(f_);
         if (due(Cure::FULL_DBIAS)) full_dbias(f_);
@@ -39,9 +38,7 @@ public:
         if (due(Cure::NATURAL_MAX)) natural_max();
         if (!has_own_lengths) {
             if (due(Cure::FILL_EMPTY)) fill_empty();
-            // A stand-in's copy writes all the padding anyway.
-            if (due(Cure::CLEAR_PADDING) && is_real(expansion.placement_of(out(Out::O)).source))
-                expansion.after.push_back(errands::clear_padding(out(Out::O), lengths(false)));
+            if (due(Cure::CLEAR_PADDING)) clear_results();
             if (due(Cure::COPY_KEYS)) copy_keys(In::K, Out::dK), copy_keys(In::V, Out::dV);
             if (due(Cure::UNPACK_QUERIES)) unpack_queries();
             if (due(Cure::HIDE_PADDING)) hide_padding();
@@ -49,6 +46,7 @@ public:
             if (due(Cure::ONE_KEY)) one_key();
         }
         if (due(Cure::SPLIT_LAUNCH)) split();
+        if (has_detour) mark_detour();
         // The expansion applies these.
         if (!f_.lengths) due(Cure::FULL_LENGTHS);
         if (options.total_q || options.total_kv) due(Cure::DENSE_WORKSPACE);
@@ -94,14 +92,48 @@ private:
             int64_t const rows = is_ragged(in(key)) ? tokens(matrix) : dims[0] * dims[2];
             restage(matrix, dims);
             int64_t const words = data(in(key)).bytes_of(rows * dims[1] * dims[3]) / 4;
-            expansion.before.push_back(errands::begin("sign", {in(key), given, rest},
-                                                      {words, Scalar(static_cast<float>(f_.scale)).bytes(), signs},
-                                                      errands::blocks_for(words)));
+            expansion.before.push_back(errands::sign({in(key), given, rest}, words, f_.scale, signs));
         }
         // cuDNN has no engine for dBias with a scale on the device.
         bool const is_one = !given && !signs;
         in(In::Attn_scale) = is_one ? nullptr : rest;
         options.scale = is_one ? std::optional<double>(1) : std::nullopt;
+    }
+
+    /// Gives cuDNN the memory under a pointer of its own, which a launch can then replace.
+    CUDNN_FRONTEND_COLD void mark(Tensor& tensor, int64_t role) {
+        tensor = expansion.alias(tensor, data(tensor).dim, data(tensor).stride);
+        Placement place = expansion.placement_of(tensor);
+        place.role = role;
+        expansion.place(tensor, place);
+    }
+
+    /// Prepares what `move_scale` does for a launch whose scale needs it. Where that cannot be, such a launch is
+    /// refused.
+    CUDNN_FRONTEND_COLD void mark_detour() {
+        Tensor &scale = in(In::Attn_scale), &q = in(In::Q), &k = in(In::K);
+        (f_.backward ? expansion.nonzero : expansion.positive).push_back(expansion.origin(scale)->get_uid());
+        // The plan may itself make Q or K. And older releases write dK at the offsets of K.
+        for (Tensor const& x : {q, f_.backward ? k : q}) {
+            if (!expansion.has_memory(x) || expansion.is_written(x)) return;
+        }
+        if (f_.backward && is_ragged(k) && f_.version < 91900) return;
+        mark(scale, Role::SCALE);
+        if (is_ragged(q) && !f_.backward) mark(in(in(In::SEQ_LEN_Q) ? In::SEQ_LEN_Q : In::CU_SEQ_LEN_Q), Role::LENGTHS);
+        Errand& detour = expansion.detour;
+        for (size_t i = 0; i < (f_.backward ? 2U : 1U); ++i) {
+            Tensor& x = i ? k : q;
+            mark(x, i ? Role::K : Role::Q);
+            if (is_ragged(x)) mark(data(x).ragged_offset, (i ? Role::K : Role::Q) + 1);
+            detour.operands.push_back(x);
+            detour.words.insert(detour.words.end(),
+                                {errands::size_of(x), errands::offsets_code(x), errands::code_of(lengths(false))});
+            detour.words.resize((i + 1) * Role::WORDS);
+            for (size_t axis = 0; axis < 4; ++axis) {
+                detour.take_dim(i * Role::WORDS + 4 + axis, i, axis);
+                detour.take_stride(i * Role::WORDS + 8 + axis, i, axis);
+            }
+        }
     }
 
     /// It goes through a copy, so that nothing beyond a length is touched.
@@ -130,6 +162,31 @@ private:
             expansion.after.push_back(errands::rows(to, from, lengths(matrix.of_keys), errands::with_padding(to),
                                                     lengths(!matrix.of_keys), bits));
         });
+    }
+
+    /// The errand that fills the tensor's empty sequences, or null.
+    CUDNN_FRONTEND_COLD Errand* fill_of(Tensor const& tensor) const {
+        for (Errand& errand : expansion.after) {
+            if (errand.operands[0] == tensor && errand.kernel == "rows" && errand.operands[5]) return &errand;
+        }
+        return nullptr;
+    }
+
+    /// Zeros in the padding of a dense result, by the launch that fills its empty sequences if there is one.
+    CUDNN_FRONTEND_COLD void clear_padding(Tensor const& tensor, bool of_keys) {
+        if (Errand* fill = fill_of(tensor)) {
+            *fill = errands::clear_padding(tensor, lengths(of_keys), lengths(!of_keys));
+        } else {
+            expansion.after.push_back(errands::clear_padding(tensor, lengths(of_keys)));
+        }
+    }
+
+    /// What other kernels write there. The copy from a stand-in writes all the padding anyway.
+    CUDNN_FRONTEND_COLD void clear_results() {
+        Tensor const &o = out(Out::O), &stats = out(Out::Stats);
+        if (is_real(expansion.placement_of(o).source)) clear_padding(o, false);
+        if (!f_.fp8 && is_real(stats) && !is_ragged(stats) && expansion.placement_of(stats).source)
+            expansion.after.push_back(errands::clear_padding(stats, lengths(false), {}, errands::MINUS_INFINITY));
     }
 
     /// An input and its gradient get stand-ins with one set of offsets.
@@ -186,6 +243,8 @@ private:
             copies = copies || applies(cure, ragged);
         if (!copies && !is_ragged(in(In::Q))) options.total_q.reset();
         if (!copies && !is_ragged(in(In::K))) options.total_kv.reset();
+        // With a ragged O, cuDNN skips the padding, and a launch that is there anyway clears it faster.
+        bool const all = is_long || (!f_.backward && !f_.fp8 && fill_of(out(Out::O)));
         Tensors shown;
         each_matrix([&](Matrix const& matrix) {
             Tensor& tensor = *matrix.tensor;
@@ -193,10 +252,9 @@ private:
             if (is_ragged(tensor) || matrix.is_paged || is_statistic(matrix)) return;
             if (copies) return is_read && &tensor != &in(In::O) ? restage(matrix, data(tensor).dim) : void();
             // With dense tensors cuDNN leaves zeros in the padding of its results, and programs count on them.
-            if (matrix.written && (is_long || matrix.of_keys))
-                expansion.after.push_back(errands::clear_padding(tensor, lengths(matrix.of_keys)));
+            if (matrix.written && (all || matrix.of_keys)) clear_padding(tensor, matrix.of_keys);
             // INT64 offsets are for all or for none.
-            if (is_read || is_long) show_ragged(matrix, is_long ? DataType_t::INT64 : DataType_t::INT32, shown);
+            if (is_read || all) show_ragged(matrix, is_long ? DataType_t::INT64 : DataType_t::INT32, shown);
         });
     }
 

@@ -38,12 +38,12 @@ CUDNN_FRONTEND_RULE("fp8-scale-sign", SIGN_QUERIES, FORWARD_8,
 CUDNN_FRONTEND_RULE("zero-scale", ZERO_SCORES, BACKWARD_16,
     f.arch() == 9 && (f.scale == 0 || f.device_scale) && (f.dbias || f.score_mod),
     "on SM90, a scale of 0 gives NaN in dBias, and with score_mod in dQ and dK", "measured")
-CUDNN_FRONTEND_RULE("zero-scale-by-value", REFUSE_AT_LAUNCH, BACKWARD_16,
+CUDNN_FRONTEND_RULE("zero-scale-by-value", DETOUR, BACKWARD_16,
     f.arch() == 9 && f.host_scale && (f.dbias || f.score_mod),
-    "the same for a scale that is passed by value; only a value of 0 is refused", "measured")
-CUDNN_FRONTEND_RULE("scale-by-value", REFUSE_AT_LAUNCH, FORWARD,
+    "the same for a scale that is passed by value", "measured")
+CUDNN_FRONTEND_RULE("scale-by-value", DETOUR, FORWARD,
     f.arch() == 9 && f.host_scale && f.folds_scale() && f.sq != 1,
-    "a scale that is passed by value is folded in so too; only a value of 0 or less is refused", "measured")
+    "a scale that is passed by value is folded in so too", "measured")
 CUDNN_FRONTEND_RULE("scale-sign-backward", FULL_LENGTHS, BACKWARD_16,
     f.arch() == 9 && (f.sq % 128 != 0 || f.skv % 128 != 0) && (f.scale <= 0 || ((f.host_scale || f.device_scale || f.score_mod) && !(f.causal && f.sq == f.skv && !f.score_mod))),
     "a partly filled tile gives NaN unless the scale, and what score_mod does, keep the order of the scores", "measured")
@@ -71,6 +71,9 @@ CUDNN_FRONTEND_RULE("fp8-empty-sequence", ONE_KEY, FORWARD_8,
 CUDNN_FRONTEND_RULE("fp8-padded-result", CLEAR_PADDING, FORWARD_8,
     f.arch() == 9 && f.padding && f.d > 128 && !f.ragged_q,
     "on SM90, the FP8 kernel for head dims above 128 leaves the padding of O unwritten, where the others write zeros", "measured")
+CUDNN_FRONTEND_RULE("decode-padded-result", CLEAR_PADDING, FORWARD_16,
+    f.arch() == 9 && f.padding && f.sq == 1 && !f.ragged_q,
+    "on SM90, the kernels for one query leave O and Stats unwritten for a sequence that has none", "measured")
 CUDNN_FRONTEND_RULE("fp8-ragged-empty", UNPACK_QUERIES, FORWARD_8,
     f.arch() == 9 && f.ragged_q && f.version < 92700,
     "on SM90, an empty sequence in a ragged FP8 batch stops the kernel with an illegal instruction", "measured")

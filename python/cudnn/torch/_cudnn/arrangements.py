@@ -126,7 +126,8 @@ class Exact:
 
     def needless_cures(self) -> tuple[str, ...]:
         """Those for values that this call cannot have."""
-        return () if may_be_short(self.call) and not _is_square(self.call) else ("empty-keys", "empty-queries")
+        may_be_empty = may_be_short(self.call) and not _is_square(self.call)
+        return ("decode-padded-result", *(() if may_be_empty else ("empty-keys", "empty-queries")))
 
     def run(self, backward: bool) -> None:
         c = self.call

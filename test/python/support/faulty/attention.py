@@ -80,6 +80,7 @@ for name, options in {
     faulty("fp8-ragged-empty", FATAL, name, before=92700)(attention((0, 150, 0), (0, 130, 33), **options, **FP8))
     faulty("fp8-empty-sequence", FATAL, f"ragged {name}")(attention(**NO_KEYS, **options, **FP8))
 faulty("fp8-padded-result", None)(attention(**PADDED, dtype="e4m3", d=192, dv=128))
+faulty("decode-padded-result", None)(attention((1, 0, 1), sq=1, stats=True, **PADDED))
 faulty("gapped-gradients", before=91900)(attention(backward=True, ragged="i32", sliced="k v"))
 
 
@@ -187,6 +188,30 @@ faulty("zero-scale", name="on the device", shown_from=91900)(
     attention(backward=True, sign=0, scale="device", softcap=True)
 )
 faulty("zero-scale", name="ragged")(attention(backward=True, sign=0, bias="1hss", dbias=True, ragged="i32"))
+HOST = {"scale": "host", "sign": -1, "stats": True}
+faulty("scale-by-value")(attention(**HOST, right=0))
+faulty("scale-by-value", name="0")(attention(**HOST | {"sign": 0}, right=0))
+for name, options in {
+    "padded": PADDED | NO_KEYS | {"layout": "sbhd"},
+    "ragged": RAGGED | {"sliced": "q"},
+    "ragged 0": {"ragged": "i64", "sign": 0},
+    "fp8": FP8 | {"right": 0},
+    "padded head": {"d": 36},
+}.items():
+    faulty("scale-by-value", None, name)(attention(**HOST | options))
+faulty("zero-scale-by-value")(attention(**BACKWARD, scale="host", sign=0, bias="11ss", dbias=True))
+faulty("zero-scale-by-value", None, "padded", since=91900)(
+    attention(**BACKWARD, **PADDED, scale="host", sign=0, softcap=True)
+)
+
+
+@faulty("scale-by-value", None, "one tensor for Q, K and V")
+def _self_attention(graph):
+    x, scale = graph.tensor([2, 2, 100, 64]), graph.tensor([1] * 4, data_type=T.FLOAT, is_pass_by_value=True)
+    graph.sdpa(x, x, x, generate_stats=False, attn_scale=scale, use_causal_mask=True)[0].set_output(True)
+    return {scale: -0.125}
+
+
 faulty("fp8-wide-values", FATAL)(attention(dv=192, **FP8))
 faulty("strided-stats-forward", since=91900)(
     attention(sq=129, skv=129, keys=(129, 2, 65), ragged="i32", stats=True, change=restrided(stats=[516, 258, 1, 258]))

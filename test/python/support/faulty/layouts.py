@@ -255,6 +255,12 @@ def _transposed_square(graph):
         result.set_output(True)
 
 
+@faulty("winograd-in-16-bits")
+def _wide_window(graph):
+    x, w = (graph.tensor(dims, row_major(dims)) for dims in ([3, 32, 11, 9], [32, 1, 5, 5]))
+    graph.conv_fprop(x, w, [1, 1], [1, 1], [1, 1]).set_stride(row_major([3, 32, 9, 7])).set_output(True)
+
+
 @faulty("wgrad-in-parts")
 def _depthwise_wgrad(graph):
     x, dy = (graph.tensor([7, 4, 4, 5], channels_last([7, 4, 4, 5])) for _ in range(2))

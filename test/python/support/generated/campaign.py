@@ -38,13 +38,8 @@ def judge(graph, given, seed=0, others=0.3, in_place=None):
         plan(cudnn, graph)
     except (cudnn.cudnnGraphNotSupportedError, RuntimeError) as error:
         return {"verdict": "refused", "text": str(error)[:300]}
-    try:
-        chosen = _chosen_plans(graph, random.Random(seed), others)
-        result = cudnn.verify(graph, given, plans=chosen, seed=seed, in_place=in_place)
-    except ValueError as error:
-        if "scale-by-value]" not in str(error):
-            raise
-        return {"verdict": "refused", "text": str(error)}
+    chosen = _chosen_plans(graph, random.Random(seed), others)
+    result = cudnn.verify(graph, given, plans=chosen, seed=seed, in_place=in_place)
     plans = list(dict.fromkeys(check.plan for check in result.checks))
     return {"verdict": "right", "plans": plans} if result else {"verdict": "wrong", "plans": plans, "text": str(result)}
 
