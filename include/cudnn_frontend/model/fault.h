@@ -55,17 +55,38 @@ struct Facts {
     char const* waived = "";  ///< The ids of the rows that are not applied.
 };
 
+struct AttentionFacts;
+class Survey;
+
+/// A function of the facts of one of the two tables.
+class Condition {
+public:
+    constexpr Condition(bool (*test)(AttentionFacts const&)) : of_attention_(test) {}
+    constexpr Condition(bool (*test)(Survey const&)) : of_tensor_(test) {}
+
+    bool operator()(AttentionFacts const& facts) const { return of_attention_(facts); }
+    bool operator()(Survey const& facts) const { return of_tensor_(facts); }
+
+private:
+    bool (*of_attention_)(AttentionFacts const&) = nullptr;
+    bool (*of_tensor_)(Survey const&) = nullptr;
+};
+
 struct Fault {
     char const* id;
     Cure cure;
     unsigned scope;  ///< For attention, its passes. Elsewhere, the engines that go wrong.
-    bool (*holds)(Facts const&);
+    Condition holds;
     char const* reason;
     char const* condition = "";  ///< `holds` as text, and the source, are only for the manual's tables.
     char const* source = "";
 
     bool can_be_waived() const { return cure > Cure::NOT_COMPOSITE; }
-    bool matches(Facts const& facts) const { return holds(facts) && !listed(id, facts.waived); }
+
+    template <class Known>
+    bool matches(Known const& facts) const {
+        return holds(facts) && !listed(id, facts.waived);
+    }
 };
 
 struct Faults {
@@ -87,6 +108,6 @@ struct Faults {
 // clang-format off
 #define CUDNN_FRONTEND_RULE(id, cure, scope, condition, reason, source) \
     {id, Cure::cure, Known::scope, \
-     [](Facts const& facts) -> bool { auto const& f = static_cast<Known const&>(facts); return condition; }, \
+     +[](Known const& f) -> bool { return condition; }, \
      reason, CUDNN_FRONTEND_DESCRIBED(#condition, source)},
 // clang-format on
