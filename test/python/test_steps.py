@@ -268,6 +268,20 @@ def test_pages_are_cured_from_a_workspace_in_another_address_range(batch):
 
 
 @pytest.mark.gpu
+def test_a_saved_plan_of_cublaslt_with_a_plain_relu_loads():
+    graph, loaded = new_graph(cudnn, None), new_graph(cudnn, None)
+    y = graph.relu(graph.matmul(graph.tensor([1, 16, 16], uid=1), graph.tensor([1, 16, 24], uid=2)))
+    y.set_output(True).set_uid(3)
+    plan(cudnn, graph, compile_kernels=False)
+    graph.select_plan(
+        [graph.get_engine_and_knobs_at_index(i)[0] for i in range(graph.get_execution_plan_count())].index(0)
+    )
+    loaded.deserialize(graph.serialize())
+    a, b = (np.random.default_rng(0).integers(-2, 3, (16, n)).astype(np.float16) for n in (16, 24))
+    np.testing.assert_array_equal(gpu.run(loaded, {1: a, 2: b}, {3: (b.shape, np.float16)})[0], np.maximum(a @ b, 0))
+
+
+@pytest.mark.gpu
 def test_tuning_drops_a_plan_whose_result_differs_from_the_first(empty_cache):
     """With its cure waived, cuBLASLt's engine is a fast plan that is wrong."""
     graph = new_graph(cudnn, None)

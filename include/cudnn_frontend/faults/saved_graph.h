@@ -81,9 +81,8 @@ private:
         auto const is_set = [&](char const* key) {
             return text(operation, key).find_first_of("123456789") != std::string::npos;
         };
-        // The upper clip is the highest FLOAT or DOUBLE unless it is set.
-        bool const clips = operation.find("upperClip") &&
-                           (is_set("lowerClip") || text(operation, "upperClip").find("e+3") == std::string::npos);
+        bool const clips =
+            operation.find("upperClip") && (is_set("lowerClip") || !is_highest(text(operation, "upperClip")));
         std::string const name =
             Sites::pointwise({after(text(operation, "pointwiseMode"), "CUDNN_POINTWISE_")}, clips,
                              is_set("lowerClipSlope"), {after(text(operation, "mathPrec"), "CUDNN_DATA_")},
@@ -101,6 +100,13 @@ private:
         static Value const nothing;
         Value const* found = record.find(key);
         return (found ? *found : nothing).items;
+    }
+
+    /// Whether the number is the highest FLOAT or above, as an upper clip that was not set is. strtod heeds the locale.
+    static bool is_highest(std::string const& number) {
+        size_t const mark = number.find('e');
+        long const exponent = mark == std::string::npos ? 0 : std::strtol(number.c_str() + mark + 1, nullptr, 10);
+        return exponent > 38 || (exponent == 38 && number >= "3.402823");
     }
 
     static std::string after(std::string const& word, char const* prefix) {
