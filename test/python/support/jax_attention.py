@@ -38,7 +38,8 @@ def exact(seed, rounding=np.float64, *, query, key, value, bias=None, mask=None,
     scale = options.get("scale", width**-0.5)
     scores = rounded(q @ k.swapaxes(2, 3) * scale)
     slope = 1 - np.tanh(scores / softcap) ** 2 if softcap else 1
-    scores = np.where(keep, (softcap * np.tanh(scores / softcap) if softcap else scores) + added, HIDDEN)
+    scores = softcap * np.tanh(scores / softcap) if softcap else scores
+    scores = np.where(keep, np.where(added < -1e8, 0, scores) + added, HIDDEN)  # JAX adds them in float32.
     sink = np.broadcast_to(np.reshape(-np.inf if sinks is None else sinks, (-1, 1, 1)), (batch, heads, queries, 1))
     scores = np.concatenate([scores, sink], 3)
     top = scores.max(3, keepdims=True)

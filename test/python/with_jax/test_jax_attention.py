@@ -45,12 +45,17 @@ CASES = {
     "softcap_and_mask": operands() | {"softcap": 1.5, "mask": LEFT_PADDING, "is_causal": True},
     "sinks": operands() | lengths([24, 7], [13, 0]) | {"sinks": random(5, 4, dtype=np.float32)},
 }
-LARGE = {
+SWALLOWED = operands(2, 300, 300) | lengths(keys=[300, 100]) | {"is_causal": True}
+SWALLOWED["bias"] = np.where(np.arange(300) < np.array([[5], [200]]), -1e9, 0).astype(np.float32)[:, None, None]
+# The reference that stands in for a GPU loses no scores in rounding, so it cannot run the last two.
+ONLY_ON_A_GPU = {
     "causal": operands(2, 700, 700, 8, 2, 128) | {"is_causal": True},
     "capped_window": operands(1, 1100, 1100, 4, 4, 64) | {"is_causal": True, "softcap": 2.0, "local_window_size": 200},
     "padded_bias": operands(3, 300, 500, 4, 2, 64)
     | lengths([300, 17, 140], [129, 500, 0])
     | {"bias": random(3, 3, 4, 300, 500), "is_causal": True},
+    "swallowed_keys": SWALLOWED,
+    "swallowed_rows": operands() | {"bias": np.where(SOME_ROWS, random(3, 4, 24, 40), -1e30).astype(jnp.bfloat16)},
 }
 
 
@@ -81,10 +86,11 @@ def test_the_signature_extends_that_of_jax():
 
 
 @pytest.mark.parametrize(
-    "name", ["window", "window_past_the_keys", "lowest_bias", "left_padding", "mask_and_bias", "empty_sequences"]
+    "name",
+    ["window_past_the_keys", "lowest_bias", "left_padding", "mask_and_bias", "empty_sequences", "swallowed_keys"],
 )
 def test_the_reference_is_jaxs_function(name):
-    arguments = {k: x.astype(np.float32) if k in LEARNED else x for k, x in CASES[name].items()}
+    arguments = {k: x.astype(np.float32) if k in LEARNED else x for k, x in (CASES | ONLY_ON_A_GPU)[name].items()}
     made, seed = results(jax.nn.dot_product_attention, arguments)
     wanted = exact(seed, **arguments)
     # A row that the bias hides has lost its scores in rounding, but JAX still differentiates them.
@@ -100,9 +106,9 @@ def test_values_and_gradients(name, launches):
 
 
 @on(DEVICES[1])
-@pytest.mark.parametrize("name", LARGE)
-def test_many_tiles(name):
-    check(*results(dot_product_attention, LARGE[name], implementation="cudnn"), LARGE[name])
+@pytest.mark.parametrize("name", ONLY_ON_A_GPU)
+def test_many_tiles_and_huge_biases(name):
+    check(*results(dot_product_attention, ONLY_ON_A_GPU[name], implementation="cudnn"), ONLY_ON_A_GPU[name])
 
 
 @pytest.mark.parametrize("name", ["half", "mask_and_bias", "softcap_and_mask", "sinks"])

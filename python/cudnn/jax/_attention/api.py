@@ -155,7 +155,7 @@ def _attention(form: Form, given: Arrays) -> Any:
         made = gradient.with_sinks(made, a["sinks"]) if "sinks" in a else made
     else:
         needs_lse = form.wants_lse or "bias" in given or "sinks" in a
-        made = gradient.attend(form._replace(wants_lse=needs_lse), varying_like(a, a))
+        made = gradient.attend(form._replace(wants_lse=needs_lse, has_bias="bias" in given), varying_like(a, a))
 
     # JAX hides a score with a finite number, so a row with no keys gives the mean of all the values.
     out, blind = made["o"], made["lse"] <= HIDDEN if "bias" in given else a.get("blind")

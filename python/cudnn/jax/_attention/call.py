@@ -16,6 +16,7 @@ class Form(NamedTuple):
     softcap: float
     implementation: str | None
     wants_lse: bool = True
+    has_bias: bool = False  # Besides the one that stands for a mask.
     wants_dbias: bool = False
 
 
