@@ -41,7 +41,7 @@ def first_steps(workers: dict[str, dict[str, Contender]], rows: dict[str, Any]) 
             found = workers[model][contender].receive()
             rows[model][contender] = {"first": found["seconds"], "losses": found["losses"], "times": []}
         for model in workers:
-            workers[model][contender].ask(0)
+            rows[model][contender] |= workers[model][contender].ask(0)
 
 
 def later_steps(workers: dict[str, Contender], row: dict[str, Any], rounds: int) -> None:
@@ -58,7 +58,7 @@ def later_steps(workers: dict[str, Contender], row: dict[str, Any], rounds: int)
 
 def show(model: str, row: dict[str, Any]) -> None:
     for contender, own in row.items():
-        text = f"{model:7} {contender:9} first step {own['first']:6.2f} s"
+        text = f"{model:7} {contender:9} first step {own['first']:6.2f} s, {own['building']:4.2f} of it for regions"
         if "step" in own:
             text += f"  step {1000 * own['step']:7.2f} ms  {own['step'] / row['cudnn']['step']:5.2f} x ours"
             text += f"  peak {own['peak'] / 2**30:5.1f} GiB  loss {own['losses'][0]:.3f} to {own['losses'][-1]:.3f}"

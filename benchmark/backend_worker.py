@@ -66,7 +66,8 @@ class Training:
         """Gives its spare memory back, for the other processes."""
         peak = torch.cuda.max_memory_allocated() if self.device == "cuda" else 0
         torch.cuda.empty_cache()
-        return {"peak": peak, "report": "\n".join(map(str, cudnn.torch.compile_reports()))}
+        reports = cudnn.torch.compile_reports()
+        return {"peak": peak, "report": "\n".join(map(str, reports)), "building": sum(x.seconds for x in reports)}
 
 
 def main() -> None:

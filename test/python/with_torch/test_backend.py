@@ -190,3 +190,16 @@ def test_buffers_are_updated_by_one_call_for_each_type(engine):
         run(x)
     assert [event.name for event in profile.events()].count("aten::_foreach_copy_") == 2
     assert model[1].num_batches_tracked == 2
+
+
+@torch.library.custom_op("test_backend::halved", mutates_args=())
+def halved(x: torch.Tensor) -> torch.Tensor:
+    return x[: len(x) // 2].clone()
+
+
+halved.register_fake(torch.empty_like)
+
+
+def test_an_operator_whose_fake_kernel_is_wrong_is_named(engine):
+    with pytest.raises(RuntimeError, match=r"test_backend.halved.default gave torch.float32 \[4\], but was traced .*8"):
+        compiled(lambda x: halved(x).exp())(torch.ones(8))

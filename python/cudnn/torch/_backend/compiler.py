@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,8 +63,9 @@ class Pass(OutputCode):  # type: ignore[misc]
 
     def _cut(self, key: Any) -> None:
         if key not in self._programs:
-            report = Report(self._kind)
+            report, start = Report(self._kind), time.perf_counter()
             self._programs[key] = cut(self._sized.get(key, self._listing), key[0].deterministic, report)
+            report.seconds = time.perf_counter() - start
             reports.append(report)
 
     def prepare_for_serialization(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import torch
@@ -10,14 +11,23 @@ from torch import Tensor
 from ... import cudnnGraphNotSupportedError, numerical_note, pygraph
 from .._cudnn import plans
 from .._dispatch.ops import on_device
-from .listing import Line, Meta
+from .listing import Line
 from .translation import Translation, metas_in
 
 MACHINE: dict[str, Any] = {}  # The arguments of a graph that is not for the current GPU.
 
 
-def _fitted(x: Tensor, meta: Meta) -> Tensor:
-    """A copy with the strides and the alignment that the graph was built for."""
+def _fitted(x: Tensor, line: Line) -> Tensor:
+    """The tensor, or a copy with the strides and the alignment that the graph was built for."""
+    meta = line.meta
+    if x.shape != meta.shape or x.dtype != meta.dtype:
+        source = line.args[0].target if line.target is operator.getitem else line.target
+        raise RuntimeError(
+            f"{source or 'an input'} gave {x.dtype} {list(x.shape)}, but was traced to give {meta.dtype} "
+            f"{list(meta.shape)}; its fake kernel is wrong"
+        )
+    if x.stride() == meta.strides and not x.data_ptr() % 16:
+        return x
     copy = plans.empty_strided(meta.shape, meta.strides, meta.dtype)
     once = tuple(slice(None if stride else 1) for stride in meta.strides)  # An expanded axis is stored once.
     copy[once].copy_(x[once])
@@ -38,7 +48,6 @@ class Region:
         self.graph.check_buffers = False
         self.device = next(metas_in(lines[0].meta)).device
         self._uids = tuple(range(len(self.inputs) + len(outputs)))
-        self._inputs: list[Meta] = [line.meta for line in self.inputs]
         self._outputs = [line.meta[:3] for line in outputs]
         self._workspace = 0
 
@@ -56,10 +65,7 @@ class Region:
 
     def __call__(self, *arguments: Tensor) -> list[Tensor]:
         with on_device(self.device):
-            buffers = [
-                x if x.stride() == meta.strides and not x.data_ptr() % 16 else _fitted(x, meta)
-                for x, meta in zip(arguments, self._inputs)
-            ]
+            buffers = [*map(_fitted, arguments, self.inputs)]
             results = [plans.empty_strided(*meta) for meta in self._outputs]
             self._launch(buffers + results, plans.empty_strided((self._workspace,), (1,), torch.uint8))
         return results

@@ -21,6 +21,8 @@ class Report:
     """The operators that run in regions, by name."""
     left: Counter[tuple[str, str]] = dataclasses.field(default_factory=Counter)
     """The operators that run on their own, by name and reason."""
+    seconds: float = 0
+    """The time that cutting it and building its regions took."""
 
     def add_region(self, operators: Iterable[str], graph: pygraph) -> None:
         """Counts one more region."""
