@@ -42,6 +42,8 @@ def first_steps(workers: dict[str, dict[str, Contender]], rows: dict[str, Any]) 
             rows[model][contender] = {"first": found["seconds"], "losses": found["losses"], "times": []}
         for model in workers:
             rows[model][contender] |= workers[model][contender].ask(0)
+            if contender not in TIMED:
+                workers[model][contender].process.kill()
 
 
 def later_steps(workers: dict[str, Contender], row: dict[str, Any], rounds: int) -> None:

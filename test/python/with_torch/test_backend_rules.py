@@ -58,6 +58,7 @@ CASES = {
     "splits": (lambda x: [y.exp() for y in (*(x + 1).chunk(2, -1), *x.split([1, 3], 1), *x.unbind(0))], X),
     "joins": (lambda x, y: (torch.cat([x, -x[:, :1]], 1), torch.stack([y, y * y]) * 2, torch.cat([y.half(), y])),
               X, ROW),
+    "an empty part": (lambda x: torch.cat([x.new_empty(0), x], -2).exp(), X),
     "padding": (lambda x: (F.pad(x, (1, 2, 0, 1), value=3.0), F.pad(x.exp(), (-1, 2, 1, -2))), X),
     "products": (lambda a, b, c: (a @ b, F.linear(a, b.t(), c), a @ a.mT, torch.addmm(c, b, b, beta=2, alpha=3)),
                  X, (8, 8), ROW),

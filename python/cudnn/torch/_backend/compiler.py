@@ -91,5 +91,6 @@ def backend(module: torch.fx.GraphModule, example_inputs: Sequence[Any], **optio
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )
-    with kept_on_disk():
+    # The other way to repeat the random numbers of a checkpoint does not draw those of eager PyTorch.
+    with torch._functorch.config.patch(graphsafe_rng_functionalization=False), kept_on_disk():
         return trace(module, example_inputs)

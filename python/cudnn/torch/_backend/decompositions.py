@@ -14,10 +14,10 @@ aten = torch.ops.aten
 # With `detach` as it is, what a backward pass reads through one would be saved, and never computed again.
 _BY_PYTORCH = """
     _fused_rms_norm _fused_rms_norm_backward _log_softmax _log_softmax_backward_data _native_batch_norm_legit
-    _native_batch_norm_legit_no_training _safe_softmax _softmax _softmax_backward_data addcdiv addcmul detach
-    elu_backward glu glu_backward hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardtanh
-    hardtanh_backward leaky_relu leaky_relu_backward lerp mse_loss mse_loss_backward native_batch_norm_backward
-    native_group_norm native_group_norm_backward softplus_backward stack
+    _native_batch_norm_legit_no_training _safe_softmax _softmax _softmax_backward_data addcdiv addcmul
+    cudnn_batch_norm cudnn_batch_norm_backward detach elu_backward glu glu_backward hardsigmoid hardsigmoid_backward
+    hardswish hardswish_backward hardtanh hardtanh_backward leaky_relu leaky_relu_backward lerp mse_loss mse_loss_backward
+    native_batch_norm_backward native_group_norm native_group_norm_backward softplus_backward stack
 """
 _MEAN, _SUM = 1, 2  # Of a loss's `reduction`.
 
@@ -62,11 +62,18 @@ def _var(*args: Any, **kwargs: Any) -> Any:
     return both if both is NotImplemented else both[0]
 
 
+def _cat(parts: list[Tensor], dim: int = 0) -> Any:
+    """Leaves out the empty list with which a KV cache begins."""
+    kept = [x for x in parts if not (x.ndim == 1 and isinstance(x.shape[0], int) and x.shape[0] == 0)]
+    has_one_type = len({x.dtype for x in parts}) == 1
+    return torch.cat(kept, dim) if has_one_type and 0 < len(kept) < len(parts) else NotImplemented
+
+
 @functools.cache
 def decompositions() -> dict[Any, Any]:
     table = dict(get_decompositions([getattr(aten, name) for name in _BY_PYTORCH.split()]))
     del table[aten._native_batch_norm_legit.no_stats]
-    table |= {aten.var_mean.correction: _var_mean, aten.var.correction: _var}
+    table |= {aten.var_mean.correction: _var_mean, aten.var.correction: _var, aten.cat.default: _cat}
     written_out = table[aten.native_batch_norm_backward.default]
     table[aten.native_batch_norm_backward.default] = lambda *args: NotImplemented if args[7] else written_out(*args)
     return table | {aten.nll_loss_forward.default: _nll_loss, aten.nll_loss_backward.default: _nll_loss_backward}
