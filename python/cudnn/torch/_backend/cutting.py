@@ -14,6 +14,7 @@ from .listing import Line, Listing, lines_in, replaced
 from .region import Region
 from .report import Report
 from .translation import is_view, metas_in, reason_to_leave, root
+from .views import VIEWS
 
 _COPY = torch.ops.aten.copy_.default
 
@@ -121,5 +122,6 @@ def cut(listing: Listing, deterministic: bool, report: Report) -> Listing:
 
 
 def _names(lines: Iterable[Line]) -> list[Any]:
-    """Of the operators among them. The others pick a result, or compute a size."""
-    return [str(line.target) for line in lines if isinstance(line.target, torch._ops.OperatorBase)]
+    """Of those that do work. The others are views, pick a result, or compute a size."""
+    targets = (line.target for line in lines if isinstance(line.target, torch._ops.OperatorBase))
+    return [str(target) for target in targets if not getattr(target, "is_view", False) and target not in VIEWS]
