@@ -6,9 +6,11 @@ import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
+import cudnn.torch
 from cudnn.torch._backend.region import Region
 from support.compiled import ALL_ENGINES, ENGINES, check, compiled, random_tensors
 from support.graphs import run_python
+from support.manual import ROOT
 
 
 def left(report):
@@ -87,7 +89,7 @@ def test_inputs_of_any_strides_and_address(engine):
 @pytest.mark.parametrize("engine", ENGINES, indirect=True)
 def test_a_size_is_built_when_it_comes_again(engine):
     def function(x, w):
-        return (x.flatten(0, 1) @ w).relu().view(x.shape[0], -1).sum(1) / x.shape[1]
+        return (x.flatten(0, 1) @ w).relu().view(x.shape[0], -1).sum(1) * x.shape[1]
 
     run = compiled(function, dynamic=True)
     built = [len(check(function, random_tensors([(b, s, 8), (8, 16)], engine), run)) for b, s in [(2, 3), (5, 4)] * 3]
@@ -165,7 +167,9 @@ def test_attention_goes_to_cudnn_torch_unless_it_is_barred(engine, request):
 
 
 _SECOND_PROCESS = """
-import sys, pytest, torch, cudnn.torch
+import sys, pytest, torch
+sys.path.append(sys.argv[1])
+torch.compile(backend="cudnn")(abs)
 from support import compiled
 compiled.stand_in(pytest.MonkeyPatch())
 for seed in range(2):
@@ -177,8 +181,11 @@ for seed in range(2):
 """
 
 
-def test_traced_passes_come_back_from_the_disk(tmp_path):
-    lines = run_python("-c", _SECOND_PROCESS, TORCHINDUCTOR_CACHE_DIR=str(tmp_path)).splitlines()
+def test_it_is_found_with_no_import_and_its_traced_passes_come_back_from_the_disk(tmp_path):
+    declared = (ROOT / "pyproject.toml").read_text().partition("[project.entry-points.")[2].partition("\n\n")[0]
+    (tmp_path / "ours-1.dist-info").mkdir()
+    (tmp_path / "ours-1.dist-info/entry_points.txt").write_text("[" + declared.replace('"', ""))
+    lines = run_python("-c", _SECOND_PROCESS, str(tmp_path), TORCHINDUCTOR_CACHE_DIR=str(tmp_path)).splitlines()
     assert lines[-2:] == ["1 0 2 2", "1 1 2 2"]
 
 
@@ -203,3 +210,16 @@ halved.register_fake(torch.empty_like)
 def test_an_operator_whose_fake_kernel_is_wrong_is_named(engine):
     with pytest.raises(RuntimeError, match=r"test_backend.halved.default gave torch.float32 \[4\], but was traced .*8"):
         compiled(lambda x: halved(x).exp())(torch.ones(8))
+
+
+def test_a_model_under_distributed_data_parallel(engine, tmp_path):
+    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        model = torch.nn.Sequential(*(torch.nn.Linear(512, 512) for _ in range(3)), torch.nn.Tanh())
+        (x,) = random_tensors([(4, 512)], engine)
+        wanted = torch.autograd.grad(model(x).sum(), [*model.parameters()])
+        compiled(torch.nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1))(x).sum().backward()
+    finally:
+        torch.distributed.destroy_process_group()
+    torch.testing.assert_close([p.grad for p in model.parameters()], [*wanted], rtol=1e-4, atol=1e-4)
+    assert len([report for report in cudnn.torch.compile_reports() if report.regions]) > 2  # Each bucket has its own.

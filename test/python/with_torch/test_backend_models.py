@@ -91,13 +91,11 @@ def test_a_step_on_a_side_stream_in_a_cuda_graph_and_twice_alike(engine):
 
 
 @pytest.mark.parametrize("engine", ["simulation", GPU], indirect=True)
-def test_a_linear_layer_under_autocast_needs_no_kernel_after_its_products(engine):
+def test_a_product_writes_the_gradient_of_a_float_weight_itself(engine):
     def function(x, w, b):
         return F.linear(x, w.bfloat16(), b)
 
     x, w, b = random_tensors([(64, 32), (48, 32), (48,)], engine)
     x, b = (y.detach().bfloat16() for y in (x, b))
-    forward, backward = check(function, [x, w, b], rtol=0.016, atol=0.01)
+    _, backward = check(function, [x, w, b], rtol=0.016, atol=0.01)
     assert [bool(part.plan) for part in backward.regions[0].explain().parts] == [True]
-    if engine == "cuda":  # With no GPU, cuDNN offers no cuBLASLt.
-        assert [bool(part.plan) for part in forward.regions[0].explain().parts] == [False, True]

@@ -20,8 +20,9 @@ _COPY = torch.ops.aten.copy_.default
 
 
 def _mutates(line: Line) -> bool:
-    """What has no schema, such as a loop, may."""
-    return not line.is_pure and getattr(getattr(line.target, "_schema", None), "is_mutable", True)
+    """What has no schema, such as a loop, may. Nor may anything pass a change of streams."""
+    schema = getattr(line.target, "_schema", None)
+    return not line.is_pure and (schema is None or schema.is_mutable or schema.name.startswith("streams::"))
 
 
 def _left(lines: list[Line]) -> dict[Line, str]:
@@ -88,7 +89,7 @@ def cut(listing: Listing, deterministic: bool, report: Report) -> Listing:
         inside = set(run)
         needed.update(root(x) for line in run for x in line.operands if root(x) not in inside)
     regions = {i: Region(run, [x for x in run if x in needed]) for i, run in enumerate(runs) if i % 2 and run}
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(8) as pool:  # Each thread takes a handle of cuDNN.
         refusals = dict(zip(regions, pool.map(lambda region: region.build(deterministic), regions.values())))
 
     stand_ins: dict[Line, Line] = {line: line for line in listing.inputs}
