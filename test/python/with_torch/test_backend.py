@@ -212,10 +212,15 @@ def test_an_operator_whose_fake_kernel_is_wrong_is_named(engine):
         compiled(lambda x: halved(x).exp())(torch.ones(8))
 
 
+class Layers(torch.nn.Sequential):
+    def forward(self, x):  # Dynamo begins only in a frame that is not PyTorch's own.
+        return super().forward(x)
+
+
 def test_a_model_under_distributed_data_parallel(engine, tmp_path):
     torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
     try:
-        model = torch.nn.Sequential(*(torch.nn.Linear(512, 512) for _ in range(3)), torch.nn.Tanh())
+        model = Layers(*(torch.nn.Linear(512, 512) for _ in range(3)), torch.nn.Tanh())
         (x,) = random_tensors([(4, 512)], engine)
         wanted = torch.autograd.grad(model(x).sum(), [*model.parameters()])
         compiled(torch.nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1))(x).sum().backward()

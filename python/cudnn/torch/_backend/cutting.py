@@ -50,6 +50,7 @@ def _runs(lines: list[Line], left: dict[Line, str]) -> list[list[Line]]:
     """
     runs: list[list[Line]] = [[], [], []]
     place: dict[Line, int] = {}
+    barrier = -1  # The last run with a line that nothing may pass
     for line in lines:
         earliest = max([place.get(root(x), 0) for x in line.operands], default=0)
         last = len(runs) - 1
@@ -57,11 +58,11 @@ def _runs(lines: list[Line], left: dict[Line, str]) -> list[list[Line]]:
             at = earliest
         elif line not in left:
             is_elsewhere = runs[-2] and next(metas_in(runs[-2][0].meta)).device != next(metas_in(line.meta)).device
-            at = last + 1 if earliest == last or is_elsewhere or any(map(_mutates, runs[-1])) else last - 1
-        elif earliest >= last - 1 or _mutates(line) or (runs[-1] and not line.is_pure) or any(map(_mutates, runs[-1])):
-            at = last
+            at = last + 1 if last in (earliest, barrier) or is_elsewhere else last - 1
+        elif _mutates(line):
+            at = barrier = last
         else:
-            at = last - 2
+            at = last if earliest >= last - 1 or barrier == last or (runs[-1] and not line.is_pure) else last - 2
         runs += [[], []] * (at > last)
         runs[at].append(line)
         place[line] = at

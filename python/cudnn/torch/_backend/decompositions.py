@@ -16,8 +16,8 @@ _BY_PYTORCH = """
     _fused_rms_norm _fused_rms_norm_backward _log_softmax _log_softmax_backward_data _native_batch_norm_legit
     _native_batch_norm_legit_no_training _safe_softmax _softmax _softmax_backward_data addcdiv addcmul
     cudnn_batch_norm cudnn_batch_norm_backward detach elu_backward glu glu_backward hardsigmoid hardsigmoid_backward
-    hardswish hardswish_backward hardtanh hardtanh_backward leaky_relu leaky_relu_backward lerp mse_loss mse_loss_backward
-    native_batch_norm_backward native_group_norm native_group_norm_backward softplus_backward stack
+    hardswish hardswish_backward hardtanh hardtanh_backward leaky_relu leaky_relu_backward lerp mse_loss
+    mse_loss_backward native_batch_norm_backward native_group_norm native_group_norm_backward softplus_backward stack
 """
 _MEAN, _SUM = 1, 2  # Of a loss's `reduction`.
 

@@ -19,6 +19,7 @@ class Switches(NamedTuple):
 
     tf32_products: bool
     tf32_convolutions: bool
+    convolutions: bool
     deterministic: bool
 
 
@@ -27,6 +28,7 @@ def switches() -> Switches:
     return Switches(
         torch.backends.cuda.matmul.fp32_precision == "tf32",
         cudnn.conv.fp32_precision == "tf32",
+        cudnn.enabled,
         cudnn.deterministic or torch.are_deterministic_algorithms_enabled(),
     )
 
@@ -76,7 +78,7 @@ def _convolve_patches(d: Draft, x: Value, b: Value, shape: Sequence[int], steps:
 
 def _convolve(d: Draft, method: str, a: Value, b: Value, shape: Sequence[int], geometry: Sequence[Any]) -> Value:
     _require_precision(a, switches().tf32_convolutions)
-    if not torch.backends.cudnn.enabled:
+    if not switches().convolutions:
         raise Left("torch.backends.cudnn.enabled is False")
     stride, padding, dilation = ([*x] * ((len(shape) - 2) // len(x)) for x in geometry[:3])
     window = (shape if method == "conv_wgrad" else b.shape)[1:]
