@@ -3,13 +3,14 @@
 
 The ranks are processes that share the GPU. A figure is the greatest peak of any rank's tensors over causal attention in
 bfloat16, with its inputs, outputs and gradients. The limit is 1.2 times the whole divided by the ranks, plus a rank's
-keys and values. A time is that of one rank's kernels, alone on the GPU and with copies in place of collectives.
+keys and values.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import statistics
 import tempfile
 from collections.abc import Iterator
@@ -87,34 +88,34 @@ def milliseconds(step: Step) -> float:
 
 def times(mesh: Any, rounds: int, tokens: int, kv_heads: int, training: bool) -> list[str]:
     found: dict[str, list[float]] = {name: [] for name in CONTENDERS}
-    with one_card.alone():
-        for turn in range(rounds):
-            for name in in_turn(list(CONTENDERS), turn):
-                with contender(name, mesh) as spread:
-                    found[name].append(milliseconds(new_step(tokens, kv_heads, training, spread)))
-    return [f"{statistics.median(x):.0f}" for x in found.values()]
+    for turn in range(rounds):
+        for name in in_turn(list(CONTENDERS), turn):
+            with contender(name, mesh) as spread:
+                found[name].append(milliseconds(new_step(tokens, kv_heads, training, spread)))
+    return [f"{statistics.median(x):.1f}" for x in found.values()]
 
 
 def run_rank(rank: int, ranks: int, store: Path, arguments: argparse.Namespace) -> None:
-    one_card.join(rank, ranks, store)
+    if arguments.alone:
+        one_card.act_alone(ranks // 2, ranks)  # A rank in the middle meets every shape of block.
+    else:
+        one_card.join(rank, ranks, store)
     torch.cuda.set_device(0)
     mesh, tokens = DeviceMesh.from_group(dist.group.WORLD, "cuda"), arguments.tokens // ranks
-    for kv_heads in arguments.kv_heads:
-        for training in (True, False):
-            peaks = torch.zeros(len(CONTENDERS), dtype=torch.int64)
-            for i, name in enumerate(CONTENDERS):
-                with contender(name, mesh) as spread:
-                    peaks[i] = peak(tokens, kv_heads, training, spread)
-            dist.all_reduce(peaks, dist.ReduceOp.MAX)
-            if rank == 0:
-                with cudnn.torch.enable(), cudnn.torch.strict():
-                    whole = peak(arguments.tokens, kv_heads, training)
-                limit = 1.2 * whole / ranks + 2 * tokens * kv_heads * HEAD_DIM * torch.bfloat16.itemsize
-                row = f"| {ranks} | {kv_heads} | {'training' if training else 'inference'} |"
-                print(row, " | ".join(f"{x / 2**20:.0f}" for x in (whole, limit, *peaks.tolist())), "| MiB |")
-                if arguments.rounds:
-                    print(row, "| |", " | ".join(times(mesh, arguments.rounds, tokens, kv_heads, training)), "| ms |")
-            dist.barrier()
+    for kv_heads, training in itertools.product(arguments.kv_heads, (True, False)):
+        peaks = torch.zeros(len(CONTENDERS), dtype=torch.int64)
+        for i, name in enumerate(CONTENDERS):
+            with contender(name, mesh) as spread:
+                peaks[i] = peak(tokens, kv_heads, training, spread)
+        dist.all_reduce(peaks, dist.ReduceOp.MAX)
+        if rank == 0:
+            with cudnn.torch.enable(), cudnn.torch.strict():
+                whole = peak(arguments.tokens, kv_heads, training)
+            limit = 1.2 * whole / ranks + 2 * tokens * kv_heads * HEAD_DIM * torch.bfloat16.itemsize
+            row = f"| {ranks} | {kv_heads} | {'training' if training else 'inference'} |"
+            print(row, " | ".join(f"{x / 2**20:.0f}" for x in (whole, limit, *peaks.tolist())), "| MiB |", flush=True)
+            if arguments.alone and arguments.rounds:
+                print(row, "| |", " | ".join(times(mesh, arguments.rounds, tokens, kv_heads, training)), "| ms |")
     dist.destroy_process_group()
 
 
@@ -123,7 +124,8 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=2**16, help="of the whole sequence")
     parser.add_argument("--ranks", type=int, nargs="+", default=[2, 4])
     parser.add_argument("--kv-heads", type=int, nargs="+", default=[32, 8, 1], help=f"under {HEADS} query heads")
-    parser.add_argument("--rounds", type=int, default=3, help="of timing; 0 leaves it out")
+    parser.add_argument("--alone", action="store_true", help="run one rank, with copies for collectives, and time it")
+    parser.add_argument("--rounds", type=int, default=5, help="of that timing; 0 leaves it out")
     arguments = parser.parse_args()
     if any(ranks < 2 or arguments.tokens < 1 or arguments.tokens % (2 * ranks) for ranks in arguments.ranks):
         parser.error("--ranks must be 2 or more, and --tokens a multiple of twice each")
@@ -134,7 +136,8 @@ def main() -> None:
     print("| --- " * (len(CONTENDERS) + 6) + "|", flush=True)
     for ranks in arguments.ranks:
         with tempfile.TemporaryDirectory() as folder:
-            torch.multiprocessing.spawn(run_rank, (ranks, Path(folder, "store"), arguments), ranks)
+            given = ranks, Path(folder, "store"), arguments
+            torch.multiprocessing.spawn(run_rank, given, 1 if arguments.alone else ranks)
 
 
 if __name__ == "__main__":

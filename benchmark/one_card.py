@@ -2,36 +2,43 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
 import functools
 import os
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 _COLLECTIVES = "all_to_all_single", "all_gather_into_tensor", "all_reduce", "reduce_scatter_tensor"
 _library = torch.library.Library("_c10d_functional", "IMPL")
-_in_flight: dict[int, torch.Tensor] = {}  # As with NCCL, what is sent stays in memory until the result is waited for.
-_is_alone = False
+_in_flight: dict[int, Tensor] = {}  # As with NCCL, what is sent stays in memory until the result is waited for.
 
 
-def _collective(name: str, x: torch.Tensor, *arguments: Any) -> torch.Tensor:
+def _through_host(name: str, x: Tensor, *arguments: Any) -> Tensor:
     functional = torch.ops._c10d_functional
-    if _is_alone:
-        result = x.repeat(arguments[0]) if name == "all_gather_into_tensor" else x.clone()
-    else:
-        result = functional.wait_tensor(getattr(functional, name)(x.cpu(), *arguments)).to(x.device)
-    _in_flight[result.data_ptr()] = x
-    return result
+    return functional.wait_tensor(getattr(functional, name)(x.cpu(), *arguments)).to(x.device)
 
 
-def _wait(result: torch.Tensor) -> torch.Tensor:
-    _in_flight.pop(result.data_ptr(), None)
-    return result
+def _copied(name: str, x: Tensor, *arguments: Any) -> Tensor:
+    return x.repeat(arguments[0]) if name == "all_gather_into_tensor" else x.clone()
+
+
+def _carry_by(carrier: Callable[..., Tensor]) -> None:
+    def send(name: str, x: Tensor, *arguments: Any) -> Tensor:
+        result = carrier(name, x, *arguments)
+        _in_flight[result.data_ptr()] = x
+        return result
+
+    def wait(result: Tensor) -> Tensor:
+        _in_flight.pop(result.data_ptr(), None)
+        return result
+
+    for name in _COLLECTIVES:
+        _library.impl(name, functools.partial(send, name), "CUDA")
+    _library.impl("wait_tensor", wait, "CUDA")
 
 
 def join(rank: int, ranks: int, store: Path) -> None:
@@ -39,17 +46,12 @@ def join(rank: int, ranks: int, store: Path) -> None:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     patience = datetime.timedelta(seconds=120)
     dist.init_process_group("gloo", init_method=store.as_uri(), rank=rank, world_size=ranks, timeout=patience)
-    for name in _COLLECTIVES:
-        _library.impl(name, functools.partial(_collective, name), "CUDA")
-    _library.impl("wait_tensor", _wait, "CUDA")
+    _carry_by(_through_host)
 
 
-@contextlib.contextmanager
-def alone() -> Iterator[None]:
-    """This rank gets copies of its own data and waits for no other, so that its kernels can be timed."""
-    global _is_alone
-    _is_alone = True
-    try:
-        yield
-    finally:
-        _is_alone = False
+def act_alone(rank: int, ranks: int) -> None:
+    """Makes a group whose other ranks do not exist. Each collective gives copies of this rank's own data."""
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    dist.init_process_group("fake", store=FakeStore(), rank=rank, world_size=ranks)
+    _carry_by(_copied)

@@ -110,7 +110,7 @@ def check_the_ring(mesh, device, hook):
         assert found == (of_a_ring(count, method), (blocks, blocks)), (balanced, method, is_causal, found)
         assert _attention._cp_options.enable_load_balance == balanced
     configure(True, "alltoall")
-    with torch.inference_mode():
+    with torch.inference_mode() if hook == "enable" else torch.no_grad():  # In the former, PyTorch picks no backend.
         q, k, v = (x.detach() for x in inputs(device, queries=24))
         assert check(mesh, function, q, k, v, CAUSAL) == ({"all_to_all": count - 1}, (count, 0))
     configure(False, "alltoall")

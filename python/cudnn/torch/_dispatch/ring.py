@@ -10,6 +10,7 @@ import contextlib
 import functools
 import importlib
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from torch import Tensor
 from .._core.call import FP8, SCHEMA, Call, like, new_output, wide
 from . import autograd, context_parallel, ops
 
-LEAST_ROWS = 2**15  # The queries of a piece, over all its heads. With fewer, a kernel would leave the GPU partly idle.
+LEAST_ROWS = 2**14  # The queries of a piece, over all its heads. With fewer, a kernel would leave the GPU partly idle.
 _Piece = tuple[slice, slice]  # Of the batch and of the heads
 
 
@@ -47,27 +48,34 @@ def carries(call: Call, ranks: int) -> bool:
     return not has_window and (call.right < 0 or (call.right == 0 and queries == keys))
 
 
-def _most_pieces(call: Call, ring: Ring, ranks: int) -> int:
-    """Enough for PyTorch's copies to fit in a fifth of what one GPU would need for the shard, plus a block of keys."""
-    q, kv = call.q.numel(), call.k.numel() + call.v.numel()
-    held = ranks if ring.gathers else 2
+def _counts(call: Call, ring: Ring, ranks: int) -> list[int]:
+    """Into how many pieces the batch, the key heads, and the query heads of one key head are cut.
+
+    The copies should fit in a fifth of what one GPU would need for the shard, plus a block of keys.
+    """
+    (batch, heads, queries, _), kv_heads = call.q.shape, call.k.shape[1]
+    q, kv, held = call.q.numel(), call.k.numel() + call.v.numel(), ranks if ring.gathers else 2
     if call.training or call.dropout:  # A checkpoint runs with and without gradients, and both must drop alike.
-        copies, room = 11 * q + (11 + held) * kv, 3.2 * q + 1.4 * kv
+        of_queries, of_keys, room = 9.0 * q, (11.0 + held) * kv, 3.2 * q + 1.4 * kv
     else:
-        copies, room = 4 * q + (2 + held) * kv, 0.4 * q + 1.2 * kv
-    return int(-(-copies // room))
+        of_queries, of_keys, room = 3.25 * q, (2.0 + held) * kv, 0.4 * q + 1.2 * kv
+    counts: list[int] = []
+
+    def cut(size: int, wanted: float) -> None:
+        done, most = math.prod(counts), max(batch * heads * queries // LEAST_ROWS, 1)
+        divisors = [n for n in range(1, size + 1) if size % n == 0 and n * done <= most]
+        counts.append(next((n for n in divisors if n * done >= wanted), divisors[-1]))
+
+    for size in (batch, kv_heads):
+        cut(size, (of_queries + of_keys) / room)
+    left = room - of_keys / math.prod(counts)  # Cutting only the queries does not shrink the copies of the keys.
+    cut(heads // kv_heads if counts[1] == kv_heads else 1, of_queries / (left if left > 0 else room))
+    return counts
 
 
 def _pieces(call: Call, ring: Ring, ranks: int) -> Iterator[tuple[_Piece, list[_Piece]]]:
     """Equal pieces of the keys, each with the pieces of the queries that read it."""
-    (batch, heads, queries, _), kv_heads = call.q.shape, call.k.shape[1]
-    wanted, most = _most_pieces(call, ring, ranks), batch * heads * queries // LEAST_ROWS
-    counts: list[int] = []
-    for size in (batch, kv_heads, heads // kv_heads):
-        divisors = [n for n in range(1, size + 1) if size % n == 0 and n <= max(most, 1)]
-        count = next((n for n in divisors if n >= wanted), divisors[-1])
-        counts.append(count if counts[1:] in ([], [kv_heads]) else 1)
-        wanted, most = -(-wanted // count), most // count
+    (batch, heads), kv_heads, counts = call.q.shape[:2], call.k.shape[1], _counts(call, ring, ranks)
 
     def part(size: int, count: int, index: int) -> slice:
         return slice(index * size // count, (index + 1) * size // count)
