@@ -98,7 +98,7 @@ CURES = {
     "OWN_DSINK": "Sums dSink in a kernel of its own",
     "SPLIT_LAUNCH": "Runs the plan on one part at a time",
     "CUT_TANH": "Runs tanh as a step of its own",
-    "CUT_QUOTIENT": "Divides in a step of its own, unless cuDNN's quotient is right",
+    "CUT_QUOTIENT": "Divides in a step of its own",
     "HIDE_PADDING": "Describes the tensors as ragged, so that the padding is not read",
     "ONE_KEY": "Gives such a sequence one key, and then fills its results",
     "FULL_LENGTHS": "Adds a padding mask with the full lengths",

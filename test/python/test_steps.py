@@ -81,7 +81,7 @@ def test_a_graph_that_needs_no_cure_has_no_kernel_of_ours():
 @pytest.mark.parametrize(
     ("name", "kernels"),
     [
-        ("empty-keys", ["together<offsets>", "", "together<rows>"]),
+        ("empty-keys", ["offsets", "", "together<rows>"]),
         ("padded-tail-backward fp8", ["together<rows>", ""]),
     ],
 )
@@ -94,14 +94,6 @@ def test_the_kernels_of_cures_share_launches(name, kernels):
 def test_a_kernel_starts_early_only_where_it_can_wait(profile, early):
     graph = plan_attention(cudnn, Case(d=36), profile).graph
     assert (b"cudnn_frontend_step_early" in bytes(graph.serialize())) == early
-
-
-@pytest.mark.parametrize(("name", "kept"), [("of 1", True), ("of a held 1", True), ("of another divisor", False)])
-def test_cudnn_keeps_only_the_inverse_of_the_scale_of_the_result(name, kept):
-    blob = bytes(built(f"inverse-scale {name}").serialize())
-    *_, last = steps(fields(blob))
-    assert (last.kernel, last.words[3], b"POINTWISE_DIV" in blob) == ("quotient", kept, kept)
-    assert loaded(blob).get_cures() == ["inverse-scale"]
 
 
 def test_a_scale_by_value_costs_no_kernel_and_no_workspace():

@@ -16,9 +16,8 @@ CUDNN_FRONTEND_RULE("side-result", SPLIT, EVERY,
     f.site->node && f.topology.cores == 1 && !f.normed && f.is_glue() && f.site->is_stored && !f.follows_core() && !f.is_inverse_scale(),
     "an engine writes no result that comes before its matmul, convolution or norm", "measured")
 // Splitting would take the norm from cuDNN, whose engines fuse it with the conversion to FP8 and the amax.
-// The only dividend that is held and has no uid is the 1 that the cure puts there.
 CUDNN_FRONTEND_RULE("inverse-scale", CUT_QUOTIENT, EVERY,
-    f.is_inverse_scale() && (f.port("IN_0")->has_uid() || !data(f.port("IN_0")).value),
+    f.is_inverse_scale(),
     "of a quotient beside a norm, the engines write only the inverse of the result's scale, and fail unless the dividend is 1", "measured")
 CUDNN_FRONTEND_RULE("widened-result", SPLIT, EVERY,
     f.topology.cores == 1 && !f.normed && f.input && !f.site->is_nested && f.is(" pointwise ") && f.topology.follows_core(f.site->tensor) && volume(f.t->dim) < f.port("OUT_0")->get_volume(),

@@ -120,15 +120,8 @@ private:
                        site.tensor);
             rewrites_.emplace_back(site.node, parts[0]);
         } else if (row.cure == Cure::CUT_QUOTIENT) {
-            Tensor const dividend = survey.port("IN_0"), divisor = survey.port("IN_1");
-            bool const has_inverse = survey.inverts_result_scale();
-            expansion.after.push_back(errands::quotient(site.tensor, dividend, divisor, has_inverse));
-            Nodes parts;
-            Builder make(parts, *site.node);
-            Tensor const one = make.f32(1);
-            one->set_dim(data(dividend).dim).set_stride(data(dividend).stride);
-            make.apply(PointwiseMode_t::DIV, one, divisor, site.tensor);
-            rewrites_.emplace_back(site.node, has_inverse ? parts[0] : nullptr);
+            expansion.after.push_back(errands::quotient(site.tensor, survey.port("IN_0"), survey.port("IN_1")));
+            rewrites_.emplace_back(site.node, nullptr);
         } else if (row.cure == Cure::BROADCAST) {
             for (size_t i = 0; i < dims.size(); ++i) dims[i] = t.stride[i] == 0 ? 1 : dims[i];
             Dims kept = survey.by_columns() && survey.is(" matmul ") ? column_major(dims) : survey.natural(dims);

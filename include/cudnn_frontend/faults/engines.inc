@@ -25,9 +25,24 @@ CUDNN_FRONTEND_RULE("wgrad-in-16-bits", BAR, ENGINE_20,
 CUDNN_FRONTEND_RULE("wgrad-in-parts", BAR, ENGINE_47,
     f.at(" conv_wgrad ", "DW") && is_16_bit_float(f.t->type),
     "it rounds each partial sum to 16 bits", "measured")
-CUDNN_FRONTEND_RULE("winograd-in-16-bits", BAR, ENGINE_6,
-    f.at(" conv_fprop ", "Y") && !f.fused() && is_16_bit_float(f.t->type),
-    "it rounds Winograd's transforms of the operands, whose errors do not cancel", "measured")
+CUDNN_FRONTEND_RULE("depthwise-wgrad", BAR, ENGINE_61,
+    f.at(" conv_wgrad ", "DW") && f.alone_in_16_bits(),
+    "its error is that of sums in 16 bits", "measured")
+CUDNN_FRONTEND_RULE("direct-dgrad", BAR, ENGINE_2,
+    f.at(" conv_dgrad ", "DX") && f.alone_in_16_bits(),
+    "its error is that of sums in 16 bits", "measured")
+CUDNN_FRONTEND_RULE("winograd-fprop", BAR, ENGINE_6,
+    f.at(" conv_fprop ", "Y") && f.alone_in_16_bits(),
+    "Winograd's transforms magnify its rounding errors", "measured")
+CUDNN_FRONTEND_RULE("winograd-dgrad", BAR, ENGINE_7,
+    f.at(" conv_dgrad ", "DX") && f.alone_in_16_bits(),
+    "Winograd's transforms magnify its rounding errors", "measured")
+CUDNN_FRONTEND_RULE("winograd-wgrad", BAR, ENGINE_17,
+    f.at(" conv_wgrad ", "DW") && !f.fused(),
+    "Winograd's transforms magnify its rounding errors", "measured")
+CUDNN_FRONTEND_RULE("fourier-fprop", BAR, ENGINE_3,
+    f.at(" conv_fprop ", "Y") && f.alone_in_16_bits(),
+    "its Fourier transform spreads the error of large pixels over the image", "measured")
 CUDNN_FRONTEND_RULE("convolution-result-types", BAR, ENGINE_8,
     f.beside_convolution() && f.fused() && f.narrows && !f.input && f.t->type == DataType_t::FLOAT,
     "beside a narrower result, it rounds a FLOAT one to that type", "measured")

@@ -19,10 +19,13 @@ public:
         ENGINE_2 = ENGINE + 2,
         ENGINE_3 = ENGINE + 3,
         ENGINE_6 = ENGINE + 6,
+        ENGINE_7 = ENGINE + 7,
         ENGINE_8 = ENGINE + 8,
+        ENGINE_17 = ENGINE + 17,
         ENGINE_20 = ENGINE + 20,
         ENGINE_25 = ENGINE + 25,
-        ENGINE_47 = ENGINE + 47
+        ENGINE_47 = ENGINE + 47,
+        ENGINE_61 = ENGINE + 61
     };
 
     CUDNN_FRONTEND_COLD Survey(std::vector<Site> const& sites, Settings const& settings)
@@ -70,6 +73,7 @@ public:
     Tensor largest;
 
     bool fused() const { return operations > 1; }
+    bool alone_in_16_bits() const { return !fused() && is_16_bit_float(t->type); }
     bool beside_convolution() const { return array && generic && convolved && !products; }
     bool beside_product() const { return array && generic && !convolved && products == 1; }
     bool elementwise() const { return array && generic && !convolved && !products; }
@@ -101,19 +105,6 @@ public:
             found = x && !x->is_virtual && !x->constant && x->type == DataType_t::FLOAT && volume(x->dim) == 1;
         }
         return found;
-    }
-
-    /// Whether the engines write that quotient for a dividend of 1, which is passed by value: the graph has just the
-    /// norm, a shift of its scale, its amax, and its product with the divisor, which is the result.
-    CUDNN_FRONTEND_COLD bool inverts_result_scale() const {
-        bool found = false;
-        for (Site const& each : sites_) {
-            found = found || (each.tensor == port("IN_1") && each.is(" MUL ") && listed(each.port, "IN_1") &&
-                              serves("norm ", "Y", (&each)[-1].tensor) && serves(" AMAX ", "X", (&each)[-1].tensor) &&
-                              (&each)[1].is_stored && is_8_bit_float(data((&each)[1].tensor).type));
-        }
-        return found && data(port("IN_0")).by_value && operations == 4 + (stored_gamma != nullptr) &&
-               version >= 91400 && arch() == 9;
     }
 
     /// Whether the tensor is in memory, or another operation reads it too.

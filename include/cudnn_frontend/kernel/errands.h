@@ -205,10 +205,9 @@ CUDNN_FRONTEND_COLD inline Errand product(Tensor const& to, Tensors const& facto
     return errand;
 }
 
-/// Of two FLOATs. With `has_inverse`, cuDNN has written 1 / `divisor` there, so a dividend of 1 needs no launch.
-CUDNN_FRONTEND_COLD inline Errand quotient(Tensor const& to, Tensor const& dividend, Tensor const& divisor,
-                                           bool has_inverse = false) {
-    return with_types(begin("quotient", {to, dividend, divisor}, {0, 0, 0, has_inverse}, 1), to, to);
+/// Of two FLOATs.
+CUDNN_FRONTEND_COLD inline Errand quotient(Tensor const& to, Tensor const& dividend, Tensor const& divisor) {
+    return with_types(begin("quotient", {to, dividend, divisor}, {}, 1), to, to);
 }
 
 /// `to` is `from` times `factor`, which has one value or one for each row, times `scale`. `amax` is raised to the

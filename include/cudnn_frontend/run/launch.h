@@ -256,7 +256,6 @@ private:
             }
             Parameters parameters;
             fill(parameters, step, bases, overrides);
-            if (step.is_idle(parameters)) continue;
             CHECK_CUDNN_FRONTEND_ERROR(modules_[i]->launch(step.blocks, parameters, stream));
         }
         return {};

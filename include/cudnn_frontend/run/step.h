@@ -26,10 +26,6 @@ struct Step {
     int64_t blocks = 0;
 
     bool is_plan() const { return kernel.empty(); }
-    /// Whether it is a quotient that cuDNN has computed already, as it does if the dividend is passed as 1.
-    bool is_idle(Parameters const& filled) const {
-        return filled.values[1] == 0x3F800000 && kernel == "quotient" && filled.values[11];
-    }
     size_t first_word() const { return slots.size() > Parameters::POINTERS ? slots.size() : Parameters::POINTERS; }
 };
 

@@ -164,21 +164,13 @@ private:
         });
     }
 
-    /// The errand that fills the tensor's empty sequences, or null.
-    CUDNN_FRONTEND_COLD Errand* fill_of(Tensor const& tensor) const {
-        for (Errand& errand : expansion.after) {
-            if (errand.operands[0] == tensor && errand.kernel == "rows" && errand.operands[5]) return &errand;
-        }
-        return nullptr;
-    }
-
-    /// Zeros in the padding of a dense result, by the launch that fills its empty sequences if there is one.
+    /// Zeros in the padding of a dense result, by the errand that fills its empty sequences if there is one.
     CUDNN_FRONTEND_COLD void clear_padding(Tensor const& tensor, bool of_keys) {
-        if (Errand* fill = fill_of(tensor)) {
-            *fill = errands::clear_padding(tensor, lengths(of_keys), lengths(!of_keys));
-        } else {
-            expansion.after.push_back(errands::clear_padding(tensor, lengths(of_keys)));
+        for (Errand& fill : expansion.after) {
+            if (fill.operands[0] == tensor && fill.kernel == "rows" && fill.operands[5])
+                return void(fill = errands::clear_padding(tensor, lengths(of_keys), lengths(!of_keys)));
         }
+        expansion.after.push_back(errands::clear_padding(tensor, lengths(of_keys)));
     }
 
     /// What other kernels write there. The copy from a stand-in writes all the padding anyway.
@@ -243,8 +235,6 @@ private:
             copies = copies || applies(cure, ragged);
         if (!copies && !is_ragged(in(In::Q))) options.total_q.reset();
         if (!copies && !is_ragged(in(In::K))) options.total_kv.reset();
-        // With a ragged O, cuDNN skips the padding, and a launch that is there anyway clears it faster.
-        bool const all = is_long || (!f_.backward && !f_.fp8 && fill_of(out(Out::O)));
         Tensors shown;
         each_matrix([&](Matrix const& matrix) {
             Tensor& tensor = *matrix.tensor;
@@ -252,9 +242,9 @@ private:
             if (is_ragged(tensor) || matrix.is_paged || is_statistic(matrix)) return;
             if (copies) return is_read && &tensor != &in(In::O) ? restage(matrix, data(tensor).dim) : void();
             // With dense tensors cuDNN leaves zeros in the padding of its results, and programs count on them.
-            if (matrix.written && (all || matrix.of_keys)) clear_padding(tensor, matrix.of_keys);
+            if (matrix.written && (is_long || matrix.of_keys)) clear_padding(tensor, matrix.of_keys);
             // INT64 offsets are for all or for none.
-            if (is_read || all) show_ragged(matrix, is_long ? DataType_t::INT64 : DataType_t::INT32, shown);
+            if (is_read || is_long) show_ragged(matrix, is_long ? DataType_t::INT64 : DataType_t::INT32, shown);
         });
     }
 

@@ -95,17 +95,17 @@ def current_scaling(graph, results=T.BFLOAT16):
 replay("FP8 with current scaling, backward", current_scaling, io="FP8_E4M3")
 
 
-def quantized_norm(graph, kind, dividend=1.0, held=False, divisor=None):
+def quantized_norm(graph, kind, dividend=1.0):
     """With the result in FP8 come its amax and the inverse of its scale, which shares no result with the norm."""
     x, *weights = (graph.tensor([rows, 1024, 1, 1], [1024, 1, 1024, 1024]) for rows in (40, 1, 1))
     weights = weights if kind == "layernorm" else weights[:1]
     y, *statistics = getattr(graph, kind)(cudnn.norm_forward_phase.TRAINING, x, *weights, epsilon=host_scalar(graph))
-    scale, one = graph.tensor(ONE, ONE, T.FLOAT), graph.tensor_scalar(dividend) if held else host_scalar(graph)
+    scale, one = graph.tensor(ONE, ONE, T.FLOAT), host_scalar(graph)
     graph.mul(y, scale).set_output(True).set_data_type(T.FP8_E4M3)
     output(graph.reduction(y, cudnn.reduction_mode.AMAX), ONE, ONE, T.FLOAT)
-    for result in (*statistics, graph.div(one, divisor or scale)):
+    for result in (*statistics, graph.div(one, scale)):
         result.set_output(True).set_data_type(T.FLOAT)
-    return {} if held else {one: dividend}
+    return {one: dividend}
 
 
 replay("a layer norm in FP8", quantized_norm, kind="layernorm")

@@ -1,7 +1,5 @@
 """Arrangements of operations that cuDNN accepts, and then runs in part or crashes on."""
 
-import functools
-
 import cudnn
 
 from ..clients.transformer_engine import quantized_norm
@@ -46,19 +44,6 @@ def _beside(graph):
 @faulty("inverse-scale", FATAL, io="BFLOAT16")
 def _inverse(graph):
     return quantized_norm(graph, "layernorm", dividend=3.0)
-
-
-for _name, _options in {
-    "of 1": {},
-    "of a held 1": {"held": True},
-    "of a held 3": {"held": True, "dividend": 3.0},
-}.items():
-    faulty("inverse-scale", FATAL, _name, io="BFLOAT16")(functools.partial(quantized_norm, kind="rmsnorm", **_options))
-
-
-@faulty("inverse-scale", FATAL, "of another divisor", io="BFLOAT16")
-def _other_inverse(graph):
-    return quantized_norm(graph, "rmsnorm", divisor=graph.tensor([1, 1, 1, 1], data_type=cudnn.data_type.FLOAT))
 
 
 @faulty("widened-result")

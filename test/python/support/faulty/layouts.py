@@ -255,10 +255,26 @@ def _transposed_square(graph):
         result.set_output(True)
 
 
-@faulty("winograd-in-16-bits")
-def _wide_window(graph):
-    x, w = (graph.tensor(dims, row_major(dims)) for dims in ([3, 32, 11, 9], [32, 1, 5, 5]))
-    graph.conv_fprop(x, w, [1, 1], [1, 1], [1, 1]).set_stride(row_major([3, 32, 9, 7])).set_output(True)
+def _plain_convolution(kind, image, groups, window, layout):
+    def describe(graph):
+        kernel = [image[1], image[1] // groups, window, window]
+        *operands, dims = {"fprop": (image, kernel, image), "dgrad": (image, kernel, image)}.get(
+            kind, (image, image, kernel)
+        )
+        x, w = (graph.tensor(x, layout(x)) for x in operands)
+        y = getattr(graph, f"conv_{kind}")(x, w, [window // 2] * 2, [1, 1], [1, 1])
+        y.set_dim(dims).set_stride(layout(dims)).set_output(True)
+
+    return describe
+
+
+for _row, _form in {
+    "depthwise-wgrad": ("wgrad", [16, 16, 12, 12], 16, 3, channels_last),
+    "direct-dgrad": ("dgrad", [8, 32, 14, 14], 1, 3, row_major),
+    "fourier-fprop": ("fprop", [16, 16, 12, 12], 16, 3, channels_last),
+    **{f"winograd-{kind}": (kind, [3, 32, 11, 9], 32, 5, row_major) for kind in ("fprop", "dgrad", "wgrad")},
+}.items():
+    faulty(_row, shown_from=91900)(_plain_convolution(*_form))
 
 
 @faulty("wgrad-in-parts")
