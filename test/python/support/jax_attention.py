@@ -39,7 +39,7 @@ def exact(seed, rounding=np.float64, *, query, key, value, bias=None, mask=None,
     scores = rounded(q @ k.swapaxes(2, 3) * scale)
     slope = 1 - np.tanh(scores / softcap) ** 2 if softcap else 1
     scores = softcap * np.tanh(scores / softcap) if softcap else scores
-    scores = np.where(keep, np.where(added < -1e8, 0, scores) + added, HIDDEN)  # JAX adds them in float32.
+    scores = np.where(keep, np.where(added <= -(2**28), 0, scores) + added, HIDDEN)  # As in JAX's float32.
     sink = np.broadcast_to(np.reshape(-np.inf if sinks is None else sinks, (-1, 1, 1)), (batch, heads, queries, 1))
     scores = np.concatenate([scores, sink], 3)
     top = scores.max(3, keepdims=True)

@@ -16,6 +16,7 @@ from support.jax_emulated import DEVICES, on
 LOWEST = float(jnp.finfo(jnp.bfloat16).min)
 LEFT_PADDING = (np.arange(40) >= np.array([[5], [0]]))[:, None, None]
 SOME_ROWS = np.arange(24)[:, None] % 5 != 0
+DEPTHS = np.repeat(np.array([-2e8, -2e7, -1e6, 0], np.float32), [4, 4, 6, 26])
 
 
 def lengths(queries=None, keys=None):
@@ -35,6 +36,11 @@ CASES = {
     "float_bias": operands() | {"bias": random(3, 4, 24, 40, dtype=np.float32), "is_causal": True},
     "row_bias": operands() | {"bias": random(3, 2, 1, 1, 40)},
     "lowest_bias": operands() | {"bias": np.where(SOME_ROWS, random(3, 24, 40), LOWEST).astype(jnp.bfloat16)},
+    "deep_rows": operands() | {"bias": (DEPTHS[:24, None] + random(3, 4, 24, 40)).astype(np.float32)},
+    "deep_keys": operands() | {"bias": DEPTHS.astype(jnp.bfloat16), "is_causal": True},
+    "deep_window": operands()
+    | {"bias": np.tile(np.arange(40, dtype=np.float32) // 6 * -7e6, (24, 1)), "local_window_size": 2},
+    "deep_lengths": operands() | lengths(keys=[3, 12]) | {"bias": np.tile(DEPTHS, (24, 1))},
     "left_padding": operands() | {"mask": LEFT_PADDING, "is_causal": True},
     "mask_and_bias": operands() | {"mask": (random(4, 2, 1, 24, 40) > 0) & SOME_ROWS, "bias": random(3, 24, 40)},
     "lengths": operands() | lengths([24, 7], [13, 40]) | {"is_causal": True},

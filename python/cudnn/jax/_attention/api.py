@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from .._meshes import varying_like
-from . import fused, gradient, plain
+from . import deep_bias, fused, gradient, plain
 from .call import Arrays, Form
 from .gradient import HIDDEN
 
@@ -155,7 +155,8 @@ def _attention(form: Form, given: Arrays) -> Any:
         made = gradient.with_sinks(made, a["sinks"]) if "sinks" in a else made
     else:
         needs_lse = form.wants_lse or "bias" in given or "sinks" in a
-        made = gradient.attend(form._replace(wants_lse=needs_lse, has_bias="bias" in given), varying_like(a, a))
+        inner, a = form._replace(wants_lse=needs_lse, has_bias="bias" in given), varying_like(a, a)
+        made = deep_bias.with_lifted_bias(gradient.attend, inner, a) if inner.has_bias else gradient.attend(inner, a)
 
     # JAX hides a score with a finite number, so a row with no keys gives the mean of all the values.
     out, blind = made["o"], made["lse"] <= HIDDEN if "bias" in given else a.get("blind")

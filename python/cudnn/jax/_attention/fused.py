@@ -13,11 +13,10 @@ from ..._graph.derived import Ordered
 from .. import _plans
 from .._launch import Pass
 from .._platforms import by_platform
-from . import plain
+from . import deep_bias, plain
 from .call import INPUTS, Arrays, Form, results_of
 
 _TOKENS_FIRST = ("q", "k", "v", "o", "do", "dq", "dk", "dv")
-_SWALLOWS = -(2.0**28)  # From here on, the numbers of float32 are 32 or more apart.
 
 
 def _to_cudnn(role: str, x: Array) -> Array:
@@ -63,22 +62,9 @@ def _describe(form: Form, types: tuple[tuple[str, tuple[int, ...], Any], ...]) -
     return Pass(Ordered(graph, [*t.values()], outputs))
 
 
-def _seed(form: Form, a: Arrays) -> Array:
-    """The gradient of O, divided in each row by what the backward pass takes for the sum of that row's weights.
-
-    A bias such as -1e9 on all of a row's keys swallows the scores, and the logarithm of their count in the log-sum-exp.
-    The backward pass then gives a weight of 1 to each key that has the highest bias.
-    """
-    bias = jnp.where(plain.visible(form, a), a["bias"], -jnp.inf)
-    count = (bias == bias.max(-1, keepdims=True)).sum(-1)
-    return (a["do"] / jnp.where(a["lse"] <= _SWALLOWS, count, 1).astype(jnp.float32).mT[..., None]).astype(
-        a["do"].dtype
-    )
-
-
 def _on_cudnn(form: Form, a: Arrays) -> Arrays:
     if "do" in a and form.has_bias:
-        a = a | {"do": _seed(form, a)}
+        a = a | {"do": deep_bias.seed(form, a)}
     results, a = results_of(form, a), {role: _to_cudnn(role, x) for role, x in a.items()}
     inputs = [role for role in INPUTS if role in a]
     types = tuple((role, a[role].shape, a[role].dtype) for role in inputs)
