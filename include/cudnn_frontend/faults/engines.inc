@@ -43,6 +43,9 @@ CUDNN_FRONTEND_RULE("winograd-wgrad", BAR, ENGINE_17,
 CUDNN_FRONTEND_RULE("fourier-fprop", BAR, ENGINE_3,
     f.at(" conv_fprop ", "Y") && f.alone_in_16_bits(),
     "its Fourier transform spreads the error of large pixels over the image", "measured")
+CUDNN_FRONTEND_RULE("fourier-dgrad", BAR, ENGINE_50,
+    f.at(" conv_dgrad ", "DX") && f.alone_in_16_bits(),
+    "its Fourier transform spreads the error of large pixels over the image", "measured")
 CUDNN_FRONTEND_RULE("convolution-result-types", BAR, ENGINE_8,
     f.beside_convolution() && f.fused() && f.narrows && !f.input && f.t->type == DataType_t::FLOAT,
     "beside a narrower result, it rounds a FLOAT one to that type", "measured")

@@ -25,6 +25,7 @@ public:
         ENGINE_20 = ENGINE + 20,
         ENGINE_25 = ENGINE + 25,
         ENGINE_47 = ENGINE + 47,
+        ENGINE_50 = ENGINE + 50,
         ENGINE_61 = ENGINE + 61
     };
 

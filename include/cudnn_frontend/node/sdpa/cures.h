@@ -242,7 +242,9 @@ private:
             if (is_ragged(tensor) || matrix.is_paged || is_statistic(matrix)) return;
             if (copies) return is_read && &tensor != &in(In::O) ? restage(matrix, data(tensor).dim) : void();
             // With dense tensors cuDNN leaves zeros in the padding of its results, and programs count on them.
-            if (matrix.written && (is_long || matrix.of_keys)) clear_padding(tensor, matrix.of_keys);
+            // Beside ragged ones, only later releases still do, and only for the queries.
+            if (matrix.written && (is_long || matrix.of_keys || f_.version < 91900))
+                clear_padding(tensor, matrix.of_keys);
             // INT64 offsets are for all or for none.
             if (is_read || is_long) show_ragged(matrix, is_long ? DataType_t::INT64 : DataType_t::INT32, shown);
         });

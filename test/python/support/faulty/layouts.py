@@ -271,6 +271,7 @@ def _plain_convolution(kind, image, groups, window, layout):
 for _row, _form in {
     "depthwise-wgrad": ("wgrad", [16, 16, 12, 12], 16, 3, channels_last),
     "direct-dgrad": ("dgrad", [8, 32, 14, 14], 1, 3, row_major),
+    "fourier-dgrad": ("dgrad", [4, 64, 28, 28], 64, 3, row_major),
     "fourier-fprop": ("fprop", [16, 16, 12, 12], 16, 3, channels_last),
     **{f"winograd-{kind}": (kind, [3, 32, 11, 9], 32, 5, row_major) for kind in ("fprop", "dgrad", "wgrad")},
 }.items():
