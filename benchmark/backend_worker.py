@@ -67,7 +67,11 @@ class Training:
         peak = torch.cuda.max_memory_allocated() if self.device == "cuda" else 0
         torch.cuda.empty_cache()
         reports = cudnn.torch.compile_reports()
-        return {"peak": peak, "report": "\n".join(map(str, reports)), "building": max([0, *(x.seconds for x in reports)])}
+        return {
+            "peak": peak,
+            "report": "\n".join(map(str, reports)),
+            "building": max([0, *(x.seconds for x in reports)]),
+        }
 
 
 def main() -> None:
