@@ -78,6 +78,7 @@ def check_masks(mesh, device):
         check(mesh, device, model, packed)
     starts = torch.arange(0, 2 * LENGTH + 1, 12, dtype=torch.int32)
     check(mesh, device, build("llama"), packed | {"cu_seq_lens_q": starts, "cu_seq_lens_k": starts}, packed)
+    vars(torch.jit).setdefault("script", lambda function: function)  # This model needs it, and torch 2.16 lacks it.
     config = transformers.GPTBigCodeConfig(vocab_size=64, n_embd=64, n_layer=1, n_head=2, initializer_range=0.1)
     silent = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="cudnn")
     check(mesh, device, silent.bfloat16().float().eval(), packed)  # It tells its layers no positions.
