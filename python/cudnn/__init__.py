@@ -43,9 +43,9 @@ from ._compiled_module import (
 from ._graph.pygraph import BackwardGraph, pygraph
 from ._graph.support import AttentionSupport, attention_support
 from ._graph.tuning import TunedPlan, TuningResult
-from ._runtime import loader as _loader
 from ._runtime.devices import device_profile
 from ._runtime.handles import DeviceInfo, Handle, create_handle, destroy_handle
+from ._runtime.loader import is_windows, load_cudnn
 from ._runtime.paths import get_cmake_dir, get_include
 from ._verify.checking import reference, verify
 from ._verify.verification import OutputCheck, Verification
@@ -97,9 +97,11 @@ __all__ = [
     "handle",
     "heur_mode",
     "is_frontend_knob_type",
+    "is_windows",
     "jit",
     "knob",
     "knob_type",
+    "load_cudnn",
     "moe_grouped_matmul_mode",
     "norm_forward_phase",
     "numerical_note",
@@ -122,4 +124,4 @@ __all__ = [
 __getattr__ = _absent.late_attribute
 _absent.install()
 _mixing.warn()
-_loader.load()
+load_cudnn()

@@ -64,10 +64,21 @@ def listed():
 
 
 def test_the_page_lists_exactly_the_gaps(theirs):
-    found, page = gaps(theirs["names"], public_names()), listed()
-    numbers = enum_values()
-    found |= {f"{name}.value" for name, number in theirs["values"].items() if numbers.get(name, number) != number}
+    found, page = gaps(theirs["names"], public_names()), listed() | {"module_name", "symbol_name", "symbols_to_import"}
     assert {"not listed": sorted(found - page), "no gap": sorted(page - found)} == {"not listed": [], "no gap": []}
+
+
+def test_only_the_types_after_boolean_have_other_numbers(theirs):
+    numbers = enum_values()
+    types = "FP8_E4M3 FP8_E5M2 FAST_FLOAT_FOR_FP8 FP8_E8M0 FP8_E5M3 FP4_E2M1 INT4 BYTE_BOOLEAN"
+    found = {name for name, number in theirs["values"].items() if numbers.get(name, number) != number}
+    assert found == {f"data_type.{name}" for name in types.split()}
+
+
+def test_loading_cudnn_again_keeps_it():
+    version = cudnn.backend_version()
+    cudnn.load_cudnn()
+    assert (cudnn.backend_version(), cudnn.is_windows()) == (version, os.name == "nt")
 
 
 def test_the_comparison_finds_each_kind_of_gap():

@@ -79,8 +79,16 @@ def _preload(name: str, packages: tuple[str, ...], companions: str = "") -> None
             return
 
 
-def load() -> None:
-    """With no cuDNN that can be called this does nothing, and the first call that needs it raises RuntimeError."""
+def is_windows() -> bool:
+    """Whether this is Windows."""
+    return _WINDOWS
+
+
+def load_cudnn() -> None:
+    """Finds and loads cuDNN, as `import cudnn` does.
+
+    With no cuDNN that can be called this does nothing, and the first call that needs it raises RuntimeError.
+    """
     library = _find_cudnn()
     if library is None or not _has_graph_library(library):
         return
