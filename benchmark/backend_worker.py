@@ -70,7 +70,7 @@ class Training:
         return {
             "peak": peak,
             "report": "\n".join(map(str, reports)),
-            "building": max([0, *(x.seconds for x in reports)]),
+            "building": sum(x.seconds for x in reports),
         }
 
 

@@ -150,7 +150,8 @@ def test_a_mode_is_refused_by_name(engine):
 
 @pytest.mark.parametrize("engine", ENGINES, indirect=True)
 def test_attention_goes_to_cudnn_torch_unless_it_is_barred(engine, request):
-    launches = engine == "cpu" and request.getfixturevalue("emulator")
+    if engine == "cpu":
+        request.getfixturevalue("emulator")
 
     def attend(q, k):
         return F.scaled_dot_product_attention(q * 2, k, k, is_causal=True, enable_gqa=True)
@@ -161,7 +162,6 @@ def test_attention_goes_to_cudnn_torch_unless_it_is_barred(engine, request):
 
     inputs = random_tensors([(1, 4, 16, 64), (1, 2, 16, 64)], engine, torch.float16)
     forward, backward = check(attend, inputs, rtol=0.01, atol=0.05)
-    assert engine == "cuda" or len(launches) == 2 * len(set(launches)) == 4  # Each plan was built by a run on zeros.
     assert set(left(forward)) == {"attention"} and set(left(backward)) == {"attention_backward"}
     assert check(barred, inputs, rtol=0.01, atol=0.05)[0].taken["aten.bmm.default"] == 2
 

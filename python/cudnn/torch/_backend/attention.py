@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 import torch
 
 from .._api.sdpa import scaled_dot_product_attention
-from .._dispatch import ops
 from .._dispatch.fallback import allows_cudnn
-from . import translation
-from .listing import Line, Listing, Meta, replaced
+from .._dispatch.ops import library
 
 
 def _attend(*args: Any, **kwargs: Any) -> Any:
@@ -21,35 +18,11 @@ def _attend(*args: Any, **kwargs: Any) -> Any:
 
 
 # An operator, since AOTAutograd keeps on disk no graph that calls a function of another package.
-ops.library.define(
+library.define(
     "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0,"
     " bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor"
 )
-ops.library.impl("scaled_dot_product_attention", _attend, "CompositeImplicitAutograd")
-
-
-def distinct_calls(listing: Listing) -> list[Line]:
-    """The calls of attention's two operators that have only floats on the GPU, each kind once."""
-    calls = {}
-    for line in listing.lines:
-        if line.target in (ops.attention, ops.attention_backward) and all(map(_has_floats, line.operands)):
-            calls[repr(replaced((line.target, line.args), lambda x: x.meta))] = line
-    return [*calls.values()]
-
-
-def _has_floats(line: Line) -> bool:
-    return type(line.meta) is Meta and line.meta.device.type == translation.DEVICE and line.meta.dtype.is_floating_point
-
-
-def warm_up(line: Line) -> None:
-    """Runs the call on zeros, which builds its plan. If that fails, the real call will say so."""
-
-    def zeros(x: Line) -> torch.Tensor:
-        shape, strides, dtype, device = x.meta
-        return torch.empty_strided(shape, strides, dtype=dtype, device=device).zero_()
-
-    with contextlib.suppress(Exception):
-        line.target(*replaced(line.args, zeros))
+library.impl("scaled_dot_product_attention", _attend, "CompositeImplicitAutograd")
 
 
 def take_over(module: torch.fx.GraphModule) -> None:

@@ -6,7 +6,6 @@ import functools
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -26,11 +25,10 @@ from .report import Report, reports
 
 MOST_SIZES = 64  # Of one pass. No plan is dropped while the pass lives, since a captured CUDA graph may run it.
 _cutting = threading.Lock()
-_arrived: list[Pass] = []  # The passes of the graph that torch.compile is working on, under its lock.
 
 
 class Pass(OutputCode):  # type: ignore[misc]
-    """A forward or backward pass. It is cut once it is traced or, if its sizes vary, at the second call of each."""
+    """A forward or backward pass. It is cut at its first call or, if its sizes vary, at the second call of each."""
 
     def __init__(self, kind: str, module: torch.fx.GraphModule, _: Sequence[Any] = ()) -> None:
         super().__init__()
@@ -38,7 +36,6 @@ class Pass(OutputCode):  # type: ignore[misc]
         self._kind, self._listing, self._is_static = kind, listing_of(module), is_static(module)
         self._sized: dict[Any, Listing] = {}  # Those that PyTorch has run once.
         self._programs: dict[Any, Listing] = {}
-        _arrived.append(self)
 
     def __call__(self, inputs: list[Any]) -> Any:
         key = switches(), None if self._is_static else self._sizes(inputs)
@@ -47,8 +44,7 @@ class Pass(OutputCode):  # type: ignore[misc]
                 if not self._is_static and key not in self._sized:
                     return self._learn_sizes(key, inputs)
                 with _cutting:
-                    if key not in self._programs:
-                        reports.append(self._cut(key))
+                    self._cut(key)
             return self._programs[key].run(inputs)
 
     def _sizes(self, inputs: list[Any]) -> tuple[Any, ...]:
@@ -65,11 +61,12 @@ class Pass(OutputCode):  # type: ignore[misc]
         self._sized = dict([*self._sized.items()][1 - MOST_SIZES :]) | {key: self._listing.at_one_size(metas)}
         return results
 
-    def _cut(self, key: Any) -> Report:
-        report, start = Report(self._kind), time.perf_counter()
-        self._programs[key] = cut(self._sized.get(key, self._listing), key[0].deterministic, report)
-        report.seconds = time.perf_counter() - start
-        return report
+    def _cut(self, key: Any) -> None:
+        if key not in self._programs:
+            report, start = Report(self._kind), time.perf_counter()
+            self._programs[key] = cut(self._sized.get(key, self._listing), key[0].deterministic, report)
+            report.seconds = time.perf_counter() - start
+            reports.append(report)
 
     def prepare_for_serialization(self) -> None:
         if any(isinstance(line.target, torch._ops.HigherOrderOperator) for line in self._listing.lines):
@@ -77,17 +74,7 @@ class Pass(OutputCode):  # type: ignore[misc]
         self._sized, self._programs = {}, {}
 
     def post_compile(self, *_: Any) -> None:
-        """It was loaded from the disk."""
-        _arrived.append(self)
-
-
-def _prepare(passes: list[Pass]) -> None:
-    """Builds the regions and the attention of both passes side by side, since most of that time is in compilers."""
-    key, passes = (switches(), None), [x for x in passes if x._is_static]
-    calls = [line for each in passes for line in attention.distinct_calls(each._listing)]
-    with ThreadPoolExecutor(8) as pool:
-        pool.map(attention.warm_up, calls[::-1])  # Those of the backward pass take longest.
-        reports.extend(pool.map(lambda each: each._cut(key), passes))
+        """Nothing is left to do after loading."""
 
 
 def backend(module: torch.fx.GraphModule, example_inputs: Sequence[Any], **options: Any) -> Any:
@@ -106,9 +93,4 @@ def backend(module: torch.fx.GraphModule, example_inputs: Sequence[Any], **optio
     )
     # The other way to repeat the random numbers of a checkpoint does not draw those of eager PyTorch.
     with torch._functorch.config.patch(graphsafe_rng_functionalization=False), kept_on_disk():
-        try:
-            run = trace(module, example_inputs)
-            _prepare(sorted(_arrived, key=lambda each: each._kind == "backward"))
-        finally:
-            _arrived.clear()
-    return run
+        return trace(module, example_inputs)

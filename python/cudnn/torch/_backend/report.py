@@ -39,7 +39,7 @@ reports: deque[Report] = deque(maxlen=256)
 
 
 def compile_reports(clear: bool = False) -> list[Report]:
-    """What `torch.compile(backend="cudnn")` did with each of the last 256 graphs, oldest first."""
+    """What `torch.compile(backend="cudnn")` did with each of the last 256 graphs that have run, oldest first."""
     found = list(reports)
     if clear:
         reports.clear()
