@@ -18,6 +18,10 @@ from .generated import generate
 from .sampled import Sampled
 from .torch_rendering import RENDERED, Rendering
 
+# A FLOAT graph holds the constants of erf's and GELU's derivatives as FLOAT. In float64 they get their digits back.
+_ROOT = np.sqrt(2 / np.pi)
+EXACT = {float(np.float32(x)): x for x in (2 / np.sqrt(np.pi), _ROOT, *(n * 0.044715 * _ROOT for n in (1, 3, 6)))}
+
 
 def ends(graph):
     """The outputs and the inputs of a floating-point type. No operation without a rule depends on those inputs."""
@@ -59,8 +63,9 @@ def compare(graph, outputs, inputs, given=None, seed=0, mask=None):
         written = evaluate(forward, sampled._values, sampled._masks).values
         arrays = {here: written[forward.tensors[x]].value for x, here in derived.saved.items()}
         arrays |= {derived.seeds[y]: array for y, array in seeds.items()}
+        exact = {x: np.full(x.dims, EXACT[x.held]) for x in backward.tensors.values() if x.held in EXACT}
         masks = dict.fromkeys(random_nodes(backward), mask) if mask is not None else {}
-        results = evaluate(backward, {x: arrays[x.handle] for x in backward.inputs}, masks)
+        results = evaluate(backward, {x: arrays[x.handle] for x in backward.inputs} | exact, masks)
     values = Rendering(forward, known, mask).values
     loss = sum((values[forward.tensors[y]] * torch.tensor(array)).sum() for y, array in seeds.items())
     if loss.requires_grad:
@@ -69,7 +74,7 @@ def compare(graph, outputs, inputs, given=None, seed=0, mask=None):
         expected, tensor = values[forward.tensors[x]].grad, backward.tensors[gradient]
         expected = np.zeros(x.dim) if expected is None else expected.numpy()
         assert (gradient.dim, gradient.data_type) == (x.dim, x.data_type)
-        # The constants of the rules are FLOAT, which limits the agreement.
+        # The other constants of the rules are FLOAT, which limits the agreement.
         tolerance = 1e-6 * np.abs(expected).max() + 1e-9
         np.testing.assert_allclose(results.values[tensor].value, expected, 0, tolerance, False, x.name)
     return derived

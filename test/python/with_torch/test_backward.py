@@ -130,3 +130,8 @@ def test_ragged_gradients_are_right_on_the_gpu():
     graph, o, *inputs = ragged_attention(None)
     result = cudnn.verify(graph.backward([o], inputs))
     assert result, str(result)
+
+
+@pytest.mark.parametrize("seed", [500236, 600376])
+def test_a_gradient_whose_sum_cancels_matches_too(seed):
+    assert compare_generated(seed) is not None
