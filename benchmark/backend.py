@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from contest import Contender, in_turn, require_optimized
+from contest import Contender, in_turn, parse_for_models, require_optimized
 
 MODELS = "llama", "vit", "resnet"
 # "cached" finds the folders that "cudnn" has filled, and "dynamo" only traces.
@@ -73,12 +73,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument("--only", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--rounds", type=int, default=5, help="the turns of each contender (default 5)")
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--tiny", action="store_true", help="tiny models, to check this program")
-    options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    options = parse_for_models(parser, rounds=5)
     require_optimized()
     rows: dict[str, Any] = {model: {} for model in options.only}
     with tempfile.TemporaryDirectory() as folder:

@@ -30,6 +30,17 @@ def add_nvidia(parser: argparse.ArgumentParser, **options: Any) -> None:
     parser.add_argument("--nvidia", type=_nvidia_folder, help=meaning, **options)
 
 
+def parse_for_models(parser: argparse.ArgumentParser, rounds: int) -> argparse.Namespace:
+    """Adds the options that the benchmarks of whole models share."""
+    parser.add_argument("--rounds", type=int, default=rounds, help=f"the turns of each contender (default {rounds})")
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--tiny", action="store_true", help="tiny models, to check this program")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return options
+
+
 def _gpu_problems() -> list[str]:
     with contextlib.suppress(OSError):
         if ctypes.CDLL("libcuda.so.1").cuInit(0) == 0:

@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from contest import require_optimized
+from contest import parse_for_models, require_optimized
 
 FLEX = "flex_attention"
 WORKLOADS = {
@@ -139,14 +139,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument("--only", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=15, help="the turns of each contender (default 15)")
     parser.add_argument("--seconds", type=float, default=200, help="report what there is by then (default 200)")
     parser.add_argument("--no-flex", action="store_true", help="leave out flex_attention, which is slow to compile")
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--tiny", action="store_true", help="tiny models, to check this program")
-    options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    options = parse_for_models(parser, rounds=15)
     require_optimized()
     deadline = time.monotonic() + options.seconds
     # "eager" warms up later, because several at once would not fit in memory.

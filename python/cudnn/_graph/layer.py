@@ -19,6 +19,7 @@ from .._compiled_module import cudnnGraphNotSupportedError, tensor
 from ..datatypes import _cudnn_to_torch_data_type
 from .derived import Ordered
 from .labels import describe
+from .strides import stored_once
 
 if TYPE_CHECKING:
     from ..wrapper import Graph
@@ -71,7 +72,7 @@ class Slot:
         if not is_own or (self.is_laid_out(array) and array.data_ptr() % 16 == 0):
             return array
         copy = self.empty(array)
-        once = tuple(slice(None if stride else 1) for stride in self.strides)  # An expanded axis is stored once.
+        once = stored_once(self.strides)
         copy[once].copy_(array[once])
         return copy
 

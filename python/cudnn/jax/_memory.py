@@ -12,6 +12,7 @@ from jax import Array
 
 from .._compiled_module import tensor
 from .._graph.labels import describe
+from .._graph.strides import is_packed, stored_once
 from .._reference.formats import FORMATS, Format
 
 
@@ -58,12 +59,7 @@ class Slot(NamedTuple):
 
     @property
     def _is_packed(self) -> bool:
-        step = 1
-        for axis in reversed(self._order):
-            if self.dims[axis] != 1 and self.strides[axis] != step:
-                return False
-            step *= self.dims[axis]
-        return True
+        return is_packed(self.dims, self.strides)
 
     def _places(self) -> Array:
         axes = jnp.indices(self.dims, int, sparse=True)
@@ -72,7 +68,7 @@ class Slot(NamedTuple):
     def to_memory(self, x: Array) -> Array:
         """XLA makes no copy for a transposition if it can lay out the array that way from the start."""
         if not self.is_bare and 0 in self.strides:  # An expanded axis is stored once.
-            x = x[tuple(slice(None if stride else 1) for stride in self.strides)]
+            x = x[stored_once(self.strides)]
             return self._replace(dims=x.shape, strides=tuple(max(stride, 1) for stride in self.strides)).to_memory(x)
         if not self.is_bare:
             x = x.transpose(self._order) if self._is_packed else jnp.zeros(self.span, x.dtype).at[self._places()].set(x)

@@ -64,14 +64,6 @@ def broadcast(*shapes: Sequence[int]) -> tuple[int, ...]:
     return tuple(max(sizes) for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
 
 
-def packed_like(shape: Sequence[int], model: Sequence[int]) -> list[int]:
-    """Strides with no gaps, and with the axes in the order of the strides `model`."""
-    strides, step = [1] * len(shape), 1
-    for axis in sorted(range(len(shape)), key=lambda axis: (model[axis], -axis)):
-        strides[axis], step = step, step * shape[axis]
-    return strides
-
-
 def _long_axes(shape: Sequence[int]) -> list[int]:
     return [size for size in shape if size != 1]
 
@@ -95,6 +87,10 @@ class Draft:
     def made(self, result: tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Value:
         dtype = dtype or self.work
         return Value(result.set_dim([*shape] or [1]).set_data_type(TYPES[dtype]), tuple(shape), dtype)
+
+    def viewed(self, x: Value, result: tensor, shape: Sequence[int]) -> Value:
+        """`result` is a view of `x`, so its type and its place are not open."""
+        return dataclasses.replace(self.made(result, shape, x.dtype), is_new=False)
 
     def value(self, x: Operand) -> Value:
         if isinstance(x, Value):
@@ -120,7 +116,7 @@ class Draft:
         """`x` as the result of an operator: a computed tensor, of the right shape and type."""
         x = self.value(x)
         source = x.same_memory or x
-        if not source.is_new or (source.shape != meta.shape and _long_axes(source.shape) != _long_axes(meta.shape)):
+        if not source.is_new or _long_axes(source.shape) != _long_axes(meta.shape):
             source = self.cast(x, meta.shape, meta.dtype)
         source.tensor.set_data_type(TYPES[meta.dtype])
         source.dtype, source.is_new = meta.dtype, False
@@ -132,8 +128,7 @@ class Draft:
         if x.shape == tuple(shape):
             return x
         result = self.graph.reshape(x.tensor, reshape_mode=reshape_mode.LOGICAL)
-        made = self.made(result.set_stride(_row_major(shape or [1])), shape, x.dtype)
-        made.is_new = False
+        made = self.viewed(x, result.set_stride(_row_major(shape or [1])), shape)
         made.same_memory = (x.same_memory or x) if _long_axes(x.shape) == _long_axes(shape) else None
         return made
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ... import cudnnGraphNotSupportedError, numerical_note, pygraph
+from ..._graph.strides import stored_once
 from .._cudnn import plans
 from .._dispatch.ops import on_device
 from .listing import Line
@@ -29,7 +30,7 @@ def _fitted(x: Tensor, line: Line) -> Tensor:
     if x.stride() == meta.strides and not x.data_ptr() % 16:
         return x
     copy = plans.empty_strided(meta.shape, meta.strides, meta.dtype)
-    once = tuple(slice(None if stride else 1) for stride in meta.strides)  # An expanded axis is stored once.
+    once = stored_once(meta.strides)
     copy[once].copy_(x[once])
     return copy
 
@@ -41,7 +42,7 @@ class Region:
         translation = Translation(**MACHINE)
         for line in lines:
             translation.add(line)
-        self.lines, self.inputs, self.outputs = lines, translation.inputs, outputs
+        self.inputs, self.outputs = translation.inputs, outputs
         for uid, line in enumerate(outputs, len(self.inputs)):
             translation.draft.output(translation.values[line], line.meta, uid)
         self.graph: pygraph = translation.draft.graph

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 
 from ... import cudnnGraphNotSupportedError
+from ..._graph.strides import is_packed
 from . import elements, layers  # noqa: F401 - They add their rules.
-from .draft import EXACT, RULES, TYPES, Draft, Left, Value, packed_like
+from .draft import EXACT, RULES, TYPES, Draft, Left, Value
 from .listing import Line, Meta, replaced
 from .views import VIEWS
 
@@ -106,10 +107,7 @@ class Translation:
     def _shows_root(line: Line) -> bool:
         """Whether views have undone each other, as the two transposes of a weight's gradient do."""
         meta = line.meta
-        if type(meta) is not Meta or meta != root(line).meta:
-            return False
-        packed = packed_like(meta.shape, meta.strides)
-        return all(size == 1 or a == b for size, a, b in zip(meta.shape, meta.strides, packed))
+        return type(meta) is Meta and meta == root(line).meta and is_packed(meta.shape, meta.strides)
 
 
 def reason_to_leave(line: Line) -> str | None:

@@ -9,7 +9,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any, Callable
 
-from .draft import Draft, Left, Operand, Rule, Value, operators, packed_like, rule
+from ..._graph.strides import packed_like
+from .draft import Draft, Left, Operand, Rule, Value, operators, rule
 
 VIEWS: dict[Any, Callable[..., Any]] = {}
 
@@ -22,12 +23,6 @@ def _view(names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _derived(d: Draft, x: Value, result: Any, shape: Sequence[int]) -> Value:
-    made = d.made(result, shape, x.dtype)
-    made.is_new = False
-    return made
-
-
 @_view("view _unsafe_view alias as_strided detach unsqueeze squeeze squeeze.dim squeeze.dims")
 def _reshape(d: Draft, x: Value, *_: Any) -> Value:
     return d.reshape(x, d.result.shape)
@@ -38,7 +33,7 @@ def permute(d: Draft, x: Value, dims: Sequence[int]) -> Value:
     order = [axis % len(x.shape) for axis in dims]
     if order == sorted(order):
         return x
-    return _derived(d, x, d.graph.transpose(x.tensor, order), [x.shape[axis] for axis in order])
+    return d.viewed(x, d.graph.transpose(x.tensor, order), [x.shape[axis] for axis in order])
 
 
 @_view("transpose.int t")
@@ -51,7 +46,7 @@ def _transpose(d: Draft, x: Value, first: int = 0, second: int = -1) -> Value:
 
 @_view("expand")
 def _expand(d: Draft, x: Value, *_: Any, **__: Any) -> Value:
-    return x if x.shape == d.result.shape else _derived(d, x, d.cast(x, d.result.shape, x.dtype).tensor, d.result.shape)
+    return x if x.shape == d.result.shape else d.viewed(x, d.cast(x, d.result.shape, x.dtype).tensor, d.result.shape)
 
 
 @_view("slice.Tensor")
@@ -61,7 +56,7 @@ def _slice(d: Draft, x: Value, dim: int = 0, start: Any = None, end: Any = None,
         return x
     parts = [slice(None)] * len(shape)
     shape[dim], parts[dim] = len(kept), slice(kept[0], kept[-1] + 1, step)
-    return _derived(d, x, d.graph.slice(x.tensor, parts), shape)
+    return d.viewed(x, d.graph.slice(x.tensor, parts), shape)
 
 
 @_view("select.int")
