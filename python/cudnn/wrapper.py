@@ -129,8 +129,9 @@ class Graph:
 
     def _build(self) -> None:
         graph = self._graph
-        if not graph._has_plan():  # It has one after deserialize.
-            graph.build(self._heuristics)
+        with self._labels.in_callbacks():
+            if not graph._has_plan():  # It has one after deserialize.
+                graph.build(self._heuristics)
         needed, self._outputs = set(graph._variant_pack_uids()), graph.get_outputs()
         self._inputs = [x for x in graph.get_inputs() if x._has_uid() and x.uid in needed]
         self._built = True

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Callable
 
 from .._compiled_module import tensor
@@ -29,6 +30,19 @@ class Labels:
         except TypeError:
             self._by_identity[id(array)] = (lambda: array), described
         return described
+
+    @contextlib.contextmanager
+    def in_callbacks(self) -> Iterator[None]:
+        """The build calls a score_mod, with a pygraph. An array stands for the same tensor there as here."""
+        graph = self._graph
+        alive = [(reference(), x) for reference, x in self._by_identity.values()]
+        graph._bound.update((id(array), x) for array, x in alive if array is not None)
+        try:
+            yield
+        finally:
+            for x, array in graph._bindings.items():
+                self.add_array(array, x)
+            graph._unbind()
 
     def find_all(self, keys: Iterable[Any]) -> list[tensor]:
         index = TensorIndex(self._graph)

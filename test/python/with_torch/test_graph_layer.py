@@ -34,6 +34,25 @@ def as_layer(describe, examples):
     return g
 
 
+def test_an_array_in_a_score_mod_is_an_argument_too(device):
+    def describe(g, q, shared, own):
+        def score_mod(inner, scores):
+            return inner.add(inner.add(scores, shared), own)
+
+        return g.sdpa(q, q, q, bias=shared, attn_scale=0.25, generate_stats=False, score_mod=score_mod)[0]
+
+    def attention(q, shared, own):
+        return (q @ q.mT / 4 + 2 * shared + own).softmax(3) @ q
+
+    def arrays(length):
+        q, *masks = draw(device, (2, 2, length, 16), *[(1, 1, length, length)] * 2)
+        return [q, *(x.detach() for x in masks)]
+
+    layer = as_layer(describe, arrays(16))
+    for length in (16, 24):
+        assert_trains_like(layer, attention, arrays(length))
+
+
 def linear_operands(device, length=32, dtype=torch.float16):
     return draw(device, (2, length, 64), (64, 48), (48,), dtype=dtype)
 
