@@ -91,7 +91,7 @@ def _call(
         scaled = scaled.to(wide(query)) * outside.tensor(place) ** power
     return Call(
         scaled.to(query.dtype), key, value, scale, r.left, r.right, bottom_right, r.softcap,
-        bias=_bias(r, outside, query), program=r.program, captured=captured,
+        bias=_bias(r, outside, query), is_shallow=r.is_shallow, program=r.program, captured=captured,
     )  # fmt: skip
 
 

@@ -60,6 +60,7 @@ def _make_call(
         None if attn_mask is None else additive(attn_mask, query.dtype), sinks,
         alibi_slopes[None] if alibi_slopes is not None and alibi_slopes.ndim == 1 else alibi_slopes,
         seq_len_q, seq_len_kv, descale=None if descale is None else descale.float(),
+        is_shallow=attn_mask is not None and attn_mask.dtype == torch.bool,
     )  # fmt: skip
     return call, leading and tuple(query.shape[1] if size == -1 else size for size in leading)
 

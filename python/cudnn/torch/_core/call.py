@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+DEEP = 2.0**16  # Beyond this size, float32 rounds a log-sum-exp by more than bfloat16 rounds a weight.
 Results = tuple[Tensor, "Tensor | None"]  # The output and the log-sum-exp
 
 
@@ -38,6 +39,7 @@ class Call(NamedTuple):
     pages: Tensor | None = None  # [B,pages]
     philox: Tensor | None = None  # Dropout's seed and offset, int64 [2]
     descale: Tensor | None = None  # Of FP8 q, k and v, float32 [3]
+    is_shallow: bool = False  # No row needs deep_rows.py, as under a boolean mask.
     program: str = ""  # A traced score_mod: see program.py
     captured: Sequence[Tensor] = ()  # What it reads, each shaped like a bias
 
@@ -46,7 +48,7 @@ SCHEMA = (
     "Tensor q, Tensor k, Tensor v, float scale, int left, int right, bool bottom_right, float softcap, float dropout, "
     "bool deterministic, bool training, Tensor? bias, Tensor? sinks, Tensor? slopes, Tensor? len_q, Tensor? len_kv, "
     "Tensor? cu_q, Tensor? cu_kv, SymInt max_q, SymInt max_kv, Tensor? pages, Tensor? philox, Tensor? descale, "
-    "str program, Tensor[] captured"
+    "bool is_shallow, str program, Tensor[] captured"
 )
 
 
@@ -96,6 +98,10 @@ def new_philox(q: Tensor) -> Tensor:
 def wide(x: Tensor) -> torch.dtype:
     """The type of the scores and of the log-sum-exp."""
     return torch.float64 if x.dtype == torch.float64 else torch.float32
+
+
+def is_deep(lse: Tensor) -> Tensor:
+    return (lse.abs() > DEEP) & lse.isfinite()
 
 
 def additive(mask: Tensor, dtype: torch.dtype) -> Tensor:

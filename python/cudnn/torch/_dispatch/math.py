@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._core import program
-from .._core.call import Call, lengths, sizes, wide, without_pages
+from .._core.call import Call, is_deep, lengths, sizes, wide, without_pages
 
 
 def band(call: Call, rows: Tensor, columns: Tensor, shift: Tensor | int) -> Tensor:
@@ -119,9 +119,13 @@ class Attention:
             slope * program.derivative(call.program, self._capped(products), call.captured) if call.program else slope
         )
 
-    @staticmethod
-    def _weights(scores: Tensor, lse: Tensor) -> Tensor:
-        return torch.exp(scores - lse.masked_fill(lse == -torch.inf, 0))
+    def _weights(self, scores: Tensor, lse: Tensor) -> Tensor:
+        """A huge log-sum-exp is rounded so coarsely that the weights would not add up to 1."""
+        weights = torch.exp(scores - lse.masked_fill(lse == -torch.inf, 0))
+        if self.call.bias is None and not self.call.program:  # It may be a block of a ring, with only some of the keys.
+            return weights
+        sums = weights.sum(-1, keepdim=True)
+        return weights / torch.where(is_deep(lse) & (sums > 0), sums, 1)
 
     def _dropped(self, x: Tensor) -> Tensor:
         """Each element's fate is a hash of its place and the Philox pair, so the backward pass meets the same mask."""

@@ -72,7 +72,7 @@ def attention(call: Call, mesh: Any, mask: Tensor | None, positions: Tensor | No
             )
         bias = additive(mask.bool() if mask.dtype == REAL_KEYS else mask, call.q.dtype)
         call = call if mask.dtype == REAL_KEYS else call._replace(left=-1, right=-1)
-        call = call._replace(bias=sharded(bias) if bias.shape[2] > 1 else bias)
+        call = call._replace(bias=sharded(bias) if bias.shape[2] > 1 else bias, is_shallow=not mask.is_floating_point())
     sinks = None if call.sinks is None else context_parallel.shared(call.sinks, mesh.size())
     call = call._replace(q=sharded(call.q), k=sharded(call.k), v=sharded(call.v), sinks=sinks)
     out: Any = across_ranks(call, False, attend if call.cu_q is None else packed)[0]

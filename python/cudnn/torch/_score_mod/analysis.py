@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from .._core.call import DEEP
 from .._core.program import COMPARISONS
 from .trace import Node, kind_of
 
@@ -80,3 +81,25 @@ def facts_of(nodes: tuple[Node, ...], longest: float) -> list[Fact]:
             )
         )
     return facts
+
+
+def may_be_deep(nodes: tuple[Node, ...], facts: list[Fact], score: int) -> bool:
+    """Whether a huge finite constant, or a tensor's value, may reach that node as a mask would.
+
+    A tensor that multiplies the score or a position, as ALiBi's slopes do, does not count.
+    """
+    reaching: list[set[str]] = []
+    for (op, held, args), fact in zip(nodes[: score + 1], facts):
+        found = [reaching[i] for i in (args[:1] if op == "like" else args)]
+        if op in ("score", "axis"):
+            found = [{"scaled"}]
+        elif op in ("int", "float"):
+            found = [{"constant"}] if DEEP <= abs(held) < math.inf else []
+        elif op == "read":
+            found = [{"tensor"}] if fact.kind == "float" else []
+        elif fact.kind == "bool" or op in ("sin", "cos", "tanh", "sigmoid", "erf", "sign"):
+            found = []
+        elif op in ("mul", "div") and any("scaled" in x for x in found):
+            found = [x if "scaled" in x else x - {"tensor"} for x in found]
+        reaching.append(set().union(*found))
+    return bool(reaching[score] - {"scaled"})

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .._core.program import COMPARISONS
 from . import shapes
-from .analysis import CONSTANTS, EXACT, LONGEST, facts_of
+from .analysis import CONSTANTS, EXACT, LONGEST, facts_of, may_be_deep
 from .emit import KNOWN, Steps
 from .trace import KEY, QUERY, SCORE, Node
 
@@ -31,6 +31,7 @@ class Recipe(NamedTuple):
     documents: int | None = None  # The node of each token's document. The rest then holds within each run of those.
     prefix: tuple[int, int] | None = None  # A node and a constant. Keys before their sum are kept beside causal ones.
     is_sparse: bool = False  # The program hides scores, and so does work that a block mask could skip.
+    is_shallow: bool = True
 
 
 class _Division:
@@ -262,4 +263,5 @@ def _recipe(nodes: tuple[Node, ...], score: int, mask: int | None, shift: int, i
         documents=d.documents,
         prefix=prefix,
         is_sparse=bool(conditions),
+        is_shallow=not may_be_deep(nodes, d.facts, score),
     )
