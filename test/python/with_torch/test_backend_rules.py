@@ -85,6 +85,17 @@ LEFT = {
 
 
 @pytest.mark.parametrize("engine", ENGINES, indirect=True)
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int64])
+def test_a_fraction_that_fills_whole_numbers_is_converted_as_in_pytorch(dtype, engine):
+    def function(x, y):
+        hidden, x = y > 0, x.relu().to(dtype)
+        fills = x.masked_fill(hidden, 0.5), x.masked_fill(hidden, y[0].abs() / 8 + 0.25), x.clone().fill_(-0.25)
+        return *fills, F.pad(x, (1, 1), value=0.5), torch.full_like(x, 1.5), x.masked_fill(hidden, 2.0)
+
+    check(function, [x.detach() for x in random_tensors([X, ROW], engine)])
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_gradients(name, engine):
     function, *shapes = CASES[name]

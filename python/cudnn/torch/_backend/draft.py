@@ -97,6 +97,8 @@ class Draft:
             return x
         if not isinstance(x, (int, float)):
             raise Left(f"it takes a {type(x).__name__}")
+        if isinstance(x, float) and not (self.work.is_floating_point or x.is_integer()):
+            raise Left("it puts a fraction into integers or booleans")
         number = float(x) if self.work.is_floating_point else int(x)
         return Value(self.graph.tensor_scalar(number), (), self.work, False)
 

@@ -84,7 +84,7 @@ def _where(d: Draft, condition: Value, a: Operand, b: Operand) -> Value:
 
 @rule("masked_fill.Scalar masked_fill.Tensor", exact=True)
 def _masked_fill(d: Draft, x: Value, mask: Value, value: Operand) -> Value:
-    return _where(d, mask, value, x)
+    return _where(d, mask, _copy(d, value) if isinstance(value, Value) else value, x)
 
 
 @rule("clamp clamp.Tensor clamp_min clamp_min.Tensor", exact=True)
@@ -138,8 +138,6 @@ def _copy_into(d: Draft, _: Value, x: Value, non_blocking: bool = False) -> Valu
 
 @rule("scalar_tensor full full_like new_full fill.Scalar", exact=True)
 def _full(d: Draft, *arguments: Any, **_: Any) -> Any:
-    if isinstance(arguments[-1], float) and d.result.dtype == torch.int64:
-        raise Left("it rounds toward zero")
     return arguments[-1]
 
 
