@@ -53,6 +53,29 @@ def test_it_follows_the_switch_for_convolutions_at_each_call(engine):
         assert "TF32" in left(check(F.conv2d, inputs, function)[0])["convolution"]
 
 
+def test_a_detached_view_of_a_result_requires_no_gradient(engine):
+    def function(x):
+        y = x.tanh()
+        return y, y[0].detach(), y.detach()[1], y[2]
+
+    inputs = random_tensors([(4, 8)], engine)
+    assert [y.requires_grad for y in compiled(function)(*inputs)] == [True, False, False, True]
+    check(function, inputs)
+
+
+@pytest.mark.parametrize("pick", [lambda y: y.amax(1), lambda y: y.t().amin(0), lambda y: y.norm(torch.inf, 1)])
+def test_the_gradient_of_a_maximum_finds_it_though_another_kernel_runs_that_pass(engine, pick):
+    def function(x):
+        return pick(F.gelu(x * 1.1))
+
+    inputs, run = (
+        [torch.linspace(0.1, 1.9, 64 * 5, device=engine).view(64, 5).requires_grad_()],
+        compiled(function, dynamic=True),
+    )
+    run(*inputs)  # So the forward pass is built, and the backward pass, at its first call, runs in PyTorch.
+    assert [report.kind for report in check(function, inputs, run)] == ["forward"]
+
+
 def test_a_region_that_is_refused_runs_in_pytorch(engine, monkeypatch):
     monkeypatch.setattr(Region, "build", lambda *_: "no engine")
     forward, _ = check(lambda x: (x.t().exp() * 2).sum(0), random_tensors([(4, 8)], engine))

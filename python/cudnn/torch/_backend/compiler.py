@@ -12,7 +12,6 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.autograd_cache import BypassAOTAutogradCache
 from torch._functorch.aot_autograd import SerializableAOTDispatchCompiler
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor.output_code import OutputCode
 
 from . import attention
@@ -22,6 +21,7 @@ from .disk import kept_on_disk
 from .layers import switches
 from .listing import Line, Listing, is_static, listing_of
 from .report import Report, reports
+from .saving import partition
 
 MOST_SIZES = 64  # Of one pass. No plan is dropped while the pass lives, since a captured CUDA graph may run it.
 _cutting = threading.Lock()
@@ -38,6 +38,13 @@ class Pass(OutputCode):  # type: ignore[misc]
         self._programs: dict[Any, Listing] = {}
 
     def __call__(self, inputs: list[Any]) -> Any:
+        results = self._run(inputs)
+        if self._kind != "forward":
+            return results
+        # A result that the model has detached would require a gradient if it stayed a view of another.
+        return [x.detach() if isinstance(x, torch.Tensor) and x._is_view() else x for x in results]
+
+    def _run(self, inputs: list[Any]) -> Any:
         key = switches(), None if self._is_static else self._sizes(inputs)
         with torch._C._DisableAutocast(), torch.no_grad():
             if key not in self._programs:
@@ -87,7 +94,7 @@ def backend(module: torch.fx.GraphModule, example_inputs: Sequence[Any], **optio
     }
     trace = aot_autograd(
         **compilers,
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=partition,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )
