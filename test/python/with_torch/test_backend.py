@@ -53,6 +53,15 @@ def test_it_follows_the_switch_for_convolutions_at_each_call(engine):
         assert "TF32" in left(check(F.conv2d, inputs, function)[0])["convolution"]
 
 
+def test_a_write_through_an_expanded_view_reaches_its_tensor(engine):
+    def function(x):
+        y = x + 1
+        y.expand(2, 8)[1:].add_(1)
+        return y
+
+    check(function, [x.detach() for x in random_tensors([(8,)], engine)])
+
+
 def test_a_detached_view_of_a_result_requires_no_gradient(engine):
     def function(x):
         y = x.tanh()

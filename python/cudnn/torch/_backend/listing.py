@@ -14,12 +14,19 @@ from torch._ops import OpOverload
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.fx.node import map_aggregate, map_arg
 
+from ..._graph.pygraph import _row_major
+
 
 class Meta(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: torch.dtype
     device: torch.device
+
+    def stored(self) -> Meta:
+        """How a region reads or writes it. PyTorch traces some results as expanded that are not."""
+        is_expanded = any(size > 1 and not stride for size, stride in zip(self.shape, self.strides))
+        return self._replace(strides=tuple(_row_major(self.shape))) if is_expanded else self
 
 
 def meta_of(value: Any) -> Any:

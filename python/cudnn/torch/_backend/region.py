@@ -9,18 +9,16 @@ import torch
 from torch import Tensor
 
 from ... import cudnnGraphNotSupportedError, numerical_note, pygraph
-from ..._graph.strides import stored_once
 from .._cudnn import plans
 from .._dispatch.ops import on_device
-from .listing import Line
+from .listing import Line, Meta
 from .translation import Translation, metas_in
 
 MACHINE: dict[str, Any] = {}  # The arguments of a graph that is not for the current GPU.
 
 
-def _fitted(x: Tensor, line: Line) -> Tensor:
+def _fitted(x: Tensor, line: Line, meta: Meta) -> Tensor:
     """The tensor, or a copy with the strides and the alignment that the graph was built for."""
-    meta = line.meta
     if x.shape != meta.shape or x.dtype != meta.dtype:
         source = line.args[0].target if line.target is operator.getitem else line.target
         raise RuntimeError(
@@ -29,10 +27,7 @@ def _fitted(x: Tensor, line: Line) -> Tensor:
         )
     if x.stride() == meta.strides and not x.data_ptr() % 16:
         return x
-    copy = plans.empty_strided(meta.shape, meta.strides, meta.dtype)
-    once = stored_once(meta.strides)
-    copy[once].copy_(x[once])
-    return copy
+    return plans.empty_strided(meta.shape, meta.strides, meta.dtype).copy_(x)
 
 
 class Region:
@@ -44,12 +39,13 @@ class Region:
             translation.add(line)
         self.inputs, self.outputs = translation.inputs, outputs
         for uid, line in enumerate(outputs, len(self.inputs)):
-            translation.draft.output(translation.values[line], line.meta, uid)
+            translation.draft.output(translation.values[line], line.meta.stored(), uid)
         self.graph: pygraph = translation.draft.graph
         self.graph.check_buffers = False
         self.device = next(metas_in(lines[0].meta)).device
         self._uids = tuple(range(len(self.inputs) + len(outputs)))
-        self._outputs = [line.meta[:3] for line in outputs]
+        self._inputs = [line.meta.stored() for line in self.inputs]
+        self._outputs = [line.meta.stored()[:3] for line in outputs]
         self._workspace = 0
 
     def build(self, deterministic: bool) -> str | None:
@@ -66,7 +62,7 @@ class Region:
 
     def __call__(self, *arguments: Tensor) -> list[Tensor]:
         with on_device(self.device):
-            buffers = [*map(_fitted, arguments, self.inputs)]
+            buffers = [*map(_fitted, arguments, self.inputs, self._inputs)]
             results = [plans.empty_strided(*meta) for meta in self._outputs]
             self._launch(buffers + results, plans.empty_strided((self._workspace,), (1,), torch.uint8))
         return results

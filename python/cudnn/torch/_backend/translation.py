@@ -94,7 +94,7 @@ class Translation:
     def _read(self, line: Line) -> Value | list[Value]:
         if line not in self.values:
             if not is_view(line):
-                self.values[line] = self.draft.input(line.meta, len(self.inputs))
+                self.values[line] = self.draft.input(line.meta.stored(), len(self.inputs))
                 self.inputs.append(line)
             elif self._shows_root(line):
                 self.values[line] = self._read(root(line))
