@@ -93,7 +93,15 @@ def test_the_signature_extends_that_of_jax():
 
 @pytest.mark.parametrize(
     "name",
-    ["window_past_the_keys", "lowest_bias", "left_padding", "mask_and_bias", "empty_sequences", "swallowed_keys"],
+    [
+        "window",
+        "window_past_the_keys",
+        "lowest_bias",
+        "left_padding",
+        "mask_and_bias",
+        "empty_sequences",
+        "swallowed_keys",
+    ],
 )
 def test_the_reference_is_jaxs_function(name):
     arguments = {k: x.astype(np.float32) if k in LEARNED else x for k, x in (CASES | ONLY_ON_A_GPU)[name].items()}

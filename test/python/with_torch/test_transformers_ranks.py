@@ -44,10 +44,8 @@ def check(mesh, device, model, inputs, eager_inputs=None, call=directly):
         torch.testing.assert_close(found, exact, atol=1e-4, rtol=1e-4)
     else:
         rounded = results(eager.to(dtype), eager_inputs or inputs, pull)
-        # As in test_transformers.py, the gradients count as one. Some have two numbers, whose rounding is chance.
-        for names in (["logits"], list(exact)[1:]):
-            error, usual = (torch.stack([(x[name] - exact[name]).norm() for name in names]) for x in (found, rounded))
-            assert error.norm() <= 2 * usual.norm(), (names[0], error, usual)
+        for name, x in exact.items():
+            assert (found[name] - x).norm() <= 2 * (rounded[name] - x).norm(), name
     return counts
 
 
