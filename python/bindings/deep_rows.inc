@@ -11,6 +11,8 @@ struct DeepRows {
     Word left, right, bottom_right, is_half;
     float scale, softcap, deep;
 
+    static float highest() { return 0x1.FFFFFEp127f; }
+
     static float of_bits(unsigned bits) {
         float x;
         memcpy(&x, &bits, 4);
@@ -47,17 +49,17 @@ struct DeepRows {
 
     float sum(Word b, Word h, Word row) const {
         float lse = real(LSE, b, h, row), size = fabsf(lse);
-        if (!(size > deep && size <= 0x1.FFFFFEp127f)) return 1;
+        if (!(size > deep && size <= highest())) return 1;
         Word queries = length(LEN_Q, Q, b), keys = length(LEN_KV, K, b);
         if (row >= queries || !has_gradient(b, h, row)) return 1;
         Word diagonal = bottom_right ? row + keys - queries : row;
         Word end = right < 0 ? keys : Tables::clamped(diagonal + right + 1, keys);
-        float top = lse, total = 0;
+        float top = -highest(), total = 0;
         for (Word key = left < 0 ? 0 : Tables::clamped(diagonal - left, keys); key < end; ++key) {
             float x = real(BIAS, b, h, row, key);
             if (!(fabsf(x - lse) < size / 2)) continue;  // No score brings it near.
             if (size < 0x1p48f) x += score(b, h, row, key, keys - queries);
-            if (total == 0 || x > top) total = total == 0 ? 0 : total * expf(top - x), top = x;
+            if (x > top) total *= expf(top - x), top = x;
             total += expf(x - top);
         }
         // From here on the log-sum-exp is just the highest score, to which cuDNN gives a weight of 1.

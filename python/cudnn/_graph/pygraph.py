@@ -16,17 +16,11 @@ from .operands import extend, operations
 from .operations import Operations
 from .pointwise import PointwiseOperations
 from .saved import read_saved
+from .strides import row_major
 from .tuning import Tuning
 
 _late_builds = threading.RLock()
 _NO_REORDERING = native.tensor_reordering.NONE
-
-
-def _row_major(dim: Sequence[int]) -> list[int]:
-    stride = [1] * len(dim)
-    for axis in reversed(range(len(dim) - 1)):
-        stride[axis] = min(stride[axis + 1] * max(dim[axis + 1], 1), 2**63 - 1)  # validate names an overflow.
-    return stride
 
 
 class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspection, Tuning):
@@ -91,7 +85,7 @@ class pygraph(AttentionOperations, PointwiseOperations, Operations, Introspectio
         # A call of a setter costs as much as the tensor, so defaults are not set.
         if name != "":
             made.set_name(name)
-        made.set_dim(dim).set_stride(_row_major(made.get_dim()) if stride is None else stride)
+        made.set_dim(dim).set_stride(row_major(made.get_dim()) if stride is None else stride)
         if data_type is not NOT_SET:
             made.set_data_type(data_type)
         if is_virtual is not False or is_pass_by_value is not False:

@@ -1,8 +1,15 @@
-"""What the frameworks' layers need to know of a tensor's strides."""
+"""Arithmetic on a tensor's strides."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+
+
+def row_major(dim: Sequence[int]) -> list[int]:
+    stride = [1] * len(dim)
+    for axis in reversed(range(len(dim) - 1)):
+        stride[axis] = min(stride[axis + 1] * max(dim[axis + 1], 1), 2**63 - 1)  # validate names an overflow.
+    return stride
 
 
 def packed_like(dims: Sequence[int], model: Sequence[int]) -> list[int]:

@@ -11,7 +11,7 @@ from typing import Any, Callable, TypeVar, Union
 import torch
 
 from ... import data_type, pygraph, reduction_mode, reshape_mode, tensor
-from ..._graph.pygraph import _row_major
+from ..._graph.strides import row_major
 from .listing import Meta
 
 TYPES = {
@@ -130,7 +130,7 @@ class Draft:
         if x.shape == tuple(shape):
             return x
         result = self.graph.reshape(x.tensor, reshape_mode=reshape_mode.LOGICAL)
-        made = self.viewed(x, result.set_stride(_row_major(shape or [1])), shape)
+        made = self.viewed(x, result.set_stride(row_major(shape or [1])), shape)
         made.same_memory = (x.same_memory or x) if _long_axes(x.shape) == _long_axes(shape) else None
         return made
 

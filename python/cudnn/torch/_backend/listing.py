@@ -14,7 +14,7 @@ from torch._ops import OpOverload
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.fx.node import map_aggregate, map_arg
 
-from ..._graph.pygraph import _row_major
+from ..._graph.strides import row_major
 
 
 class Meta(NamedTuple):
@@ -26,7 +26,7 @@ class Meta(NamedTuple):
     def stored(self) -> Meta:
         """How a region reads or writes it. PyTorch traces some results as expanded that are not."""
         is_expanded = any(size > 1 and not stride for size, stride in zip(self.shape, self.strides))
-        return self._replace(strides=tuple(_row_major(self.shape))) if is_expanded else self
+        return self._replace(strides=tuple(row_major(self.shape))) if is_expanded else self
 
 
 def meta_of(value: Any) -> Any:

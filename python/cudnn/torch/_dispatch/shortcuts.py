@@ -93,7 +93,7 @@ class _Training:
             grad, call = deep_rows.rescaled(call, grad, lse, passes.forward), call._replace(is_shallow=True)
         grad = copied(grad) if is_direct and not is_readable(grad) else grad
         inputs = *tensors, grad, out, lse
-        if (is_direct or not self.rescales) and (gradients := self.known.take(*inputs)):
+        if is_direct and (gradients := self.known.take(*inputs)):
             return tuple(gradients)
         with watching() as launches:
             gradients = autograd.backward(call, grad, out, lse, False)[:3]
