@@ -40,9 +40,13 @@ public:
 
     void subgraph(char const* name, fe::detail::Subgraph& body) override {
         if (!callbacks_.contains(name)) return;
-        body.callback = [function = py::object(callbacks_[name])](std::shared_ptr<fe::graph::Graph> inner,
-                                                                  Tensor const& x) {
-            return function(PyGraph{std::move(inner)}, x).cast<Tensor>();
+        // A build copies nodes with no GIL, so a copy must not count a reference of Python's.
+        std::shared_ptr<py::object> const function(new py::object(callbacks_[name]), [](py::object* last) {
+            py::gil_scoped_acquire const held;
+            delete last;
+        });
+        body.callback = [function](std::shared_ptr<fe::graph::Graph> inner, Tensor const& x) {
+            return (*function)(PyGraph{std::move(inner)}, x).cast<Tensor>();
         };
     }
 
