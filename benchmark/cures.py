@@ -1,4 +1,4 @@
-"""What the cures of padded and paged attention cost: each graph beside the same graph with its cures waived."""
+"""What the cures of padded, paged and biased attention cost: each graph beside the same graph with its cures waived."""
 
 from __future__ import annotations
 
@@ -20,13 +20,24 @@ WORK: dict[str, dict[str, Any]] = {
     "Padded, causal backward": {"causal": True, "backward": True},
     "Paged prefill, causal, pages of 16": {"causal": True, "page": 16},
     "Paged prefill, causal, pages of 128": {"causal": True, "page": 128},
+    "With a bias, forward": {"bias": True},
+    "With a bias, backward": {"bias": True, "backward": True},
+    "With a bias, 32 x 512 at head dim 64, forward": {"bias": True, "batch": 32, "length": 512, "width": 64},
+    "The same, backward": {"bias": True, "backward": True, "batch": 32, "length": 512, "width": 64},
 }
 
 
 def attention(
-    waived: Sequence[str], length: int, causal: bool = False, backward: bool = False, page: int = 0
+    waived: Sequence[str],
+    batch: int = 8,
+    length: int = 2048,
+    width: int = 128,
+    causal: bool = False,
+    backward: bool = False,
+    page: int = 0,
+    bias: bool = False,
 ) -> tuple[Run, list[str]]:
-    """B8 H16 D128 in bfloat16, with each sequence 40 tokens short of `length`. Gives a call of it, and its cures."""
+    """16 heads in bfloat16. With no bias, each sequence is 40 tokens short. Gives a call of it, and its cures."""
     float32 = cudnn.data_type.FLOAT
     graph, buffers = cudnn.pygraph("cures", cudnn.data_type.BFLOAT16, float32, float32), {}
     graph.waive_cures(waived)
@@ -35,21 +46,25 @@ def attention(
         buffers[tensor := graph.tensor_like(array)] = array
         return tensor
 
-    def rows(count: int = 8, size: int = length) -> torch.Tensor:
-        return torch.randn(count, size, 16, 128, dtype=torch.bfloat16, device="cuda").transpose(1, 2)
+    def rows(count: int = batch, size: int = length) -> torch.Tensor:
+        return torch.randn(count, size, 16, width, dtype=torch.bfloat16, device="cuda").transpose(1, 2)
 
-    lengths = [given(torch.full((8, 1, 1, 1), length - 40, dtype=torch.int32, device="cuda")) for _ in range(2)]
-    options: dict[str, Any] = {"attn_scale": 128**-0.5, "use_causal_mask": causal, "use_padding_mask": True}
-    options.update(seq_len_q=lengths[0], seq_len_kv=lengths[1])
-    q, k, v = given(rows()), *(given(rows(8 * length // page, page) if page else rows()) for _ in range(2))
+    options: dict[str, Any] = {"attn_scale": width**-0.5, "use_causal_mask": causal, "use_padding_mask": not bias}
+    if bias:
+        options["bias"] = given(torch.randn(1, 16, length, length, dtype=torch.bfloat16, device="cuda"))
+    for name in () if bias else ("seq_len_q", "seq_len_kv"):
+        options[name] = given(torch.full((batch, 1, 1, 1), length - 40, dtype=torch.int32, device="cuda"))
+    q, k, v = given(rows()), *(given(rows(batch * length // page, page) if page else rows()) for _ in range(2))
     for name in "kv" if page else "":
-        table = torch.randperm(8 * length // page, dtype=torch.int32, device="cuda").view(8, 1, -1, 1)
+        table = torch.randperm(batch * length // page, dtype=torch.int32, device="cuda").view(batch, 1, -1, 1)
         options[f"paged_attention_{name}_table"] = given(table)
     if backward:
-        stats = given(torch.full((8, 16, length, 1), 8.0, device="cuda"))
+        stats = given(torch.full((batch, 16, length, 1), 8.0, device="cuda"))
         results = list(graph.sdpa_backward(q, k, v, given(rows()), given(rows()), stats, **options))
     else:
-        results = [graph.sdpa(q, k, v, generate_stats=False, **options)[0]]
+        *results, stats = graph.sdpa(q, k, v, generate_stats=bias, **options)
+        if bias:
+            buffers[stats.set_output(True)] = torch.empty(batch, 16, length, 1, device="cuda")
     for result in results:
         buffers[result] = array = rows()
         result.set_output(True).set_dim(array.shape).set_stride(array.stride())
@@ -86,11 +101,11 @@ def compare(runs: dict[str, Run], measure: Callable[[Run], float], turns: int) -
     return {name: statistics.median(values) for name, values in samples.items()}
 
 
-def variants(length: int, work: dict[str, Any]) -> dict[str, Run]:
+def variants(work: dict[str, Any]) -> dict[str, Run]:
     """With every cure, with none, and with each alone."""
-    run, cures = attention([], length, **work)
-    runs = {"all": run, "none": attention(cures, length, **work)[0]}
-    return runs | {cure: attention([x for x in cures if x != cure], length, **work)[0] for cure in cures}
+    run, cures = attention([], **work)
+    runs = {"all": run, "none": attention(cures, **work)[0]}
+    return runs | {cure: attention([x for x in cures if x != cure], **work)[0] for cure in cures}
 
 
 def main() -> None:
@@ -100,10 +115,10 @@ def main() -> None:
     require_optimized(on_gpu=True)
     print(f"{torch.cuda.get_device_name()}, cuDNN {cudnn.backend_version_string()}")
     for title, work in WORK.items():
-        times = compare(variants(2048, work), gpu_time, turns)
+        times = compare(variants(work), gpu_time, turns)
         each = ", ".join(f"{name} {time - times['none']:+.1f} µs" for name, time in list(times.items())[2:])
         print(f"{title}: {times['none']:.1f} µs waived, {times['all'] / times['none']:.3f} of that cured ({each})")
-    times = compare(variants(128, {"causal": True}), host_time, 10 * turns)
+    times = compare(variants({"length": 128, "causal": True}), host_time, 10 * turns)
     # Hiding the padding also has cuDNN launch a kernel of its own, so the fill is the measure of one step.
     print(f"Host time: {times['none']:.1f} µs waived;", *(f"{x} {times[x] - times['none']:+.1f} µs;" for x in times))
 

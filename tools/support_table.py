@@ -36,6 +36,7 @@ A rule applies to the forward pass, the backward pass or both, when its conditio
 | `grouped()` | K or V has fewer heads than Q |
 | `philox` | Dropout is given by a probability and a seed |
 | `mx` | The type is MXFP8 |
+| `depth` | The largest finite size that the bias or `score_mod` [may add to a score](attention.md#finite-masks) |
 
 `include/cudnn_frontend/node/sdpa/facts.h` defines the other names, but each row also says its case in words. The
 last column tells how we know of a rule. "measured" means that this project's tests saw it with the real cuDNN. FE, TE
@@ -108,6 +109,8 @@ CURES = {
     "SEPARATE_SCALE": "Applies the scale as an operation of its own",
     "SHORT_STRIDE": "Declares a short stride, which a ragged tensor does not use",
     "RESTRIDE": "Describes that axis with the usual stride",
+    "RAISE_LOWEST": "Raises such scores in their order, and lowers Stats and Max again",
+    "REWEIGH_ROWS": "Copies Stats and dO, and scales such a row of dO by the sum of its weights",
     "NATURAL_MAX": "Multiplies Max by ln 2",
     "BROADCAST": "Describes those axes with size 1",
     "NO_REDUCTION": "Makes it a pointwise operation",

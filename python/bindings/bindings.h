@@ -94,7 +94,6 @@ void bind_tensor(py::module_& module);
 void bind_attention_support(py::module_& module);
 void bind_cache(py::module_& module);
 void bind_recipes(py::module_& module);
-void bind_deep_rows(py::module_& module);
 void bind_shortcuts(py::module_& module);
 void bind_xla(py::module_& module);
 void bind_structure(GraphClass& graph);

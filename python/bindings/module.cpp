@@ -74,7 +74,6 @@ PYBIND11_MODULE(_compiled_module, module) {
     bind_attention_support(module);
     bind_cache(module);
     bind_recipes(module);
-    bind_deep_rows(module);
     bind_shortcuts(module);
     bind_xla(module);
     GraphClass graph(module, "_Graph", py::module_local());

@@ -1,8 +1,53 @@
 // One launch of cudnn.torch, with no Python in it: allocate the results, prepare the tables, execute.
-#include "torch_kernels.h"
+#include "captures.h"
+#include "stream_order.h"
+#include "torch_reader.h"
 
 namespace bindings {
 namespace {
+
+#define CUDNN_FRONTEND_DEVICE_CODE(...) __VA_ARGS__ constexpr char TABLES_SOURCE[] = #__VA_ARGS__;
+#include "tables.inc"
+#undef CUDNN_FRONTEND_DEVICE_CODE
+
+constexpr size_t POINTERS = fe::detail::Parameters::POINTERS, TABLE_WORDS = sizeof(Tables) / sizeof(int64_t);
+static_assert(POINTERS + TABLE_WORDS <= fe::detail::Parameters::MOST);
+
+CUDNN_FRONTEND_COLD fe::detail::Module const* tables_kernel(int64_t sm) {
+    std::string const body = fe::detail::concat(
+        {"{", TABLES_SOURCE, "((const Tables*)w)->write(blockIdx.x, gridDim.x, threadIdx.x, 256);}"});
+    fe::detail::Module const* module = nullptr;
+    check(fe::detail::find_kernel(body, POINTERS, TABLE_WORDS, sm, module));
+    return module;
+}
+
+void launch_tables(Tables const& tables, int64_t blocks, int device) {
+    static std::map<int, fe::detail::Module const*> loaded;  // The GIL guards it.
+    fe::detail::Parameters parameters;
+    std::fill_n(parameters.values, POINTERS, 0);
+    std::memcpy(parameters.values + POINTERS, &tables, sizeof(tables));
+    cudaStream_t stream = torch_stream(device);
+    if (auto const found = loaded.find(device); found != loaded.end())
+        return check(found->second->launch(blocks, parameters, stream));
+    RelaxedCapture const relaxed;  // The first launch on a GPU loads the kernel.
+    fe::detail::Module const* const module = tables_kernel(fe::detail::current_sm_version());
+    check(module->launch(blocks, parameters, stream));
+    loaded[device] = module;
+}
+
+/// Gives the tensor's device, or -1 for the CPU.
+int describe_for_tables(py::handle tensor, Tables::View& view) {
+    DLTensor t{};
+    if (!torch_reader.describe(tensor, t) || t.rank > 4 || !t.strides)
+        throw py::type_error("DLPack does not describe this " + type_name(tensor));
+    view.data = t.data + t.byte_offset;
+    view.bytes = t.code == BOOL_CODE ? 0 : t.bits / 8;
+    for (int32_t i = 0; i < 4; ++i) {
+        view.dim[i] = i < t.rank ? t.shape[i] : 1;
+        view.stride[i] = view.dim[i] > 1 ? t.strides[i] : 0;
+    }
+    return t.device_type == CPU ? -1 : t.device_id;
+}
 
 /// How many rows apart the sequences of a cache start. With `fold`, each head is a sequence.
 Tables::Word rows_between(Tables::View const& cache, Tables::Word fold) {
@@ -50,9 +95,9 @@ public:
         if (tables_.count > 0) {
             torch_reader.learn_from(scratch);
             Tables tables = tables_;
-            int const device = describe_for_kernel(scratch, tables.views[0]);
+            int const device = describe_for_tables(scratch, tables.views[0]);
             base = tables.views[0].data;
-            for (size_t i = 0; i < views_.size(); ++i) describe_for_kernel(tensor(views_[i]), tables.views[i]);
+            for (size_t i = 0; i < views_.size(); ++i) describe_for_tables(tensor(views_[i]), tables.views[i]);
             prepare(tables, base, device);
         }
         py::tuple buffers(operands_.size());
@@ -80,7 +125,7 @@ private:
             job.target = base + places_[i];
             if (job.kind == Tables::ROWS) job.filler = rows_between(tables.views[job.tensor], job.fold);
         }
-        launch(tables, blocks_, device);
+        device < 0 ? tables.write(0, 1, 0, 1) : launch_tables(tables, blocks_, device);
     }
 
     py::object execute_, allocate_, uids_, calls_, counter_;
@@ -97,7 +142,7 @@ void bind_recipes(py::module_& module) {
     py::class_<Recipe>(module, "_Recipe", py::module_local())
         .def(py::init<py::handle, std::vector<py::tuple>, Dims, std::vector<Recipe::Words> const&, Dims>())
         .def("__call__", &Recipe::run);
-    module.def("_compile_tables", [](int64_t sm) { return py::bytes(compiled<Tables>(sm)->cubin()); });
+    module.def("_compile_tables", [](int64_t sm) { return py::bytes(tables_kernel(sm)->cubin()); });
 }
 
 }  // namespace bindings

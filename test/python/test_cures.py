@@ -98,7 +98,7 @@ def test_the_padding_of_the_results_is_written(row, options):
     """`verify` does not look there, but programs do."""
     o, stats = padding_of_results([], **options)
     assert not o.any() and np.isneginf(stats).all()
-    assert not row or padding_of_results([row], **options)[0].any()
+    assert not row or padding_of_results([row, "padded-tail"], **options)[0].any()
 
 
 def test_a_waiver_enters_the_key_and_the_json_and_is_absent_by_default():

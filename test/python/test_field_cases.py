@@ -53,18 +53,6 @@ def test_the_neighbours_of_the_nan_at_low_scores(options):
     AttentionRun(case, q=1 + 0.05 * noise[0], k=-15 + 0.3 * noise[1]).check()
 
 
-@pytest.mark.gpu
-@pytest.mark.per_version
-def test_a_row_of_minus_infinity_is_zero_and_one_of_the_lowest_number_is_finite():
-    case = Case(b=1, hq=2, hk=2, sq=16, skv=16, bias="bhss")
-    bias = np.zeros(case.scores)
-    bias[:, :, 3], bias[:, :, 5] = -np.inf, -3.3895313892515355e38
-    run = AttentionRun(case, bias=bias)
-    o = run.forward()["o"]
-    assert (o[:, :, 3] == 0).all() and np.isfinite(o).all()
-    assert (o[:, :, 5] == 0).all() or np.allclose(o[:, :, 5], run.values["v"].mean(2), atol=0.01)
-
-
 def tiny_sum(profile):
     graph = new_graph(cudnn, profile, "FLOAT")
     a, b = graph.tensor([1, 2, 2], [4, 2, 1]), graph.tensor([1, 2, 1], [2, 1, 1])

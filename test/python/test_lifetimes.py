@@ -24,6 +24,14 @@ def test_a_callback_that_nothing_else_holds_still_runs(graph):
     assert "TANH_FWD" in repr(plan(cudnn, graph))
 
 
+def test_a_split_build_copies_a_callback_without_the_gil(graph):
+    """The module of the tests has pybind11's check that a reference is counted only under the GIL."""
+    q, k, v = qkv(graph)
+    o, _ = graph.sdpa(q, k, v, generate_stats=False, score_mod=lambda g, x: g.tanh(x))
+    graph.relu(o).set_output(True)
+    assert plan(cudnn, graph).get_plan_name() == "split"
+
+
 def test_what_a_graph_hands_out_outlives_it():
     graph, kept = new_graph(cudnn), []
     inputs = qkv(graph)

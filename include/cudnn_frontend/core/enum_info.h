@@ -107,6 +107,15 @@ void enum_from_json(Json const& json, Enum& value) {
 
 }  // namespace cudnn_frontend::detail
 
+namespace cudnn_frontend {
+
+template <class Enum, class = decltype(_enum_info(std::enable_if_t<std::is_enum_v<Enum>, Enum>{}))>
+std::ostream& operator<<(std::ostream& out, Enum value) {
+    return out << _enum_info(value).name_of(static_cast<int64_t>(value));
+}
+
+}  // namespace cudnn_frontend
+
 // A list calls X(member, backend value, first cuDNN version) for each member.
 #define CUDNN_FRONTEND_ENUM_MEMBER(name, backend, since) name,
 #define CUDNN_FRONTEND_ENUM_ENTRY(name, backend, since) {#name, backend, since},
@@ -116,9 +125,6 @@ void enum_from_json(Json const& json, Enum& value) {
         static constexpr detail::EnumEntries entries({LIST(CUDNN_FRONTEND_ENUM_ENTRY)});                     \
         static constexpr detail::EnumInfo info = {#Name, backend_type, entries.all, std::size(entries.all)}; \
         return info;                                                                                         \
-    }                                                                                                        \
-    inline std::ostream& operator<<(std::ostream& out, Name value) {                                         \
-        return out << _enum_info(value).name_of(static_cast<int64_t>(value));                                \
     }                                                                                                        \
     template <class Json>                                                                                    \
     void to_json(Json& json, Name const& value) {                                                            \

@@ -195,6 +195,7 @@ namespace graph {
     X(RUNTIME_PARAM, -1, 0) X(COMPILE_TIME_CONST, -1, 0)
 /// Whether a scalar is passed at each launch or compiled into the kernel.
 CUDNN_FRONTEND_ENUM(ScalarType, -1, CUDNN_FRONTEND_LIST)
+using cudnn_frontend::operator<<;
 #undef CUDNN_FRONTEND_LIST
 }  // namespace graph
 // clang-format on

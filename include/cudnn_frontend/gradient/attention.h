@@ -57,7 +57,7 @@ public:
         Tensor const &o = node_.port(Out::O), &v = node_.port(In::V);
         if (Tensor const g = t_.gradient(o)) {
             Tensor const result = t_.cast(o, type);
-            add_pass(v, result, t_.cast(total_weight_ ? t_.div(g, total_weight_) : g, type));
+            add_pass(v, result, t_.cast(g, type));
         }
         if (Tensor const g = t_.gradient(node_.port(Out::Stats))) {
             // The gradient of a score is P * (dO . V - dO . O), which these operands turn into P * g.
@@ -71,46 +71,17 @@ public:
 private:
     static constexpr double LN_2 = 0.6931471805599453;
 
-    Tensor rows() {
-        Dims dims = dims_of(node_.port(In::Q));
-        dims.back() = 1;
-        return t_.temporary(dims);
-    }
-
-    Tensor stats(AttentionNode& again) {
-        Tensor found = node_.port(Out::Stats);
-        if (!found) {
-            again.a._options.stats = true;
-            found = again.port(Out::Stats) = rows();
-        }
-        return shared_._options.stats_log2 ? t_.mul(found, LN_2) : found;
-    }
-
-    /// Whether all scores of a row may be huge, as under a mask of -1e9. A sink would take that row's weight.
-    bool may_be_deep() {
-        Tensor const& bias = node_.port(In::Bias);
-        return ((bias && type_of(bias) != DataType_t::HALF) || shared_._options.score_mod) &&
-               !node_.port(In::SINK_TOKEN) && !is_ragged(node_.port(In::Q)) && versions().has(91400);
-    }
-
-    /// FLOAT rounds the Stats of such a row so coarsely that the backward pass's weights do not add up to 1. Max and
-    /// Sum_exp tell what they add up to, and dividing the row of dO by that puts every gradient right.
-    Tensor stats_from_parts(AttentionNode& again) {
-        again.a._options.stats_log2 = false;
-        again.a._options.implementation = AttentionImplementation_t::AUTO;
-        Tensor const max = again.port(Out::Max) = rows(), sum = again.port(Out::Sum_exp) = rows();
-        Tensor const raw = t_.add(max, t_.apply(Mode::LOG, {sum}));
-        // A row with no keys has no weights, whatever its Stats.
-        Tensor found = t_.where(t_.apply(Mode::ABS, {raw}), Mode::CMP_LE, FLT_MAX, raw, 0.0);
-        Tensor const total = t_.mul(sum, t_.apply(Mode::EXP, {t_.sub(max, found)}));
-        total_weight_ = t_.where(t_.apply(Mode::ABS, {found}), Mode::CMP_GT, 65536.0, total, 1.0);
-        return found;
-    }
-
     /// Gives the backward pass the options of the forward one, and its statistics.
     void share_inputs(AttentionNode& again) {
         AttentionOptions& options = shared_._options;
-        shared_.inputs[In::Stats] = node_.port(Out::Stats) || !may_be_deep() ? stats(again) : stats_from_parts(again);
+        Tensor stats = node_.port(Out::Stats);
+        if (!stats) {
+            Dims rows = dims_of(node_.port(In::Q));
+            rows.back() = 1;
+            again.a._options.stats = true;
+            stats = again.port(Out::Stats) = t_.temporary(rows);
+        }
+        shared_.inputs[In::Stats] = options.stats_log2 ? t_.mul(stats, LN_2) : stats;
         shared_.inputs[In::SEQ_LEN_Q] = lengths_of(t_, node_, false);
         shared_.inputs[In::SEQ_LEN_KV] = lengths_of(t_, node_, true);
         shared_.inputs[In::CU_SEQ_LEN_Q] = shared_.inputs[In::CU_SEQ_LEN_KV] = nullptr;
@@ -194,7 +165,6 @@ private:
     Tape& t_;
     AttentionNode& node_;
     AttentionData shared_;
-    Tensor total_weight_;
 };
 
 }  // namespace cudnn_frontend::detail::gradient

@@ -250,7 +250,7 @@ private:
 
     size_t add_tensor(Kind kind, Tensor const& tensor, int64_t cluster, Expansion const& expansion) {
         TensorData const& t = data(tensor);
-        Scalar const& held = t.value ? t.value : t.constant;
+        Scalar const& held = t.held();
         Text text;
         if (!held || !expanded_ || holds(users_, tensor)) add_line(text, {t.name});
         if (held) add_line(text, {is_index_type(held.type) ? Piece(held.integer) : Piece(held.real)});

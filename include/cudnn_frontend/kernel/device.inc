@@ -105,7 +105,8 @@ inline void copy(char* const* p, const i64* w, Grid grid) {
 }
 
 // From type w[1] to type w[0], and then through the function w[2]. Each element is the sum of w[4] by w[5], at strides
-// w[6] and w[7].
+// w[6] and w[7]. Function 3 stretches what is below the FLOAT w[3] by 4. It errs upwards, so that no weight which a
+// backward pass derives from it is infinite.
 inline void convert(char* const* p, const i64* w, Grid grid) {
     i64 count = w[8] * outer(w), to, from;
     for (i64 i = own_thread(grid); i < count; i += all_threads(grid)) {
@@ -114,7 +115,9 @@ inline void convert(char* const* p, const i64* w, Grid grid) {
         for (i64 j = 0; j < w[4]; ++j) {
             for (i64 k = 0; k < w[5]; ++k) x += load(p[1], w[1], from + j * w[6] + k * w[7]);
         }
-        store(p[0], w[0], to, w[2] == 1 ? tanhf((float)x) : w[2] ? x * 0.6931471805599453 : x);
+        double knee = __uint_as_float((unsigned)w[3]);
+        if (w[2] == 3 && x < knee) x = 4 * x - 3 * knee + 0x1p107;
+        store(p[0], w[0], to, w[2] == 1 ? tanhf((float)x) : w[2] == 2 ? x * 0.6931471805599453 : x);
     }
 }
 

@@ -63,7 +63,8 @@ CUDNN_FRONTEND_COLD inline Errand over_elements(Errand errand) {
     return errand;
 }
 
-enum Function { AS_IT_IS, TANH, TIMES_LN_2 };
+enum Function { AS_IT_IS, TANH, TIMES_LN_2, LOWER_AGAIN };
+constexpr double LOWEST_KEPT = 0x1p127;  ///< The cure of "lowest-scores" raises what is below minus this.
 
 /// Casts, sums over the last two axes where `to` has 1 and `from` more, and then applies the function.
 CUDNN_FRONTEND_COLD inline Errand convert(Tensor const& to, Tensor const& from, Function function = AS_IT_IS) {

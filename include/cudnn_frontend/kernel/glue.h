@@ -190,9 +190,7 @@ private:
                        runs_, ", ", xs_, ", ", dims_.size() - xs_, "> T;\nT t(w);\n", lines});
     }
 
-    size_t local(Id id) const {
-        return static_cast<size_t>(std::find(group_->terms.begin(), group_->terms.end(), id) - group_->terms.begin());
-    }
+    size_t local(Id id) const { return position_in(group_->terms, id); }
 
     /// A reduction's result can be read from the next stage on. Elements are stored only once nothing reads memory any
     /// more, so that an output may be an input; what has one value for each row comes last.
@@ -244,15 +242,8 @@ private:
                 if (is_load) loaded.push_back(terms[i]);
                 std::string value = concat({"m", i, "(u, v)"});
                 if (!is_load && t.kind == Term::MAP) {
-                    value = t.function.empty() ? "(" : concat({t.function, "<", t.work, "::Value>("});
-                    for (Id operand : t.operands) {
-                        append(value, {value.back() == '(' ? "x" : ", x", local(operand)});
-                        needed[local(operand)] = 1;
-                    }
-                    value += ")";
-                    bool const is_double =
-                        (t.function.empty() ? term(t.operands[0]).type : t.work) == DataType_t::DOUBLE;
-                    if (is_double && is_float(t.type) && t.bits() < 32) value = concat({"odd_float(", value, ")"});
+                    value = r_->call(terms[i], terms);
+                    for (Id operand : t.operands) needed[local(operand)] = 1;
                 }
                 if (needed[i])
                     append(line,

@@ -248,6 +248,14 @@ template <int BYTES, bool STORE> void transfer(u32* c, char* p) {
     }
 }
 
+// One element on its own. `s` has an offset and four strides.
+inline i64 place(const i64* s, i64 b, i64 h, i64 q, i64 k) { return s[0] + b * s[1] + h * s[2] + q * s[3] + k * s[4]; }
+template <class T> auto element(char* p, i64 i) {
+    u32 c[2] = {};
+    transfer<T::BITS / 8, false>(c, p + i * (T::BITS / 8));
+    return T::get((u64)c[1] << 32 | c[0]);
+}
+
 // A tensor's elements in one tile. Along a run it has one element, neighbours, or elements with a stride; ACROSS has
 // neighbours from run to run. A SCALAR is in place of the pointer, and COUNTS gives each element's position.
 // Its words are the offset and the strides, and AXES has a bit for each stride that is not 0.

@@ -26,13 +26,17 @@ namespace cudnn_frontend::detail {
     X(FILL_EMPTY, -1, 0) X(CLEAR_PADDING, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) X(NATURAL_MAX, -1, 0) \
     /* Arithmetic of our own. */ \
     X(WIDEN, -1, 0) X(OWN_SINK, -1, 0) X(OWN_DSINK, -1, 0) X(GATHER_PAGES, -1, 0) X(UNPACK_ALL, -1, 0) \
+    X(REWEIGH_ROWS, -1, 0) \
     /* Cuts. */ \
     X(SPLIT_LAUNCH, -1, 0) X(CUT_TANH, -1, 0) X(CUT_QUOTIENT, -1, 0) \
     /* Rewrites. */ \
     X(HIDE_PADDING, -1, 0) X(ONE_KEY, -1, 0) X(FULL_LENGTHS, -1, 0) X(MASK_TWICE, -1, 0) X(DENSE_WORKSPACE, -1, 0) \
     X(FULL_BIAS, -1, 0) X(SEPARATE_SCALE, -1, 0) X(SHORT_STRIDE, -1, 0) X(BROADCAST, -1, 0) \
-    X(RESTRIDE, -1, 0) X(NO_REDUCTION, -1, 0)
-CUDNN_FRONTEND_ENUM(Cure, -1, CUDNN_FRONTEND_LIST)
+    X(RESTRIDE, -1, 0) X(NO_REDUCTION, -1, 0) X(RAISE_LOWEST, -1, 0)
+enum class Cure { CUDNN_FRONTEND_LIST(CUDNN_FRONTEND_ENUM_MEMBER) };
+#ifdef CUDNN_FRONTEND_DESCRIBE_FAULTS
+CUDNN_FRONTEND_ENUM_INFO(Cure, -1, CUDNN_FRONTEND_LIST)
+#endif
 #undef CUDNN_FRONTEND_LIST
 // clang-format on
 

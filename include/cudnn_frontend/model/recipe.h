@@ -249,6 +249,16 @@ public:
         return id;
     }
 
+    /// The code of a MAP over glue.inc, before it is cast. An operand is called x and its position in `terms`.
+    CUDNN_FRONTEND_COLD std::string call(Id id, Dims const& terms) const {
+        Term const& t = (*this)[id];
+        std::string value = t.function.empty() ? "(" : concat({t.function, "<", t.work, "::Value>("});
+        for (Id operand : t.operands) append(value, {value.back() == '(' ? "x" : ", x", position_in(terms, operand)});
+        value += ")";
+        bool const is_double = (t.function.empty() ? (*this)[t.operands[0]].type : t.work) == DataType_t::DOUBLE;
+        return is_double && is_float(t.type) && t.bits() < 32 ? concat({"odd_float(", value, ")"}) : value;
+    }
+
     static int64_t bits_of(DataType_t type) { return static_cast<int64_t>(get_element_size_in_bits(type)); }
     bool is_scalar(Id x) const { return (*this)[x].tensor && data((*this)[x].tensor).by_value; }
 

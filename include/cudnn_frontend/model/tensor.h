@@ -41,6 +41,7 @@ struct TensorData {
 
     size_t rank() const { return dim.size(); }
     bool is_held() const { return value || constant; }
+    Scalar const& held() const { return value ? value : constant; }
     bool is_packed() const { return span(dim, stride) == volume(dim); }
     int64_t bits() const {
         return saturating_product(static_cast<int64_t>(get_element_size_in_bits(type)), vector_count);
@@ -140,7 +141,7 @@ private:
                                "it holds both a run-time value and a compile-time constant");
         CUDNN_FRONTEND_REQUIRE(!by_value || volume(dim) == 1, INVALID_VALUE,
                                "it is passed by value, so it must have one element");
-        Scalar const& held = value ? value : constant;
+        Scalar const& held = this->held();
         CUDNN_FRONTEND_REQUIRE(!held || ((held.type == type || value.is_also(type)) && held.is_valid()), INVALID_VALUE,
                                "its type is ", type, " but it holds a ", held.type,
                                " value; make it from a value of its own type");

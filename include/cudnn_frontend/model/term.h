@@ -54,6 +54,10 @@ CUDNN_FRONTEND_COLD inline Dims restride(Dims const& from, Dims const& strides, 
     return out;
 }
 
+inline size_t position_in(Dims const& list, int64_t value) {
+    return static_cast<size_t>(std::find(list.begin(), list.end(), value) - list.begin());
+}
+
 /// `values` with `fill` in front, up to `rank` entries.
 CUDNN_FRONTEND_COLD inline Dims widened(Dims values, size_t rank, int64_t fill = 1) {
     if (values.size() < rank) values.insert(values.begin(), rank - values.size(), fill);
@@ -79,9 +83,7 @@ CUDNN_FRONTEND_COLD inline bool follow_view(Term const& view, Term const& root, 
                                             int64_t& offset) {
     Dims const own = strides_in(root, WIDEST_RANK), other = strides_in(operand, WIDEST_RANK),
                dims = widened(root.dim, WIDEST_RANK), seen = strides_in(view, 0);
-    auto const axis_at = [&](int64_t stride) {
-        return size_t(std::find(own.begin(), own.end(), stride) - own.begin());
-    };
+    auto const axis_at = [&](int64_t stride) { return position_in(own, stride); };
     strides.assign(seen.size(), 0);
     // Each turn takes a run of axes through which both step evenly. In the root, its strides go from `low` to `high`.
     for (int64_t low = 1, high = 1; low < volume(dims); low = high) {

@@ -40,7 +40,7 @@ struct Layout : Signature {
         for (auto const& operand : errand.operands) {
             Slot slot = slot_of(operand, expansion);
             if (TensorData const* t = operand ? &data(operand) : nullptr; t && t->by_value) {
-                slot = t->is_held() ? Slot{Slot::NUMBER, 0, (t->value ? t->value : t->constant).bytes()}
+                slot = t->is_held() ? Slot{Slot::NUMBER, 0, t->held().bytes()}
                                     : Slot{Slot::HOST, slot.argument, t->bytes_of(1)};
             }
             step.slots.push_back(slot);

@@ -183,12 +183,24 @@ def forward(step: Step) -> Results:
     return {**rows, **a.results("O", o, a.real_rows), "Amax_S": largest, **a.dump()}
 
 
+def _log_weights(s: Estimate, stats: Estimate) -> Estimate:
+    """Huge Stats that only rounding parts from the row's own log-sum-exp stand for that."""
+    size = np.abs(stats.value)
+    if not (size > 2**16).any():
+        return s - stats
+    top = s.value.max(3, keepdims=True)
+    rest = np.log(np.exp(s.value - top).sum(3, keepdims=True))
+    near = size * np.where(size > 2.0**126, 2**-18, 2**-21)
+    is_own = (size > 2**16) & np.isfinite(size) & (np.abs(top - stats.value + rest) <= near)
+    return s - stats.where(~is_own) - np.where(is_own, top, 0) - np.where(is_own, rest, 0)
+
+
 def backward(step: Step) -> Results:
     """The probabilities follow from the given Stats, and each row's mean gradient from the given O."""
     a = Attention(step)
     s, stats, d_out = a.scores(), step["Stats"].where(a.real_rows), a.operand("dO")
     seen = ~np.isneginf(s.value)
-    p = (s - stats).exp().where(seen)
+    p = _log_weights(s, stats).exp().where(seen)
     mean = ((a.operand("dO_f16") if a.mx else d_out) * a.operand("O")).sum([3])
     ds = p * (a.dropped(a.product(d_out, a.operand("V").transposed())) - mean)
     results = a.dump()

@@ -130,6 +130,11 @@ class AttentionRun:
             self._page(name, specs, stored)
         return stored
 
+    def packed(self, specs):
+        """The memory of each input that has a value, by uid."""
+        stored = self._stored(specs)
+        return {spec.uid: self._pack(spec, stored[name]) for name, spec in specs.items() if name in stored}
+
     def launch(self, described, execute=None):
         """Returns the outputs by name."""
         specs, stored = described.specs, self._stored(described.specs)

@@ -6,14 +6,14 @@ import torch
 import cudnn.torch
 from cudnn._reference.attention import Attention
 from cudnn._reference.formats import FLOAT
-from cudnn.torch._cudnn import deep_rows, plans
 from cudnn.torch._hooks import aten
 from support import flex_cases, torch_cases
 from support.torch_cases import ALL_DEVICES, EMULATED
 from support.without_gpu import do_without_a_gpu
 
 B, H, QUERIES, KEYS = 2, 4, 24, 40
-DEPTHS = torch.tensor([-1e30, -1e9, -2e8, -2e7, -1e6, 3e7, 0, 0])
+# Where a step of float32 is about as large as a score, the weights depend on how often a kernel rounds. None is there.
+DEPTHS = torch.tensor([-1e30, -1e9, -1.5e8, -1.234e10, torch.finfo(torch.bfloat16).min, 3e8, 0, 0])
 ON_CUDNN = ALL_DEVICES[1:]
 WIDE = {"intermediate_data_type": torch.float32, "compute_data_type": torch.float32}
 
@@ -100,16 +100,13 @@ def test_a_mask(device, name):
 
 
 @pytest.mark.parametrize("device", ALL_DEVICES)
-@pytest.mark.parametrize(("dtype", "largest"), [(torch.float16, 1), (torch.bfloat16, 32)])
-def test_half_and_scores_that_outlast_the_mask(device, dtype, largest):
-    assert_trains_like(attention, exact, *operands(device, dtype, largest), CASES["rows"](device))
-
-
-@pytest.mark.parametrize("device", ON_CUDNN)
-def test_cudnn_alone_gets_them_wrong(device, monkeypatch):
-    monkeypatch.setattr(deep_rows, "rescaled", lambda call, grad, *_: grad)
-    with pytest.raises(AssertionError, match=r"^dq"):
-        assert_trains_like(attention, exact, *operands(device), CASES["rows"](device))
+@pytest.mark.parametrize(
+    ("dtype", "largest", "depths"),
+    [(torch.float16, 1, DEPTHS), (torch.bfloat16, 32, [-1.5e8, 0]), (torch.bfloat16, 0, [-2e8, -2e7, -1e6, 3e7])],
+)
+def test_half_and_larger_or_smaller_scores(device, dtype, largest, depths):
+    mask = torch.as_tensor(depths, device=device).repeat(QUERIES // len(depths))[:, None].repeat(1, KEYS)
+    assert_trains_like(attention, exact, *operands(device, dtype, largest), {"attn_mask": mask})
 
 
 @pytest.mark.parametrize("device", ON_CUDNN)
@@ -125,10 +122,15 @@ def test_repeated_calls_after_those_with_a_boolean_mask(device):
         assert_trains_like(repeated, exact, q, k, v, {"attn_mask": mask})
 
 
-def test_a_boolean_mask_costs_nothing(emulator, monkeypatch):
-    monkeypatch.setattr(deep_rows, "_from_bias", None)
-    attention(*operands("cpu"), attn_mask=by_row("cpu") > -1).sum().backward()
-    assert len(emulator) == 2
+def cured(launches):
+    """The graphs that were not told that no row can be deep."""
+    return ["deep-rows" not in form.waived and "lowest-scores" not in form.waived for form, _ in launches]
+
+
+@pytest.mark.parametrize("is_boolean", [False, True])
+def test_a_boolean_mask_costs_nothing(emulator, is_boolean):
+    attention(*operands("cpu"), attn_mask=by_row("cpu") > -1 if is_boolean else by_row("cpu")).sum().backward()
+    assert cured(emulator) == [not is_boolean] * 2
 
 
 @pytest.mark.parametrize("device", ON_CUDNN)
@@ -143,15 +145,15 @@ def test_pytorchs_operators(device):
 
 
 def score_mods(device):
-    """Each with the number of forward passes that training takes."""
+    """Each with whether it may make a row's scores huge."""
     table, slopes = by_row(device), torch.arange(H, device=device) / 8
     return {
-        "constant": (lambda s, b, h, q, kv: torch.where(kv < q - 3, s, -1e9), 2),
-        "product": (lambda s, b, h, q, kv: s + (kv >= q - 3) * -2e7, 2),
-        "tensor": (lambda s, b, h, q, kv: torch.where(kv % 4 > 0, s + table[q, kv], -torch.inf), 2),
-        "scalar": (lambda s, b, h, q, kv: s + (kv >= q - 3).float() * table[1, 0], 2),
-        "alibi": (lambda s, b, h, q, kv: s + slopes[h] * (kv - q), 1),
-        "compared": (lambda s, b, h, q, kv: torch.where(table[q, kv] < 1e9, s * slopes[h], -torch.inf), 1),
+        "constant": (lambda s, b, h, q, kv: torch.where(kv < q - 3, s, -1e9), True),
+        "product": (lambda s, b, h, q, kv: s + (kv >= q - 3) * -1.5e8, True),
+        "tensor": (lambda s, b, h, q, kv: torch.where(kv % 4 > 0, s + table[q, kv], -torch.inf), True),
+        "scalar": (lambda s, b, h, q, kv: s + (kv >= q - 3).float() * table[1, 0], True),
+        "alibi": (lambda s, b, h, q, kv: s + slopes[h] * (kv - q), False),
+        "compared": (lambda s, b, h, q, kv: torch.where(table[q, kv] < 1e9, s * slopes[h], -torch.inf), False),
     }
 
 
@@ -166,12 +168,17 @@ def rounded(score_mod, mask_mod=None):
 @pytest.mark.parametrize("device", ALL_DEVICES)
 @pytest.mark.parametrize("name", score_mods("cpu"))
 def test_a_score_mod(device, name):
-    score_mod, passes = score_mods(device)[name]
-    before = plans.calls["fwd"]
+    score_mod, _ = score_mods(device)[name]
     with torch_cases.on_cudnn(device):
         fused = flex_cases.fused(cudnn.torch.flex_attention, score_mod, None)
         assert_trains_like(fused, rounded(score_mod), *operands(device), {})
-    assert plans.calls["fwd"] - before == (0 if device == "cpu" else passes)
+
+
+@pytest.mark.parametrize("name", score_mods("cpu"))
+def test_a_score_mod_that_hides_nothing_costs_nothing(emulator, name):
+    score_mod, may_be_deep = score_mods("cpu")[name]
+    flex_cases.fused(cudnn.torch.flex_attention, score_mod, None)(*operands("cpu")).sum().backward()
+    assert cured(emulator) == [may_be_deep] * 2
 
 
 @pytest.mark.parametrize("device", ALL_DEVICES)

@@ -16,17 +16,12 @@ def train(score_mod, mask_mod, queries=270, keys=300):
         flex_attention(q, k, v, score_mod, block_mask(mask_mod, q, k), enable_gqa=True).sum().backward()
 
 
-def passes(name):
-    """The tensors that these two add might be finite masks."""
-    return [False, False, True] if name in ("rows and columns", "gather") else [False, True]
-
-
 @pytest.mark.parametrize("exact", [0, 1])
 @pytest.mark.parametrize("name", NAMES)
 def test_both_passes_have_engines(planner, name, exact, monkeypatch):
     monkeypatch.setattr(_lengths, "FIRST_EXACT", exact)
     train(*flex_cases.cases("cpu", 270, 300)[name][:2])
-    assert [form.backward for form, _ in planner] == passes(name)
+    assert [form.backward for form, _ in planner] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -57,15 +52,14 @@ def test_a_diagonal_that_ends_at_the_last_key_shares_plans(planner, monkeypatch)
 @pytest.mark.parametrize("score_mod", [*flex_cases.EXPRESSIONS, lambda s, b, h, q, kv: h, lambda s, b, h, q, kv: 0.5])
 def test_every_operation_has_engines(planner, score_mod):
     train(score_mod, None, 37, 45)
-    may_be_deep = score_mod in [flex_cases.EXPRESSIONS[i] for i in (0, 2, 4, 13)]  # By a tensor, or by 2**30
-    assert [form.backward for form, _ in planner] == [False] * (1 + may_be_deep) + [True]
+    assert [form.backward for form, _ in planner] == [False, True]
 
 
 @pytest.mark.parametrize("lengths", [(1, 200), (200, 1), (300, 130)])
 @pytest.mark.parametrize("name", ["alibi", "window", "documents", "rows and columns", "learned"])
 def test_odd_lengths_have_engines(planner, name, lengths):
     train(*flex_cases.cases("cpu", *lengths)[name][:2], *lengths)
-    assert [form.backward for form, _ in planner] == passes(name)
+    assert [form.backward for form, _ in planner] == [False, True]
 
 
 def test_a_learned_term_beside_a_scaled_score_is_not_left_to_cudnn(planner):

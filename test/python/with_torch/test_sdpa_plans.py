@@ -48,9 +48,8 @@ def test_a_shrinking_batch_needs_few_plans(planner, queries, layout):
 
 
 @pytest.mark.parametrize("sm", [80, 90, 100])
-def test_our_kernels_compile(sm):
+def test_the_kernel_that_prepares_a_launch_compiles(sm):
     assert cudnn._compiled_module._compile_tables(sm).startswith(b"\x7fELF")
-    assert cudnn._compiled_module._compile_deep_rows(sm).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize(("length", "has_workspace"), [(128, False), (1024, True)])

@@ -16,17 +16,23 @@ def directly(model, **inputs):
     return model(**inputs)
 
 
-def results(model, inputs, pull, call=directly):
-    """The logits and the gradients, where padding has none."""
-    logits = call(model, **inputs, use_cache=False)[0].float() * (pull != 0)
-    gradients = torch.autograd.grad(logits, list(model.parameters()), pull, materialize_grads=True)
-    return {"logits": logits.detach(), **dict(zip(dict(model.named_parameters()), gradients))}
+def results(model, inputs, pulls, call=directly):
+    """The logits, which are 0 in padding, and the gradients for each of `pulls`."""
+    logits = call(model, **inputs, use_cache=False)[0].float() * (pulls[0] != 0)
+    parameters = dict(model.named_parameters())
+    gradients = [
+        torch.autograd.grad(logits, [*parameters.values()], pull, retain_graph=len(pulls) > 1, materialize_grads=True)
+        for pull in pulls
+    ]
+    return {"logits": logits.detach(), **dict(zip(parameters, map(torch.stack, zip(*gradients))))}
 
 
 def check(mesh, device, model, inputs, eager_inputs=None, call=directly):
     """Gives the collectives."""
     inputs = {"position_ids": torch.arange(LENGTH).repeat(2, 1)} | inputs
-    pull, mask = torch.randn(2, LENGTH, 64) / LENGTH, inputs.get("attention_mask")
+    # gpt-oss has parameters of 2 and 4 numbers. In one gradient, chance decides whose rounding errors are larger there.
+    count = 32 if device == "cuda" and model.config.model_type == "gpt_oss" else 1
+    pull, mask = torch.randn(count, 2, LENGTH, 64) / LENGTH, inputs.get("attention_mask")
     pull = pull * mask[..., None] if mask is not None and mask.ndim == 2 else pull
     dtype, eager = torch.float32 if device == "cpu" else torch.bfloat16, copy.deepcopy(model)
     eager.set_attn_implementation("eager")
@@ -38,7 +44,7 @@ def check(mesh, device, model, inputs, eager_inputs=None, call=directly):
     axes = [2 if x.ndim == 4 else 1 for x in buffers]
     with context_parallel(mesh, buffers=buffers, buffer_seq_dims=axes), ranks.collectives() as counts:
         found = results(copy.deepcopy(model).to(device, dtype), own, own_pull, call)
-        logits = torch.zeros(pull.shape).index_copy(1, places[0].cpu(), found["logits"].cpu())
+        logits = torch.zeros(pull.shape[1:]).index_copy(1, places[0].cpu(), found["logits"].cpu())
     found = {name: ranks.total(x) for name, x in (found | {"logits": logits}).items()}
     if device == "cpu":
         torch.testing.assert_close(found, exact, atol=1e-4, rtol=1e-4)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arithmetic.h"
+#include "deep_rows.h"
 
 namespace cudnn_frontend::detail {
 
@@ -13,6 +14,7 @@ public:
 
     CUDNN_FRONTEND_COLD void run() {
         if (due(Cure::OWN_DSINK)) own_sink_gradient(f_);
+        bool const may_be_deep = f_.depth > 0;  // Widening may add a bias of zeros.
         if (due(Cure::WIDEN)) {
             f_.backward ? wide_backward(f_) : plain_forward(f_);
             become_16_bit();
@@ -32,10 +34,17 @@ public:
         if (due(Cure::FULL_COLUMNS)) full_columns(f_);
         if (due(Cure::FULL_DBIAS)) full_dbias(f_);
         if (due(Cure::FULL_BIAS)) full_rows(f_);
+        bool const reweighs = may_be_deep && due(Cure::REWEIGH_ROWS);
+        if (reweighs) repack(in(In::Stats)), repack(in(In::dO));
         if (due(Cure::COPY_STATS)) repack(f_.backward ? in(In::Stats) : out(Out::Stats));
         if (due(Cure::COPY_DO)) repack(in(In::O)), repack(in(In::dO));
         if (due(Cure::SHORT_STRIDE)) shorten_strides();
-        if (due(Cure::NATURAL_MAX)) natural_max();
+        if (due(Cure::NATURAL_MAX)) convert_rows(out(Out::Max), errands::TIMES_LN_2);
+        if (due(Cure::RAISE_LOWEST)) {
+            double const knee = -errands::LOWEST_KEPT;
+            convert_rows(out(Out::Stats), errands::LOWER_AGAIN, options.stats_log2 ? knee / std::log(2.0) : knee);
+            convert_rows(out(Out::Max), errands::LOWER_AGAIN, knee);
+        }
         if (!has_own_lengths) {
             if (due(Cure::FILL_EMPTY)) fill_empty();
             if (due(Cure::CLEAR_PADDING)) clear_results();
@@ -45,6 +54,7 @@ public:
             if (due(Cure::COPY_LAST_PAGES)) copy_last_pages();
             if (due(Cure::ONE_KEY)) one_key();
         }
+        if (Nodes parts; reweighs && staging.error.is_good()) DeepRows(problem(), staging, parts).run();
         if (due(Cure::SPLIT_LAUNCH)) split();
         if (has_detour) mark_detour();
         // The expansion applies these.
@@ -136,16 +146,16 @@ private:
         }
     }
 
-    /// It goes through a copy, so that nothing beyond a length is touched.
-    CUDNN_FRONTEND_COLD void natural_max() {
-        Tensor& max = out(Out::Max);
-        if (!expansion.has_memory(max)) return;
-        Matrix const matrix{&max, true, false, false};
-        restage(matrix, data(max).dim);
-        Dims const all{is_ragged(max) ? tokens(matrix) * f_.hq : max->get_volume()};
-        Tensor const flat = expansion.alias(max, all, {1});
-        flat->set_ragged_offset(nullptr);
-        expansion.after.push_back(errands::convert(flat, flat, errands::TIMES_LN_2));
+    /// Applies a function to a statistic. It goes through a copy, unless it is dense and its padding would stay as it
+    /// is.
+    CUDNN_FRONTEND_COLD void convert_rows(Tensor& rows, errands::Function function, double knee = 0) {
+        if (!rows || !expansion.has_memory(rows)) return;
+        Matrix const matrix{&rows, true, false, false};
+        if (is_ragged(rows) || function != errands::LOWER_AGAIN) restage(matrix, data(rows).dim);
+        Tensor all = rows;
+        if (is_ragged(rows)) (all = expansion.alias(rows, {tokens(matrix) * f_.hq}, {1}))->set_ragged_offset(nullptr);
+        expansion.after.push_back(errands::convert(all, all, function));
+        expansion.after.back().words[3] = Scalar(static_cast<float>(knee)).bytes();
     }
 
     /// With no keys, the only logit is the sink, if there is one.
@@ -175,8 +185,12 @@ private:
 
     /// What other kernels write there. The copy from a stand-in writes all the padding anyway.
     CUDNN_FRONTEND_COLD void clear_results() {
-        Tensor const &o = out(Out::O), &stats = out(Out::Stats);
-        if (is_real(expansion.placement_of(o).source)) clear_padding(o, false);
+        if (is_real(expansion.placement_of(out(Out::O)).source)) clear_padding(out(Out::O), false);
+        clear_stats();
+    }
+
+    CUDNN_FRONTEND_COLD void clear_stats() {
+        Tensor const& stats = out(Out::Stats);
         if (!f_.fp8 && is_real(stats) && !is_ragged(stats) && expansion.placement_of(stats).source)
             expansion.after.push_back(errands::clear_padding(stats, lengths(false), {}, errands::MINUS_INFINITY));
     }
@@ -235,6 +249,7 @@ private:
             copies = copies || applies(cure, ragged);
         if (!copies && !is_ragged(in(In::Q))) options.total_q.reset();
         if (!copies && !is_ragged(in(In::K))) options.total_kv.reset();
+        if (!copies && (is_long || f_.version < 91900)) clear_stats();
         Tensors shown;
         each_matrix([&](Matrix const& matrix) {
             Tensor& tensor = *matrix.tensor;

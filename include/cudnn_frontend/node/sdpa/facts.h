@@ -54,6 +54,7 @@ struct AttentionFacts : Facts {
     bool indices = false, operands = false;  ///< score_mod generates an index; it reads an array.
     bool composite = false;                  ///< That implementation is asked for.
     double scale = 1;                        ///< Its value, if the graph holds it.
+    double depth = 0;                        ///< The largest finite size that the bias or score_mod may add to a score.
     bool host_factor = false;  ///< A scale of FP8 that the backward kernel reads from memory is passed by value.
     bool host_scale = false, device_scale = false;  ///< It is a tensor whose value is not known yet.
     bool lone_factor = false;                       ///< There is none, and score_mod is one multiplication.

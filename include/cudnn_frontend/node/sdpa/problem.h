@@ -116,6 +116,8 @@ public:
         note_operands(options.score_mod, f);
         note_operands(options.score_mod_bprop, f);
         note_scale(f);
+        // A sink takes the weight of a row that is far down. The cure of the backward pass cannot follow overrides.
+        if (!f.sink && !(settings.override_shapes && (backward || f.stats))) f.depth = depth();
         f.v_page = in(In::Page_table_V) ? dim(In::V, 2) : 0;
         int64_t const k_page = in(In::Page_table_K) ? dim(In::K, 2) : 0;
         f.odd_pages = (k_page & (k_page - 1)) != 0 || (f.v_page & (f.v_page - 1)) != 0;
@@ -190,12 +192,33 @@ private:
     void note_scale(AttentionFacts& f) const {
         Tensor const& scale = in(In::Attn_scale);
         bool const is_held = scale && data(scale).is_held();
-        f.scale =
-            is_held ? (data(scale).value ? data(scale).value : data(scale).constant).real : options.scale.value_or(1);
+        f.scale = is_held ? data(scale).held().real : options.scale.value_or(1);
         f.host_scale = scale && !is_held && data(scale).by_value;
         f.device_scale = scale && !data(scale).by_value;
         Nodes const& parts = options.score_mod.nodes;
         f.lone_factor = !scale && !options.scale && parts.size() == 1 && mode_of(*parts[0]) == PointwiseMode_t::MUL;
+    }
+
+    /// An operand whose value is not known may be a mask, unless it scales the scores or their tanh, as a cap does.
+    CUDNN_FRONTEND_COLD double depth() const {
+        double most = 0;
+        auto const note = [&](TensorData const& t, bool is_factor) {
+            double const size = t.is_held() ? std::fabs(t.held().real) : is_factor ? 0 : FLT_MAX;
+            if (is_float(t.type) && t.bits() >= 16 && t.type != DataType_t::HALF && size < HUGE_VAL)
+                most = std::max(most, size);
+        };
+        if (in(In::Bias)) note(data(in(In::Bias)), false);
+        Tensor scaled = options.score_mod.input;
+        for (auto const& part : options.score_mod.nodes) {
+            PointwiseMode_t const mode = mode_of(*part);
+            PortList const ports(*part);
+            bool const scales = listed(concat({mode}).c_str(), "MUL DIV") && *ports.uses[0].tensor == scaled;
+            for (auto const& use : ports.uses) {
+                if (is_real(*use.tensor) && use.port.is_input()) note(data(*use.tensor), scales);
+            }
+            if (mode == PointwiseMode_t::TANH_FWD) scaled = *ports.uses.back().tensor;
+        }
+        return most;
     }
 
     void note_operands(Subgraph const& body, AttentionFacts& f) const {

@@ -47,6 +47,12 @@ CUDNN_FRONTEND_RULE("scale-by-value", DETOUR, FORWARD,
 CUDNN_FRONTEND_RULE("scale-sign-backward", FULL_LENGTHS, BACKWARD_16,
     f.arch() == 9 && (f.sq % 128 != 0 || f.skv % 128 != 0) && (f.scale <= 0 || ((f.host_scale || f.device_scale || f.score_mod) && !(f.causal && f.sq == f.skv && !f.score_mod))),
     "a partly filled tile gives NaN unless the scale, and what score_mod does, keep the order of the scores", "measured")
+CUDNN_FRONTEND_RULE("lowest-scores", RAISE_LOWEST, FORWARD_16,
+    f.arch() == 9 && f.depth > 1.7e38,
+    "on SM90, a row whose scores are all below -2.3e38, as under the lowest finite mask, overflows and gives zeros", "measured")
+CUDNN_FRONTEND_RULE("deep-rows", REWEIGH_ROWS, BACKWARD_16,
+    f.depth >= 65536,
+    "Stats is too coarse for a row that a mask such as -1e9 covers, whose gradients come out too large, 0 or NaN", "measured")
 CUDNN_FRONTEND_RULE("unfuse-fma", SEPARATE_SCALE, FORWARD_16,
     f.unfuse_fma && f.sm > 0 && (f.arch() != 10 || f.usable < 92200 || f.composite),
     "only the unified form on SM10x heeds unfuse_fma, from cuDNN 9.22.0", "cuDNN's headers")

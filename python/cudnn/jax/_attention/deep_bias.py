@@ -1,7 +1,4 @@
-"""Keeps the gradients right in a row whose keys all have a very negative bias.
-
-The backward pass takes its weights from the log-sum-exp, which float32 rounds too coarsely in such a row.
-"""
+"""Keeps the scores of a row whose keys all have a very negative bias from being rounded coarsely in float32."""
 
 from __future__ import annotations
 
@@ -9,7 +6,6 @@ from typing import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from . import plain
 from .call import Arrays, Form
@@ -43,14 +39,3 @@ def with_lifted_bias(attend: Callable[[Form, Arrays], Arrays], form: Form, a: Ar
     for floor, lift in reversed(lifts):
         lse = jnp.where((lse < floor - _GAP / 2) & (lse > _SWALLOWS), lse - lift, lse)
     return made | {"lse": lse}
-
-
-def seed(form: Form, a: Arrays) -> Array:
-    """The gradient of O, divided in each row by what the backward pass takes for the sum of that row's weights.
-
-    A bias such as -1e9 on all of a row's keys swallows the scores, and the logarithm of their count in the log-sum-exp.
-    The backward pass then gives a weight of 1 to each key that has the highest bias.
-    """
-    bias = jnp.where(plain.visible(form, a), a["bias"], -jnp.inf)
-    count = jnp.where(a["lse"] <= _SWALLOWS, (bias == bias.max(-1, keepdims=True)).sum(-1), 1)
-    return (a["do"] / count.astype(jnp.float32).mT[..., None]).astype(a["do"].dtype)

@@ -13,7 +13,7 @@ from ..._graph.derived import Ordered
 from .. import _plans
 from .._launch import Pass
 from .._platforms import by_platform
-from . import deep_bias, plain
+from . import plain
 from .call import INPUTS, Arrays, Form, results_of
 
 _TOKENS_FIRST = ("q", "k", "v", "o", "do", "dq", "dk", "dv")
@@ -36,6 +36,8 @@ def _strides(dims: Any) -> list[int]:
 @functools.lru_cache(maxsize=256)
 def _describe(form: Form, types: tuple[tuple[str, tuple[int, ...], Any], ...]) -> Pass:
     graph = pygraph("cudnn.jax", types[0][2], data_type.FLOAT, data_type.FLOAT)
+    if not form.has_bias:  # A boolean mask has only 0 and -inf.
+        graph.waive_cures(["lowest-scores", "deep-rows"])
     t = {
         role: graph.tensor(dims, _strides(dims) if role in _TOKENS_FIRST else None, dtype, name=role)
         for role, dims, dtype in types
@@ -63,14 +65,10 @@ def _describe(form: Form, types: tuple[tuple[str, tuple[int, ...], Any], ...]) -
 
 
 def _on_cudnn(form: Form, a: Arrays) -> Arrays:
-    if "do" in a and form.has_bias:
-        a = a | {"do": deep_bias.seed(form, a)}
     results, a = results_of(form, a), {role: _to_cudnn(role, x) for role, x in a.items()}
     inputs = [role for role in INPUTS if role in a]
     types = tuple((role, a[role].shape, a[role].dtype) for role in inputs)
-    step = _plans.on_gpu(
-        lambda: _describe(form._replace(implementation=None, has_bias=False, wants_dbias=False), types)
-    )
+    step = _plans.on_gpu(lambda: _describe(form._replace(implementation=None, wants_dbias=False), types))
     if "do" in a:
         step, places = step.backward([True, False], [f"d{role}" in results for role in inputs])
         inputs = [[*inputs, "o", "lse", "do"][place] for place in places]

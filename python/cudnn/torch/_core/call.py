@@ -39,7 +39,7 @@ class Call(NamedTuple):
     pages: Tensor | None = None  # [B,pages]
     philox: Tensor | None = None  # Dropout's seed and offset, int64 [2]
     descale: Tensor | None = None  # Of FP8 q, k and v, float32 [3]
-    is_shallow: bool = False  # No row needs deep_rows.py, as under a boolean mask.
+    is_shallow: bool = False  # No finite mask makes a row's scores huge, so their cures are waived.
     program: str = ""  # A traced score_mod: see program.py
     captured: Sequence[Tensor] = ()  # What it reads, each shaped like a bias
 

@@ -31,14 +31,6 @@ def _parsed(program: str) -> tuple[list[list[Any]], int, int | None]:
     return steps, value, slope
 
 
-def plus_inputs(program: str, first: int, count: int) -> str:
-    """For a forward pass: the program, which may be empty, with further inputs added to its score one by one."""
-    steps, value, _ = _parsed(program) if program else ([["score"]], 0, None)
-    for number in range(first, first + count):
-        steps, value = [*steps, ["input", number], ["add", value, len(steps)]], len(steps) + 1
-    return json.dumps([steps, value, None])
-
-
 def _compute(steps: list[list[Any]], wanted: int, scores: Tensor, captured: Sequence[Tensor]) -> Tensor:
     last_use = {x: place for place, (op, *args) in enumerate(steps[: wanted + 1]) if op not in LEAVES for x in args}
     values: dict[int, Tensor] = {}

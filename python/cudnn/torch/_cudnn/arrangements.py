@@ -127,7 +127,12 @@ class Exact:
     def needless_cures(self) -> tuple[str, ...]:
         """Those for values that this call cannot have."""
         may_be_empty = may_be_short(self.call) and not _is_square(self.call)
-        return ("decode-padded-result", *(() if may_be_empty else ("empty-keys", "empty-queries")))
+        may_be_deep = (self.call.bias is not None or self.call.program) and not self.call.is_shallow
+        return (
+            "decode-padded-result",
+            *(() if may_be_empty else ("empty-keys", "empty-queries")),
+            *(() if may_be_deep else ("lowest-scores", "deep-rows")),
+        )
 
     def run(self, backward: bool) -> None:
         c = self.call

@@ -21,7 +21,7 @@ from .._core.call import (
     with_small_pages,
     without_pages,
 )
-from . import deep_rows, tables
+from . import tables
 from .arrangements import Exact, Ragged, is_adaptive, may_be_short
 from .decoding import Decode
 from .lengths import bucket, extended, is_exact, power_of_two
@@ -142,7 +142,7 @@ def backward(
     call: Call, grad: Tensor, out: Tensor, lse: Tensor, bias_grad: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
     """The bias's gradient has every row."""
-    given, dbias = call, None
+    dbias = None
     if bias_grad and call.bias is not None:
         bias = call.bias.expand(-1, -1, sizes(call)[1], -1)
         call, dbias = call._replace(bias=bias), call.q.new_zeros(bias.shape)  # cuDNN writes no float32.
@@ -150,7 +150,7 @@ def backward(
     dq, dk, dv = (like(x, x.shape[3], x.dtype) for x in call[:3])
     _add_inputs(a)
     a.matrix("o", out)
-    a.matrix("do", deep_rows.rescaled(given, grad, lse, forward))
+    a.matrix("do", grad)
     a.stats(lse, False)
     a.matrix("dq", dq, False, True)
     a.matrix("dk", dk, True, True)

@@ -13,7 +13,7 @@ from torch import Tensor
 from ... import _compiled_module as native
 from .._core.call import Call, new_philox
 from .._core.modes import is_plain_eager, is_transformed
-from .._cudnn import deep_rows, passes, plans
+from .._cudnn import plans
 from .._cudnn.arrangements import Exact, Ragged, copied, is_readable, may_be_short, watched
 from .._cudnn.decoding import Decode
 from .._cudnn.tables import Launch
@@ -83,18 +83,15 @@ class _Training:
         self.forward, self.known = forward, _Known(8)
         self.fields = [name for name, x in zip(call._fields, call) if isinstance(x, Tensor)]
         self.options: Any = Call._make(None if isinstance(x, Tensor) else x for x in call)
-        self.rescales = deep_rows.may_occur(call)
 
     def backward(self, grad: Tensor, out: Tensor, lse: Tensor, *tensors: Tensor) -> Sequence[Tensor]:
         """What it does if it has no shortcut. The gradient of a sum is expanded, and has one once it is copied."""
         is_direct = autograd.may_skip_dispatcher(grad, out, lse, *tensors)
-        call = self.options._replace(**dict(zip(self.fields, tensors)))
-        if is_direct and self.rescales:
-            grad, call = deep_rows.rescaled(call, grad, lse, passes.forward), call._replace(is_shallow=True)
         grad = copied(grad) if is_direct and not is_readable(grad) else grad
         inputs = *tensors, grad, out, lse
-        if is_direct and (gradients := self.known.take(*inputs)):
+        if gradients := self.known.take(*inputs):
             return tuple(gradients)
+        call = self.options._replace(**dict(zip(self.fields, tensors)))
         with watching() as launches:
             gradients = autograd.backward(call, grad, out, lse, False)[:3]
         if is_direct and (recipe := _recipe(launches, inputs, gradients)):
@@ -113,9 +110,7 @@ class _Repeated(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         out, lse, *tensors = ctx.saved_tensors
-        training = ctx.training
-        gradients = not training.rescales and training.known.take(*tensors, grad, out, lse)
-        gradients = gradients or training.backward(grad, out, lse, *tensors)
+        gradients = ctx.training.known.take(*tensors, grad, out, lse) or ctx.training.backward(grad, out, lse, *tensors)
         return None, *gradients, *[None] * (len(tensors) - 3)
 
 

@@ -81,6 +81,8 @@ for name, options in {
     faulty("fp8-empty-sequence", FATAL, f"ragged {name}")(attention(**NO_KEYS, **options, **FP8))
 faulty("fp8-padded-result", None)(attention(**PADDED, dtype="e4m3", d=192, dv=128))
 faulty("decode-padded-result", None)(attention((1, 0, 1), sq=1, stats=True, **PADDED))
+faulty("lowest-scores", None)(attention(bias="b1ss", stats=True))  # test_finite_masks.py shows these two.
+faulty("deep-rows", None)(attention(backward=True, bias="b1ss"))
 faulty("gapped-gradients", before=91900)(attention(backward=True, ragged="i32", sliced="k v"))
 
 

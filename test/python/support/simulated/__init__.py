@@ -102,23 +102,32 @@ def _moved_aside(record, pointers):
     return pointers
 
 
-def run(graph, by_uid, workspace):
-    """Executes a split plan on addresses in the host's memory."""
-    record = blob.fields(graph.serialize())
-    arguments = _moved_aside(record, [by_uid[uid] for uid in record["argument_uids"]])
-
+def addresses(step, arguments, workspace):
     def pointer(source, position, value):
         if source == blob.HOST:
             return int.from_bytes(ctypes.string_at(arguments[position], value), "little")
         return value + (arguments[position] if source == blob.ARGUMENT else workspace * (source == blob.WORKSPACE))
 
+    return [pointer(*slot) for slot in step.slots]
+
+
+def run_kernel(step, pointers, kernels=()):
+    """`kernels` are compiled together, and include that of the step."""
+    kernels = kernels or (step.kernel,)
+    lists = ((ctypes.c_int64 * len(x))(*x) for x in (pointers, step.words))
+    _compiled(kernels)[f"run{kernels.index(step.kernel)}"](ctypes.c_int64(step.blocks), *lists)
+
+
+def run(graph, by_uid, workspace):
+    """Executes a split plan on addresses in the host's memory."""
+    record = blob.fields(graph.serialize())
+    arguments = _moved_aside(record, [by_uid[uid] for uid in record["argument_uids"]])
     steps, inner = list(blob.steps(record)), blob.texts(record.get("parts", b""))
     kernels = tuple(dict.fromkeys(x.kernel for x in steps if x.kernel))
     for step, part in zip(steps, graph.explain().parts, strict=True):
-        pointers = [pointer(*slot) for slot in step.slots]
+        pointers = addresses(step, arguments, workspace)
         if step.kernel:
-            lists = ((ctypes.c_int64 * len(x))(*x) for x in (pointers, step.words))
-            _compiled(kernels)[f"run{kernels.index(step.kernel)}"](ctypes.c_int64(step.blocks), *lists)
+            run_kernel(step, pointers, kernels)
         else:
             _run_part(part.json, blob.fields(next(inner))["argument_uids"], pointers)
 
