@@ -151,6 +151,29 @@ def check_options(mesh, device):
     if device == "cpu":  # PyTorch's own kernels store no scores, and only the all-to-all can use them.
         assert check(mesh, enabled, q, k, v, CAUSAL)[0] == {"all_to_all": 8}
         assert cudnn.torch.last_route().backend == "pytorch"
+    check_trades_in_pieces(mesh, function, device)
+
+
+def check_trades_in_pieces(mesh, function, device):
+    """The keys move once. Each piece moves its queries and its results."""
+    ring.LEAST_ROWS = 1
+    configure(True, "alltoall")
+    window = {"window_size": (20, 0)}
+    for batch, heads, kv_heads, most in ((1, 16, 4, 4), (1, 16, 16, 4), (1, 16, 1, 4), (8, 3, 1, 2), (1, 7, 7, 2)):
+        q, k, v = inputs(device, heads, kv_heads, batch=batch)
+        assert check(mesh, function, q, k, v, window)[0] == {"all_to_all": 2 * (2 + 2 * 2)}
+        assert check(mesh, function, q.detach(), k.detach(), v.detach(), window)[0] == {"all_to_all": 2 + 2 * most}
+        own = {
+            "alibi_slopes": torch.rand(batch, heads).to(device) / 8,
+            "sinks": torch.randn(heads).to(device).requires_grad_(),
+            "seq_len_kv": torch.randint(1, 65, (batch,)).to(device),
+        }
+        check(mesh, function, q, k, v, CAUSAL | own | {"return_lse": True})
+        check(mesh, enabled, q, k, v, {"attn_mask": torch.randn(batch, heads, 64, 64).to(q).requires_grad_()})
+    with dealt(mesh, 64, device=device) as (own,):
+        eye = torch.eye(64).to(q).expand(1, 8, 64, 64)[:, :, own].contiguous()
+        kept = function(eye, eye, eye, dropout_p=0.5, **window) != 0
+    assert len(kept[0].unique(dim=0)) == 8, "two heads dropped alike"
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -291,24 +314,28 @@ def test_the_pieces_cover_each_head_once(batch, heads, kv_heads, training):
 
 
 def check_memory(mesh, device):
-    """The benchmark's limit, and the values of one GPU, at a size that is cut into pieces."""
+    """The benchmark's limit, and the values of one GPU, at a size that the ring and the all-to-all cut into pieces."""
     count, (q, k, v) = mesh.size(), (torch.randn(1, n, 2**15, 128, device=device).bfloat16() for n in (32, 8, 8))
 
-    def step(*tensors):
+    def step(function, *tensors):
         """Gives the results, and the peak of memory that includes the inputs."""
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         *leaves, grad = (x.clone().requires_grad_() for x in (*tensors, tensors[0]))
-        out = enabled(*leaves, is_causal=True, enable_gqa=True)
+        out = function(*leaves, is_causal=True, enable_gqa=True)
         return (out, *torch.autograd.grad(out, leaves, grad)), torch.cuda.max_memory_allocated() - before
 
+    def verify(function, own):
+        found, peak = step(function, q[:, :, own], k[:, :, own], v[:, :, own])
+        assert peak <= (1.2 * whole + k.nbytes + v.nbytes) / count
+        for x, wanted in zip(found, expected):
+            assert (x - wanted[:, :, own]).float().norm() < torch.finfo(x.dtype).eps * x.float().norm()
+
     with cudnn.torch.enable():
-        expected, whole = step(q, k, v)
+        expected, whole = step(enabled, q, k, v)
         with dealt(mesh, q.shape[2], device=device) as (own,):
-            found, peak = step(q[:, :, own], k[:, :, own], v[:, :, own])
-    assert peak <= (1.2 * whole + k.nbytes + v.nbytes) / count
-    for x, wanted in zip(found, expected):
-        assert (x - wanted[:, :, own]).float().norm() < torch.finfo(x.dtype).eps * x.float().norm()
+            verify(enabled, own)
+        verify(with_dtensors(mesh, enabled), torch.arange(q.shape[2]).chunk(count)[mesh.get_local_rank()])
 
 
 @pytest.mark.gpu

@@ -13,7 +13,7 @@ from .._core.imports import when_imported
 from . import context_parallel, ops, ring
 from .all_to_all import AXES, BATCH, HEADS, TOKENS, Trade, shard_lengths
 
-SEEDS_APART = 1_000_003  # Between ranks. The blocks of a ring use those in between.
+SEEDS_APART = 1_000_003  # Between ranks. The blocks of a ring and the pieces of a trade use those in between.
 Attend = Callable[[Call, bool], Results]
 
 
@@ -119,28 +119,33 @@ def _traded(call: Call, shard: Call, dims: list[int], by_token: list[str], wants
         lengths.append(
             {name: shard_lengths(n, mesh.size(i))[mesh.get_local_rank(i)] for name, n in lengths[-1].items()}
         )
-    trades = []
-    for i, together in reversed(list(zip(dims, lengths))):
-        trades.append(Trade(shard, mesh, i, together))
-        shard = trades[-1].call()
 
     def order(name: str) -> Tensor | None:
         ranks = math.prod([mesh.size(i) for i in _token_dims(tensors[name])])
         return context_parallel.token_order(tensors[name].shape[TOKENS], ranks, shard.q.device) if ranks > 1 else None
 
-    for name in ("q", "k", "v", "bias"):
-        if (places := order(name)) is not None:
-            shard = shard._replace(**{name: getattr(shard, name).index_select(TOKENS, places.argsort())})
-    places = order("q")
-
-    def back(x: Tensor) -> Tensor:
-        x = x if places is None else x.index_select(TOKENS, places)
-        for trade in reversed(trades):
-            x = trade.back(x)
+    def in_order(x: Call, *names: str) -> Call:
+        for name in names:
+            if (places := order(name)) is not None:
+                x = x._replace(**{name: getattr(x, name).index_select(TOKENS, places.argsort())})
         return x
 
-    out, lse = locally(shard, wants_lse)
-    return back(out), None if lse is None else back(lse)
+    def attend_piece(piece: Call) -> Results:
+        out, lse = locally(in_order(piece, "q"), wants_lse)
+        if (places := order("q")) is None:
+            return out, lse
+        return out.index_select(TOKENS, places), None if lse is None else lse.index_select(TOKENS, places)
+
+    def run(x: Call, level: int) -> Results:
+        """Only the last trade goes in pieces, since each piece of an earlier one would trade the keys again."""
+        if level < 0:
+            return attend_piece(in_order(x, "k", "v", "bias"))
+        trade = Trade(x, mesh, dims[level], lengths[level])
+        if level > 0:
+            return trade.run(trade.all_but_queries(), lambda own: run(own, level - 1), in_pieces=False)
+        return trade.run(in_order(trade.all_but_queries(), "k", "v", "bias"), attend_piece, in_pieces=True)
+
+    return run(shard, len(dims) - 1)
 
 
 def attend(call: Call, wants_lse: bool, locally: Attend, may_ring: bool) -> Results:
