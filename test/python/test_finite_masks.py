@@ -130,6 +130,15 @@ def test_a_constant_of_score_mod_gets_the_cures_that_its_size_needs(hidden, rows
     assert found & {"lowest-scores", "deep-rows"} == set(rows.split())
 
 
+def test_the_cure_of_stats_follows_an_override_of_the_batch():
+    if cudnn.backend_version() < 92100:
+        pytest.skip("this cuDNN overrides no shape of attention")
+    graph = AttentionGraph(cudnn, new_graph(cudnn, is_override_shape_enabled=True), case_of(b=1, stats=True)).graph
+    (step,) = (x for x in blob.steps(blob.fields(plan(cudnn, graph).serialize())) if x.kernel == "convert")
+    batch_dim, batch_stride = 0, 8
+    assert {batch_dim, batch_stride} <= {part for _, _, part in step.follows}
+
+
 def on_the_cpu(run, stats):
     """What the kernel makes of its copies of Stats and dO."""
     described = AttentionGraph(cudnn, new_graph(cudnn), run.case, True)

@@ -56,7 +56,7 @@ CUDNN_FRONTEND_COLD inline Errand over_elements(Errand errand) {
         for (size_t other = 0; other < to.rank(); ++other)
             place += pace(other) < pace(axis) || (pace(other) == pace(axis) && other < axis);
         errand.take_dim(8 + place, 0, axis);
-        if (to.dim[axis] == 1) continue;
+        if (to.dim[axis] == 1 && source != errand.operands[0]) continue;  // In place, an override may enlarge it.
         errand.take_stride(16 + place, 0, axis);
         if (source && data(source).dim[axis] == to.dim[axis]) errand.take_stride(24 + place, 1, axis);
     }

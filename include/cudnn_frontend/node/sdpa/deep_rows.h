@@ -29,6 +29,7 @@ public:
             Dims const& s = data(x).stride;
             int64_t const code = errands::offsets_code(x);
             staging_.admit(x, false, true);
+            staging_.fix(expansion.origin(x));
             e_.words.insert(e_.words.end(), {code ? code >> 5 : s[0], s[1], s[2], code & 8});
             e_.operands.push_back(errands::offsets_of(x));
         }

@@ -116,8 +116,8 @@ public:
         note_operands(options.score_mod, f);
         note_operands(options.score_mod_bprop, f);
         note_scale(f);
-        // A sink takes the weight of a row that is far down. The cure of the backward pass cannot follow overrides.
-        if (!f.sink && !(settings.override_shapes && (backward || f.stats))) f.depth = depth();
+        // A sink takes the weight of a row that is far down.
+        if (!f.sink) f.depth = depth();
         f.v_page = in(In::Page_table_V) ? dim(In::V, 2) : 0;
         int64_t const k_page = in(In::Page_table_K) ? dim(In::K, 2) : 0;
         f.odd_pages = (k_page & (k_page - 1)) != 0 || (f.v_page & (f.v_page - 1)) != 0;

@@ -45,13 +45,19 @@ class Step:
     blocks: int
     slots: list
     words: list
+    follows: tuple = ()
 
 
 def steps(record):
     names, numbers = list(texts(record["kernels"]))[::2], iter(record["steps"])
     for position in numbers:
-        blocks, (slots, words, _) = next(numbers), ([next(numbers) for _ in range(next(numbers))] for _ in range(3))
-        yield Step(names[position].decode() if position >= 0 else "", blocks, groups(slots, 3), words)
+        blocks, (slots, words, follows) = (
+            next(numbers),
+            ([next(numbers) for _ in range(next(numbers))] for _ in range(3)),
+        )
+        yield Step(
+            names[position].decode() if position >= 0 else "", blocks, groups(slots, 3), words, groups(follows, 3)
+        )
 
 
 def errands(record):
