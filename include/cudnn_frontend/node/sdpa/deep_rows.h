@@ -56,7 +56,7 @@ private:
         if (r_.is_scalar(id)) return concat({x.type, "::get((u64)p[", pointer, "])"});
         e_.words.push_back(x.offset);
         for (int64_t stride : strides_in(x, 4)) e_.words.push_back(stride);
-        std::string const place = concat({"place(w + ", word, ", b, h, q, k)"});
+        std::string place = concat({"place(w + ", word, ", b, h, q, k)"});
         if (x.kind == Term::INDEX) return place;
         can_ = can_ && owner;
         if (owner) staging_.admit(owner, false, x.bits() >= 8);
