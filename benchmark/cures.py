@@ -22,6 +22,7 @@ WORK: dict[str, dict[str, Any]] = {
     "Paged prefill, causal, pages of 128": {"causal": True, "page": 128},
     "With a bias, forward": {"bias": True},
     "With a bias, backward": {"bias": True, "backward": True},
+    "The same, with 128 rows under -1e9": {"bias": True, "backward": True, "covered": 128},
     "With a bias, 32 x 512 at head dim 64, forward": {"bias": True, "batch": 32, "length": 512, "width": 64},
     "The same, backward": {"bias": True, "backward": True, "batch": 32, "length": 512, "width": 64},
 }
@@ -36,6 +37,7 @@ def attention(
     backward: bool = False,
     page: int = 0,
     bias: bool = False,
+    covered: int = 0,
 ) -> tuple[Run, list[str]]:
     """16 heads in bfloat16. With no bias, each sequence is 40 tokens short. Gives a call of it, and its cures."""
     float32 = cudnn.data_type.FLOAT
@@ -52,6 +54,7 @@ def attention(
     options: dict[str, Any] = {"attn_scale": width**-0.5, "use_causal_mask": causal, "use_padding_mask": not bias}
     if bias:
         options["bias"] = given(torch.randn(1, 16, length, length, dtype=torch.bfloat16, device="cuda"))
+        buffers[options["bias"]][:, :, :covered] = -1e9
     for name in () if bias else ("seq_len_q", "seq_len_kv"):
         options[name] = given(torch.full((batch, 1, 1, 1), length - 40, dtype=torch.int32, device="cuda"))
     q, k, v = given(rows()), *(given(rows(batch * length // page, page) if page else rows()) for _ in range(2))
@@ -60,6 +63,8 @@ def attention(
         options[f"paged_attention_{name}_table"] = given(table)
     if backward:
         stats = given(torch.full((batch, 16, length, 1), 8.0, device="cuda"))
+        if covered:
+            buffers[stats][:, :, :covered] = buffers[options["bias"]][0, 0, 0, 0]
         results = list(graph.sdpa_backward(q, k, v, given(rows()), given(rows()), stats, **options))
     else:
         *results, stats = graph.sdpa(q, k, v, generate_stats=bias, **options)
