@@ -8,7 +8,7 @@ from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tenso
 import cudnn.torch
 from cudnn.torch import scaled_dot_product_attention as sdpa
 from cudnn.torch._core.call import Call
-from cudnn.torch._dispatch import all_to_all, ops, sharding
+from cudnn.torch._dispatch import all_to_all, ops, ring, sharding
 from support import ranks
 from support.ranks import Joined, Shared, compare, inputs
 from support.torch_cases import ALL_DEVICES, DEVICES
@@ -67,7 +67,7 @@ class Passed(torch.autograd.Function):
 
 
 def check_a_ring_by_hand(mesh, device):
-    def ring(q, k, v, **options):
+    def by_hand(q, k, v, **options):
         shape, rows = q.shape, own_part(mesh, [Shard(2)], q.shape[:3])[2]
         q, k, v = (Shared.apply(x)[:, :, rows] for x in (q, k, v))
         own = sdpa(q, k, v, **options)
@@ -77,7 +77,7 @@ def check_a_ring_by_hand(mesh, device):
         merged = cudnn.torch.merge_attention(*zip(own, other))
         return tuple(Joined.apply(x, shape[: x.ndim], (slice(None), slice(None), rows)) for x in merged)
 
-    compare(ring, *inputs(device, queries=256), CAUSAL | {"return_lse": True})
+    compare(by_hand, *inputs(device, queries=256), CAUSAL | {"return_lse": True})
 
 
 def check_dropout(mesh, axis, device):
@@ -203,6 +203,11 @@ def check_compiled(mesh, device):
     compiled = torch.compile(sdpa, fullgraph=True, backend="aot_eager", dynamic=False)
     for axis, heads in ((1, 4), (2, 3)):
         compare(sharded(mesh, axis, function=compiled), *inputs(device, heads, heads, batch=1), CAUSAL)
+    ring.LEAST_ROWS, tensors = 1, inputs(device, 8, 2, batch=1)
+    for given, trades in ((tensors, 12), ([x.detach() for x in tensors], 10)):
+        with ranks.collectives() as counts:
+            compare(sharded(mesh, 2, function=compiled), *given, CAUSAL)
+        assert counts["all_to_all"] == trades
 
 
 @pytest.mark.parametrize("device", DEVICES)
