@@ -124,26 +124,29 @@ def _traded(call: Call, shard: Call, dims: list[int], by_token: list[str], wants
         ranks = math.prod([mesh.size(i) for i in _token_dims(tensors[name])])
         return context_parallel.token_order(tensors[name].shape[TOKENS], ranks, shard.q.device) if ranks > 1 else None
 
-    def in_order(x: Call, *names: str) -> Call:
-        for name in names:
+    def keys_in_order(x: Call) -> Call:
+        for name in ("k", "v", "bias"):
             if (places := order(name)) is not None:
                 x = x._replace(**{name: getattr(x, name).index_select(TOKENS, places.argsort())})
         return x
 
+    rows = order("q")
+    sorted_rows = None if rows is None else rows.argsort()
+
     def attend_piece(piece: Call) -> Results:
-        out, lse = locally(in_order(piece, "q"), wants_lse)
-        if (places := order("q")) is None:
-            return out, lse
-        return out.index_select(TOKENS, places), None if lse is None else lse.index_select(TOKENS, places)
+        if rows is None or sorted_rows is None:
+            return locally(piece, wants_lse)
+        out, lse = locally(piece._replace(q=piece.q.index_select(TOKENS, sorted_rows)), wants_lse)
+        return out.index_select(TOKENS, rows), None if lse is None else lse.index_select(TOKENS, rows)
 
     def run(x: Call, level: int) -> Results:
         """Only the last trade goes in pieces, since each piece of an earlier one would trade the keys again."""
         if level < 0:
-            return attend_piece(in_order(x, "k", "v", "bias"))
+            return attend_piece(keys_in_order(x))
         trade = Trade(x, mesh, dims[level], lengths[level])
         if level > 0:
             return trade.run(trade.all_but_queries(), lambda own: run(own, level - 1), in_pieces=False)
-        return trade.run(in_order(trade.all_but_queries(), "k", "v", "bias"), attend_piece, in_pieces=True)
+        return trade.run(keys_in_order(trade.all_but_queries()), attend_piece, in_pieces=True)
 
     return run(shard, len(dims) - 1)
 
