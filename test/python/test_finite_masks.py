@@ -28,10 +28,13 @@ TRAINED = {
     "one query": {"sq": 1, "b": 13},
     "soft cap": {"softcap": True, "d": 20, "do_layout": "gaps"},
     "dropout": {"dropout": "philox", "seed": 1, "scale": "device"},
+    "dBias with a scale on the device": {"dbias": True, "scale": "device"},
+    "fp8": {"dtype": "e4m3", "d": 128},
 }
 INFERRED = {
     "no Stats": {},
     "Max": {"max_sum": True, "padding": True},
+    "Max and Stats": {"max_sum": True, "stats": True},
     "paged": {"page": 16, "skv": 208},
     "decoding": {"sq": 1, "b": 13, "skv": 1024, "hk": 1, "stats": True},
 }

@@ -288,7 +288,7 @@ inline void softmax(char* const* p, const i64* w, Grid grid) {
         if (s >= length(p[4], w[6], b, w[10])) continue;
         float &top = ((float*)p[0])[i], &sum = ((float*)p[1])[i];
         float sink = p[5] ? ((const float*)p[5])[h] : __uint_as_float(0xFF800000);
-        bool blind = sum == 0 || top < -3e38f;
+        bool blind = sum == 0 || top < -3.4028235e38f;
         float all = blind || sink > top ? sink : top, weight = blind ? 0 : expf(top - all), keys = blind ? 0 : weight * sum;
         top = all;
         sum = keys + (sink < -3e38f ? 0 : expf(sink - all));

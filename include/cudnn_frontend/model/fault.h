@@ -25,8 +25,8 @@ namespace cudnn_frontend::detail {
     /* Fills. */ \
     X(FILL_EMPTY, -1, 0) X(CLEAR_PADDING, -1, 0) X(ZERO_ACCUMULATOR, -1, 0) X(NATURAL_MAX, -1, 0) \
     /* Arithmetic of our own. */ \
-    X(WIDEN, -1, 0) X(OWN_SINK, -1, 0) X(OWN_DSINK, -1, 0) X(GATHER_PAGES, -1, 0) X(UNPACK_ALL, -1, 0) \
-    X(REWEIGH_ROWS, -1, 0) \
+    X(WIDEN, -1, 0) X(OWN_SOFTMAX, -1, 0) X(OWN_SCALE, -1, 0) X(OWN_DSINK, -1, 0) X(GATHER_PAGES, -1, 0) \
+    X(UNPACK_ALL, -1, 0) X(REWEIGH_ROWS, -1, 0) \
     /* Cuts. */ \
     X(SPLIT_LAUNCH, -1, 0) X(CUT_TANH, -1, 0) X(CUT_QUOTIENT, -1, 0) \
     /* Rewrites. */ \

@@ -1,4 +1,4 @@
-// The cures that leave a part of attention's arithmetic to our kernels: the scales of FP8, the sink, and odd pages.
+// The cures that leave a part of attention's arithmetic to our kernels: scales, the sink, statistics and odd pages.
 #pragma once
 
 #include "reshaping.h"
@@ -23,7 +23,7 @@ protected:
     }
 
     /// The 16-bit kernel runs with no sink. FP8 operands are widened exactly, so their factors go into the scale and O.
-    CUDNN_FRONTEND_COLD void plain_forward(AttentionFacts const& f) {
+    CUDNN_FRONTEND_COLD void plain_forward(AttentionFacts const& f, bool needs_softmax) {
         Tensor factor;
         if (f.fp8) {
             in(In::Attn_scale) = product({take(In::Descale_Q), take(In::Descale_K), in(In::Attn_scale)},
@@ -32,11 +32,12 @@ protected:
             for (In key : {In::Q, In::K, In::V}) widen(key, nullptr);
             options.max_seq_len_kv.reset();
             widen_mask();
+            become_16_bit();
         }
         Tensor const sink = take(In::SINK_TOKEN), largest = amax(Out::Amax_S);
-        bool const by_rows = sink || largest;
+        bool const by_rows = needs_softmax || sink || largest;
         Tensor const shares = by_rows ? floats(problem().rows()) : factor;
-        narrow(Out::O, shares, take(In::Scale_O), amax(Out::Amax_O));
+        if (sink || f.fp8) narrow(Out::O, shares, take(In::Scale_O), amax(Out::Amax_O));
         if (by_rows && (!sink || usable(sink))) own_softmax(f, shares, sink, largest, factor);
     }
 
@@ -46,6 +47,7 @@ protected:
         widen(In::Q, product({take(In::Descale_Q), scale}));
         for (int i = 1; i <= int(In::dO); ++i) widen(In(i), take(In(int(In::Descale_Q) + i)));
         widen_mask();
+        become_16_bit();
         // The FP8 kernel's scales of S and dP, which usually undo each other, are factors of its results.
         Tensor const of_dp = product({take(In::Scale_dP), take(In::Descale_dP)});
         Tensor const factors[] = {scale ? product({of_dp, scale}) : of_dp, of_dp,
@@ -62,6 +64,15 @@ protected:
         expansion.note_written(gradient = zeros(problem().scores(), WIDE));
         expansion.after.push_back(errands::rescale(nullptr, gradient, lengths(false), largest,
                                                    product({scale}, options.scale.value_or(1)), nullptr));
+    }
+
+    /// cuDNN gets a scale of 1/16, which is small enough that HALF gradients do not overflow under a usual scale. The
+    /// rest of the scale reaches the scores through score_mod, and dQ and dK afterwards.
+    CUDNN_FRONTEND_COLD void own_scale() {
+        Tensor const rest = in(In::Attn_scale) = product({in(In::Attn_scale)}, 16);
+        separate_scale();
+        options.scale = 0.0625;
+        for (Out key : {Out::dQ, Out::dK}) narrow(key, rest, nullptr, nullptr);
     }
 
     CUDNN_FRONTEND_COLD void gather_pages() {

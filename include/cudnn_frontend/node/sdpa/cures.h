@@ -15,12 +15,10 @@ public:
     CUDNN_FRONTEND_COLD void run() {
         if (due(Cure::OWN_DSINK)) own_sink_gradient(f_);
         bool const may_be_deep = f_.depth > 0;  // Widening may add a bias of zeros.
-        if (due(Cure::WIDEN)) {
-            f_.backward ? wide_backward(f_) : plain_forward(f_);
-            become_16_bit();
-        }
+        if (due(Cure::WIDEN)) f_.backward ? wide_backward(f_) : plain_forward(f_, false);
         if (due(Cure::GATHER_PAGES)) gather_pages();
-        if (due(Cure::OWN_SINK)) plain_forward(f_);
+        if (due(Cure::OWN_SOFTMAX)) plain_forward(f_, true);
+        if (due(Cure::OWN_SCALE)) own_scale();
         // The FP8 backward pass goes through every tile, whatever the lengths are.
         if (f_.backward && f_.fp8) staging.tile = INT32_MAX;
         if (due(Cure::PAD_HEAD_DIM)) pad_head_dim(padded(f_));
@@ -104,7 +102,7 @@ private:
             int64_t const words = data(in(key)).bytes_of(rows * dims[1] * dims[3]) / 4;
             expansion.before.push_back(errands::sign({in(key), given, rest}, words, f_.scale, signs));
         }
-        // cuDNN has no engine for dBias with a scale on the device.
+        // With dBias, the scale must stay off the device.
         bool const is_one = !given && !signs;
         in(In::Attn_scale) = is_one ? nullptr : rest;
         options.scale = is_one ? std::optional<double>(1) : std::nullopt;

@@ -41,13 +41,13 @@ CUDNN_FRONTEND_RULE("bottom-right-scores", REFUSE, ALL,
     f.bottom_right && f.right && (f.bias || f.alibi || f.dropout) && !f.is_tried(),
     "a bottom-right causal mask takes no bias, ALiBi or dropout", "FE")
 CUDNN_FRONTEND_RULE("bottom-right-lengths", REFUSE, ALL,
-    f.bottom_right && f.right && !f.padding && f.skv > 0 && f.sq > f.skv && !(f.is_tried() && !f.fp8),
+    f.bottom_right && f.right && !f.padding && f.skv > 0 && f.sq > f.skv && !f.is_tried(),
     "a bottom-right causal mask needs no more queries than keys, or the padding mask", "FE")
 CUDNN_FRONTEND_RULE("bottom-right-version", REFUSE, ALL,
     f.bottom_right && f.right && f.version < 90600 && (f.sq % 64 != 0 || f.skv % 64 != 0 || (f.left && f.sq != f.skv)),
     "a bottom-right mask with a window, or with lengths that are no multiples of 64, needs cuDNN 9.6.0", "FE")
 CUDNN_FRONTEND_RULE("window-lengths", REFUSE, ALL,
-    f.left && !f.padding && f.skv > 0 && f.sq > f.skv && !(f.is_tried() && !f.fp8),
+    f.left && !f.padding && f.skv > 0 && f.sq > f.skv && !f.is_tried(),
     "a left bound needs no more queries than keys, or the padding mask", "FE")
 CUDNN_FRONTEND_RULE("window-version", REFUSE, ALL,
     f.left && (!f.right || f.dropout || f.bias) && f.version < 91002,
@@ -61,15 +61,18 @@ CUDNN_FRONTEND_RULE("block-mask", REFUSE, FORWARD,
 CUDNN_FRONTEND_RULE("sink", REFUSE, ALL,
     f.sink && f.version < 91300,
     "a sink needs cuDNN 9.13.0", "FE")
-CUDNN_FRONTEND_RULE("sink-decode-dropout", OWN_SINK, FORWARD_16,
+CUDNN_FRONTEND_RULE("sink-decode-dropout", OWN_SOFTMAX, FORWARD_16,
     f.sink && f.sq == 1 && f.philox && f.dropout,
     "the kernels for one query take no sink, and more queries would change the mask of dropout", "FE")
 CUDNN_FRONTEND_RULE("sink-decode", PAD_QUERIES, FORWARD_16,
     f.sink && f.sq == 1 && !(f.philox && f.dropout),
     "the kernels for one query take no sink", "FE")
-CUDNN_FRONTEND_RULE("softmax-outputs", REFUSE, FORWARD,
-    f.usable < 92100 && (f.max != f.sum_exp || (f.max && f.stats)),
-    "Max and Sum_exp come together and in place of Stats; other sets need cuDNN 9.21.0", "FE")
+CUDNN_FRONTEND_RULE("softmax-outputs", OWN_SOFTMAX, FORWARD,
+    f.usable < 92100 && (f.max != f.sum_exp || (f.max && (f.stats || f.sink))),
+    "kernels give Max and Sum_exp only together, with no Stats and no sink", "FE, measured")
+CUDNN_FRONTEND_RULE("dbias-device-scale", OWN_SCALE, BACKWARD_16,
+    f.dbias && f.device_scale,
+    "dBias has no engine with a scale on the device", "measured")
 CUDNN_FRONTEND_RULE("stats-log2", REFUSE, FORWARD,
     f.stats_log2 && f.usable < 92700,
     "Stats in base 2 needs cuDNN 9.27.0", "cuDNN's headers")
@@ -173,6 +176,9 @@ CUDNN_FRONTEND_RULE("fp8-bottom-right-backward", REFUSE, BACKWARD_8,
 CUDNN_FRONTEND_RULE("fp8-wide-output", WIDEN, ALL_8,
     f.wide_out && (f.arch() == 9 || (f.sm >= 100 && f.version < 91300)),
     "FP8 kernels take a 16-bit O or gradient only from SM100 and cuDNN 9.13.0", "FE")
+CUDNN_FRONTEND_RULE("fp8-long-queries", WIDEN, ALL_8,
+    f.is_tried() && !f.padding && f.skv > 0 && f.sq > f.skv && (f.left || (f.bottom_right && f.right)),
+    "FP8 kernels are not known to be right where a bound leaves a query no key", "FE")
 CUDNN_FRONTEND_RULE("fp8-cumulative", WIDEN, FORWARD_8,
     f.arch() == 9 && f.cumulative,
     "on SM90, FP8 kernels are not known to be right with cu_seq_len", "a precaution")

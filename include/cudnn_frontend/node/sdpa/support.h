@@ -34,7 +34,7 @@ CUDNN_FRONTEND_OUTLINED inline AttentionFacts padded(AttentionFacts f) {
         f.sink = f.sink && f.backward;
     }
     if (applies(Cure::GATHER_PAGES, f)) f.paged = f.packed_table = f.odd_pages = false;
-    if (applies(Cure::OWN_SINK, f)) f.sink = false;
+    if (applies(Cure::OWN_SOFTMAX, f)) f.sink = false;
     int64_t const multiple = f.fp8 ? 16 : 8;
     if (applies(Cure::PAD_HEAD_DIM, f)) {
         f.d = round_up(f.d, multiple);

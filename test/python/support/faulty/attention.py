@@ -43,6 +43,16 @@ def restrided(**strides):
     return change
 
 
+def one_statistic(keyword):
+    def describe(graph):
+        rows = graph.tensor([2, 2, 100, 1], data_type=T.FLOAT).set_output(True)
+        q, k, v = (graph.tensor([2, 2, 100, 64]) for _ in range(3))
+        graph.sdpa(q, k, v, attn_scale=0.125, generate_stats=False, **{keyword: rows})[0].set_output(True)
+        return {}
+
+    return describe
+
+
 FP8 = {"dtype": "e4m3", "d": 128}
 NO_KEYS, NO_QUERIES = {"keys": (200, 0, 130)}, {"queries": (150, 0, 3)}
 PADDED = {"padding": True}
@@ -131,6 +141,31 @@ for name, options in {"": {"stats": True}, "paged": {"page": 16, "right": 0, "bo
 PHILOX, RAGGED, BACKWARD = {"dropout": "philox"}, {"ragged": "i32"}, {"backward": True}
 for name, options in {"": {"stats": True}, "grouped and padded": {"hk": 1, **NO_KEYS, **PADDED}}.items():
     faulty("sink-decode-dropout", FATAL, name)(attention(sq=1, sink=True, **PHILOX, **options))
+for name, options in {
+    "Stats": {"stats": True},
+    "sink": {"sink": True},
+    "blind rows": {"stats": True, "sq": 300, "right": 0, "bottom_right": True},
+    "padded": NO_KEYS | PADDED | {"stats": True, "dtype": "half"},
+    "ragged": NO_KEYS | RAGGED | {"stats": True, "ragged_stats": True},
+    "paged": {"sink": True, "page": 16, "d": 36},
+    "decode": {"stats": True, "sq": 1, "hk": 1},
+    "dropout": PHILOX | {"stats": True},
+    "fp8": FP8 | {"stats": True},
+}.items():
+    faulty("softmax-outputs", FATAL, name, before=92100)(attention(max_sum=True, **options))
+for name in ("score_max", "score_sum_exp"):
+    faulty("softmax-outputs", FATAL, name, before=92100)(one_statistic(name))
+for name, options in {
+    "": {},
+    "0": {"sign": 0},
+    "negative": {"sign": -1, "right": 0, "dtype": "half", "d": 36},
+    "ragged": RAGGED | {"totals": True, "hk": 1},
+    "padded": NO_KEYS | PADDED | {"bias": "b11s"},
+    "dropout": PHILOX | {"sq": 1},
+}.items():
+    faulty("dbias-device-scale", FATAL, name)(
+        attention(**BACKWARD | {"scale": "device", "bias": "1hss", "dbias": True} | options)
+    )
 for name, options in {"": {}, "padded": NO_KEYS | PADDED, "ragged": RAGGED | {"ragged_stats": True}}.items():
     faulty("deterministic-dsink", None, name)(attention(**BACKWARD, sink=True, deterministic=True, **options))
 for name, options in {"": {}, "decode": {"sq": 1, "hk": 1}, "ragged": RAGGED | NO_KEYS, "fp8": FP8}.items():
@@ -158,6 +193,11 @@ for row, kinds in {
     "fp8-bias": {"": {"bias": "1hss"}, "backward": BACKWARD | {"bias": "1hss"}},
     "fp8-score-mod": {"": {"softcap": True}},
     "fp8-padded-window": {"": PADDED | {"left": 40, "right": 0}},
+    "fp8-long-queries": {
+        "": {"sq": 300, "left": 40, "right": 0, "stats": True},
+        "bottom right": {"sq": 300, "right": 0, "bottom_right": True, "stats": True},
+        "backward": BACKWARD | {"sq": 304, "left": 40, "right": 0},
+    },
     "fp8-head-dim-hopper-backward": {"": BACKWARD | {"d": 64}},
     "fp8-ragged-backward": {"": BACKWARD | RAGGED | {"right": 0}},
 }.items():
