@@ -76,6 +76,12 @@ def test_the_result_is_wrong_with_the_cure_waived(name):
     assert not cudnn.verify(graph, given, plans=one_of_each_engine(plan(cudnn, graph)))
 
 
+def test_a_half_dbias_with_a_scale_on_the_device_is_refused_by_name(graph):
+    AttentionGraph(cudnn, graph, Case(dtype="half", scale="device", bias="1hss", dbias=True), True)
+    with pytest.raises(cudnn.cudnnGraphNotSupportedError, match=r"passed by value \[half-device-scale\]"):
+        graph.validate()
+
+
 def padding_of_results(waived, **options):
     case, graph = (
         Case(**{"b": 3, "sq": 300, "skv": 300, "padding": True, "stats": True} | options),

@@ -66,13 +66,10 @@ protected:
                                                    product({scale}, options.scale.value_or(1)), nullptr));
     }
 
-    /// cuDNN gets a scale of 1/16, which is small enough that HALF gradients do not overflow under a usual scale. The
-    /// rest of the scale reaches the scores through score_mod, and dQ and dK afterwards.
+    /// The scale reaches the scores through score_mod, and dQ and dK afterwards. HALF lacks the range for that.
     CUDNN_FRONTEND_COLD void own_scale() {
-        Tensor const rest = in(In::Attn_scale) = product({in(In::Attn_scale)}, 16);
+        for (Out key : {Out::dQ, Out::dK}) narrow(key, scalar(in(In::Attn_scale)), {}, {});
         separate_scale();
-        options.scale = 0.0625;
-        for (Out key : {Out::dQ, Out::dK}) narrow(key, rest, nullptr, nullptr);
     }
 
     CUDNN_FRONTEND_COLD void gather_pages() {

@@ -26,7 +26,7 @@ struct AttentionFacts : Facts {
     int64_t usable = 0;  ///< The lower of `version` and that of the headers.
     int64_t b = 0, hq = 0, hk = 0, hv = 0, sq = 0, skv = 0, d = 0, dv = 0;
 
-    bool backward = false, fp8 = false, e5m2 = false, mx = false;
+    bool backward = false, half = false, fp8 = false, e5m2 = false, mx = false;
     bool bf16_out = false, wide_out = false;           ///< FP8 with a BFLOAT16, or any 16-bit, result or O.
     bool left = false, right = false, causal = false;  ///< The bounds that are set; causal is a right bound of 0.
     bool bottom_right = false;                         ///< That alignment, with or without a bound.

@@ -104,6 +104,7 @@ public:
         f.skv = skv;
         f.d = d;
         f.dv = dv;
+        f.half = io() == DataType_t::HALF;
         f.e5m2 = io() == DataType_t::FP8_E5M2;
         f.packed_table = is_ragged(in(In::Page_table_K)) || is_ragged(in(In::Page_table_V));
         f.ragged_stats = is_ragged(stats()) || is_ragged(out(Out::Max)) || is_ragged(out(Out::Sum_exp));

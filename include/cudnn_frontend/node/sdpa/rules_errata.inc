@@ -49,7 +49,7 @@ CUDNN_FRONTEND_RULE("scale-sign-backward", FULL_LENGTHS, BACKWARD_16,
     "a partly filled tile gives NaN unless the scale, and what score_mod does, keep the order of the scores", "measured")
 CUDNN_FRONTEND_RULE("lowest-scores", RAISE_LOWEST, FORWARD_16,
     f.arch() == 9 && f.depth > 1.7e38,
-    "on SM90, a row whose scores are all below -2.3e38, as under the lowest finite mask, overflows and gives zeros", "measured")
+    "on SM90, a row whose scores are all below -2.3e38 overflows and gives zeros", "measured")
 CUDNN_FRONTEND_RULE("deep-rows", REWEIGH_ROWS, BACKWARD_16,
     f.depth >= 65536,
     "Stats is too coarse for a row that a mask such as -1e9 covers, whose gradients come out too large, 0 or NaN", "measured")
@@ -58,7 +58,7 @@ CUDNN_FRONTEND_RULE("unfuse-fma", SEPARATE_SCALE, FORWARD_16,
     "only the unified form on SM10x heeds unfuse_fma, from cuDNN 9.22.0", "cuDNN's headers")
 CUDNN_FRONTEND_RULE("empty-keys", FILL_EMPTY, FORWARD,
     f.padding && (f.arch() > 9 || (f.arch() == 9 && (f.fp8 || (f.sq != 1 && (!f.sink || f.version < 91900))))),
-    "on SM90, O and Stats are left unwritten for a sequence that has queries but no keys; later GPUs are not known to write them", "measured")
+    "on SM90, and perhaps later GPUs, O and Stats are left unwritten for a sequence with no keys", "measured")
 CUDNN_FRONTEND_RULE("empty-queries", FILL_EMPTY, BACKWARD,
     f.arch() == 9 && f.padding && f.version < 91900,
     "on SM90, dK and dV are left unwritten for a sequence that has keys but no queries", "measured")
@@ -76,7 +76,7 @@ CUDNN_FRONTEND_RULE("fp8-empty-sequence", ONE_KEY, FORWARD_8,
     "on SM90, FP8 attention hangs if a sequence has queries but no keys", "FE#1069")
 CUDNN_FRONTEND_RULE("fp8-padded-result", CLEAR_PADDING, FORWARD_8,
     f.arch() == 9 && f.padding && f.d > 128 && !f.ragged_q,
-    "on SM90, the FP8 kernel for head dims above 128 leaves the padding of O unwritten, where the others write zeros", "measured")
+    "on SM90, the FP8 kernel for head dims above 128 writes no zeros into the padding of O", "measured")
 CUDNN_FRONTEND_RULE("decode-padded-result", CLEAR_PADDING, FORWARD_16,
     f.arch() == 9 && f.padding && f.sq == 1 && !f.ragged_q,
     "on SM90, the kernels for one query leave O and Stats unwritten for a sequence that has none", "measured")

@@ -71,8 +71,11 @@ CUDNN_FRONTEND_RULE("softmax-outputs", OWN_SOFTMAX, FORWARD,
     f.usable < 92100 && (f.max != f.sum_exp || (f.max && (f.stats || f.sink))),
     "kernels give Max and Sum_exp only together, with no Stats and no sink", "FE, measured")
 CUDNN_FRONTEND_RULE("dbias-device-scale", OWN_SCALE, BACKWARD_16,
-    f.dbias && f.device_scale,
+    f.dbias && f.device_scale && !f.half,
     "dBias has no engine with a scale on the device", "measured")
+CUDNN_FRONTEND_RULE("half-device-scale", REFUSE, BACKWARD_16,
+    f.dbias && f.device_scale && f.half,
+    "dBias in HALF needs a scale that is passed by value", "measured")
 CUDNN_FRONTEND_RULE("stats-log2", REFUSE, FORWARD,
     f.stats_log2 && f.usable < 92700,
     "Stats in base 2 needs cuDNN 9.27.0", "cuDNN's headers")
@@ -178,7 +181,7 @@ CUDNN_FRONTEND_RULE("fp8-wide-output", WIDEN, ALL_8,
     "FP8 kernels take a 16-bit O or gradient only from SM100 and cuDNN 9.13.0", "FE")
 CUDNN_FRONTEND_RULE("fp8-long-queries", WIDEN, ALL_8,
     f.is_tried() && !f.padding && f.skv > 0 && f.sq > f.skv && (f.left || (f.bottom_right && f.right)),
-    "FP8 kernels are not known to be right where a bound leaves a query no key", "FE")
+    "FP8 kernels may fail on a row with no key", "FE")
 CUDNN_FRONTEND_RULE("fp8-cumulative", WIDEN, FORWARD_8,
     f.arch() == 9 && f.cumulative,
     "on SM90, FP8 kernels are not known to be right with cu_seq_len", "a precaution")

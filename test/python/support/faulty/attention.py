@@ -158,7 +158,7 @@ for name in ("score_max", "score_sum_exp"):
 for name, options in {
     "": {},
     "0": {"sign": 0},
-    "negative": {"sign": -1, "right": 0, "dtype": "half", "d": 36},
+    "negative": {"sign": -1, "right": 0, "d": 36},
     "ragged": RAGGED | {"totals": True, "hk": 1},
     "padded": NO_KEYS | PADDED | {"bias": "b11s"},
     "dropout": PHILOX | {"sq": 1},

@@ -220,7 +220,7 @@ def _bias_of_each_matrix(graph):
     graph.add(_product(graph, sizes=(2, 1, 40, 1)), graph.tensor([2, 1, 1])).set_output(True)
 
 
-@faulty("fp8-prologue")
+@faulty("fp8-prologue", shown_from=91900)
 def _shifted_operand(graph):
     a, b = graph.tensor([1, 64, 17], [1, 1, 64], T.FP8_E4M3), graph.tensor([3, 17, 24], [408, 1, 17], T.FP8_E4M3)
     graph.matmul(graph.add(a, graph.tensor([1, 64, 17], [1, 17, 1])).set_data_type(T.FP8_E4M3), b).set_output(True)
@@ -285,7 +285,7 @@ def _depthwise_wgrad(graph):
     dw.set_stride(channels_last(dw.dim)).set_output(True)
 
 
-@faulty("convolution-inputs", name="NCHW gradient", io="BFLOAT16")
+@faulty("convolution-inputs", name="NCHW gradient", io="BFLOAT16", shown_from=91900)
 def _gradient_of_planes(graph):
     dy, w = (graph.tensor(dims, row_major(dims)) for dims in ([2, 40, 5, 6], [40, 64, 3, 3]))
     dx = graph.conv_dgrad(dy, w, [1, 1], [1, 1], [1, 1]).set_dim([2, 64, 5, 6]).set_stride([1920, 30, 6, 1])

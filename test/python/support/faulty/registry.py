@@ -13,7 +13,7 @@ class Faulty:
     waived: str  # What happens without the cure. A hang, a crash or an error of cuDNN is FATAL, and is never run.
     versions: range  # The releases that get the cure.
     io: str
-    shown_from: int  # Older releases get the cure too, but another one hides the fault there.
+    shown_from: int  # Older releases get the cure too, but this graph does not show the fault there.
     hidden_by: tuple  # The rows that would cure the graph in its place.
 
 
