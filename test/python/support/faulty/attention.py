@@ -152,7 +152,8 @@ for name, options in {
     "dropout": PHILOX | {"stats": True},
     "fp8": FP8 | {"stats": True},
 }.items():
-    faulty("softmax-outputs", FATAL, name, before=92100)(attention(max_sum=True, **options))
+    waived = REFUSED if "sink" in options else FATAL
+    faulty("softmax-outputs", waived, name, before=92100)(attention(max_sum=True, **options))
 for name in ("score_max", "score_sum_exp"):
     faulty("softmax-outputs", FATAL, name, before=92100)(one_statistic(name))
 for name, options in {
@@ -163,7 +164,7 @@ for name, options in {
     "padded": NO_KEYS | PADDED | {"bias": "b11s"},
     "dropout": PHILOX | {"sq": 1},
 }.items():
-    faulty("dbias-device-scale", FATAL, name)(
+    faulty("dbias-device-scale", REFUSED, name)(
         attention(**BACKWARD | {"scale": "device", "bias": "1hss", "dbias": True} | options)
     )
 for name, options in {"": {}, "padded": NO_KEYS | PADDED, "ragged": RAGGED | {"ragged_stats": True}}.items():
