@@ -44,8 +44,7 @@ bool is_peer_memory(PyGraph const& graph, Argument const& argument) {
         return t.type == fe::DataType_t::FLOAT && t.rank() == 4 && t.dim[0] > 1 && t.dim[1] % 4 == 0 &&
                t.dim[2] * t.dim[3] == 1;
     for (auto const& node : graph->_state.structure.nodes) {
-        fe::detail::PortList const ports(*node);
-        for (auto const& use : ports.uses) {
+        for (auto const& use : fe::detail::uses_of(*node)) {
             if (*use.tensor == argument.tensor && std::strcmp(use.port.name, "PEER_STATS") == 0) return true;
         }
     }

@@ -15,7 +15,6 @@ void add_results(fe::detail::Nodes const& nodes, Tensors& results) {
             if (written && *use.tensor) results.push_back(*use.tensor);
         }
         for (fe::detail::Subgraph const* body : ports.subgraphs) {
-            if (!body) continue;
             if (body->input) results.push_back(body->input);
             add_results(body->nodes, results);
         }

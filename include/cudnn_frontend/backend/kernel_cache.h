@@ -16,7 +16,7 @@ public:
 
     /// The kernels, as cuDNN's own JSON. Needs cuDNN 9.10.
     error_t to_json(std::string& text) const {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        detail::Lock const lock(mutex_);
         CUDNN_FRONTEND_REQUIRE(descriptor_ || !saved_.empty(), ATTRIBUTE_NOT_SET,
                                "the kernel cache is empty; build a graph with it first");
         if (descriptor_) return descriptor_.get(json_attribute(), text);
@@ -26,7 +26,7 @@ public:
 
     /// Loads what `to_json` gave, before the first use. A failure leaves the cache as it was.
     error_t from_json(std::string const& text) {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        detail::Lock const lock(mutex_);
         CUDNN_FRONTEND_REQUIRE(!descriptor_ && saved_.empty(), INVALID_VALUE,
                                "the kernel cache is already loaded or in use; load the text into a new one");
         CUDNN_FRONTEND_REQUIRE(!text.empty(), UNSUPPORTED_GRAPH_FORMAT, "the saved kernel cache is empty");
@@ -45,7 +45,7 @@ public:
 
     /// The same, and keeps `owner` alive.
     CUDNN_FRONTEND_OUTLINED error_t _build(cudnnBackendDescriptor_t operation_graph, detail::Descriptor const& owner) {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        detail::Lock const lock(mutex_);
         if (descriptor_) return {};
         CUDNN_FRONTEND_REQUIRE(operation_graph, INVALID_VALUE, "the kernel cache's operation graph is null");
         detail::Descriptor made = create();
@@ -59,13 +59,13 @@ public:
     }
 
     detail::Descriptor _descriptor() const {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        detail::Lock const lock(mutex_);
         return descriptor_;
     }
 
     /// Finalizes a plan that uses the cache. cuDNN does not promise that two threads may do so at once.
     void _finalize(detail::Descriptor& plan) const {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        detail::Lock const lock(mutex_);
         plan.set(CUDNN_FRONTEND_SINCE(90400, CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE), descriptor_).finalize();
     }
 

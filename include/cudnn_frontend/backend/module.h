@@ -39,7 +39,7 @@ public:
     CUDNN_FRONTEND_COLD static Module const* find(std::string const& key, std::string const* cubin = nullptr) {
         static std::mutex mutex;
         static Module* first = nullptr;
-        std::lock_guard<std::mutex> const lock(mutex);
+        Lock const lock(mutex);
         Module* found = first;
         while (found && found->key_ != key) found = found->next_;
         return found || !cubin ? found : first = new Module(key, *cubin, first);
@@ -83,7 +83,7 @@ private:
           waits_(cubin_.find(WAITING) != std::string::npos) {}
 
     CUDNN_FRONTEND_COLD error_t load_first(void*& kernel) const {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         kernel = kernel_.load();
         if (kernel) return {};
         void* library = nullptr;

@@ -241,6 +241,7 @@ constexpr size_t get_element_size_in_bits(DataType_t type) {
 
 constexpr bool is_16_bit_float(DataType_t type) { return type == DataType_t::HALF || type == DataType_t::BFLOAT16; }
 constexpr bool is_8_bit_float(DataType_t type) { return type == DataType_t::FP8_E4M3 || type == DataType_t::FP8_E5M2; }
+constexpr DataType_t at_least_float(DataType_t type) { return type == DataType_t::DOUBLE ? type : DataType_t::FLOAT; }
 constexpr bool is_index_type(DataType_t type) { return type == DataType_t::INT32 || type == DataType_t::INT64; }
 
 }  // namespace detail

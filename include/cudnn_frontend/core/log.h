@@ -12,6 +12,8 @@
 namespace cudnn_frontend {
 namespace detail {
 
+using Lock = std::lock_guard<std::mutex>;
+
 /// The variable's value, or null when it is unset or empty.
 inline char const* environment(char const* name) {
     char const* value = std::getenv(name);
@@ -82,7 +84,7 @@ struct Logger {
 CUDNN_FRONTEND_COLD inline void log_line(Pieces pieces) {
     if (!logging()) return;
     static std::mutex mutex;
-    std::lock_guard<std::mutex> lock(mutex);
+    Lock const lock(mutex);
     getStream() << "[cudnn_frontend] " << concat(pieces) << std::endl;
 }
 

@@ -193,8 +193,7 @@ private:
             if (nodes_[i].get() != old) continue;
             if (!fresh) return void(nodes_.erase(nodes_.begin() + static_cast<int64_t>(i)));
             nodes_[i] = fresh;
-            PortList const ports(*fresh);
-            for (auto const& use : ports.uses) {
+            for (auto const& use : uses_of(*fresh)) {
                 if (positions_.has(*use.tensor)) *use.tensor = stand_ins_[positions_.find(*use.tensor)];
             }
         }

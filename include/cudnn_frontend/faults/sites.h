@@ -67,9 +67,7 @@ public:
                 site.is_stored = expansion ? expansion->has_memory(site.tensor) : site.is_stored;
                 site.alignment = expansion ? expansion->alignment(site.tensor) : site.alignment;
             }
-            for (Subgraph const* body : ports.subgraphs) {
-                if (body) add(body->nodes, expansion, true);
-            }
+            for (Subgraph const* body : ports.subgraphs) add(body->nodes, expansion, true);
         }
     }
 

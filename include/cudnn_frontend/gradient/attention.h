@@ -152,7 +152,6 @@ private:
         Tensors fresh = index.all();
         auto const renew = [&](Tensor const& x) { (fresh[index.position(x)] = make_tensor(*x))->clear_uid(); };
         for (Subgraph* body : ports.subgraphs) {
-            if (!body) continue;
             body->nodes = copy_of(body->nodes);
             renew(body->input);
             for (auto const& step : body->nodes) {

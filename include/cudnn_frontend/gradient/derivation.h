@@ -47,9 +47,7 @@ public:
         for (auto const& node : forward_) {
             for (auto const& y : results_of(*node)) results_.add(y);
             PortList const ports(*node);
-            for (Subgraph* body : ports.subgraphs) {
-                if (body) body->callback = nullptr;
-            }
+            for (Subgraph* body : ports.subgraphs) body->callback = nullptr;
         }
     }
 
@@ -110,8 +108,7 @@ private:
     void repeat(Node& node, NodePtr const& again) {
         t_.work_for(node);
         t_.nodes.push_back(again);
-        PortList const ports(*again);
-        for (auto const& use : ports.uses) {
+        for (auto const& use : uses_of(*again)) {
             if (use.port.is_input() || !is_real(*use.tensor)) continue;
             Tensor const stand_in = make_tensor(**use.tensor);
             stand_in->clear_uid().set_name(data(stand_in).name + "::again").set_is_virtual(true);
@@ -167,7 +164,7 @@ private:
             Tensor const& x = inputs[i];
             Tensor const& sum = sums[i];
             t_.prefix = data(x).name + "::gradient";
-            t_.work = type_of(x) == DataType_t::DOUBLE ? DataType_t::DOUBLE : DataType_t::FLOAT;
+            t_.work = at_least_float(type_of(x));
             if (x->get_volume() == 0 && !all_empty) {
                 gradients.push_back(make_tensor());  // It needs no operation.
             } else if (sum && std::count(sums.begin(), sums.end(), sum) == 1 && can_store(sum, type_of(x))) {

@@ -13,9 +13,7 @@ inline Tensors reads_of(NodePtr const& node) {
     for (auto const& use : ports.uses) {
         if (use.port.is_input()) found.add(*use.tensor);
     }
-    for (Subgraph const* body : ports.subgraphs) {
-        if (body) found.add(body->nodes);
-    }
+    for (Subgraph const* body : ports.subgraphs) found.add(body->nodes);
     return found.all();
 }
 
@@ -89,8 +87,7 @@ public:
 
     /// Refuses a gradient that would pass through any other port of the node than these.
     error_t only_through(Node& node, char const* names) const {
-        PortList const ports(node);
-        for (auto const& use : ports.uses) {
+        for (auto const& use : uses_of(node)) {
             bool const is_passed = use.port.is_input() ? wants(*use.tensor) : gradient(*use.tensor) != nullptr;
             CUDNN_FRONTEND_REQUIRE(!is_passed || listed(use.port.name, names), GRAPH_NOT_SUPPORTED,
                                    "it has no rule for a gradient through ", use.port.name, " ", *use.tensor);
@@ -102,9 +99,8 @@ public:
     void work_for(Node& node) {
         prefix = node.name + "::gradient";
         io = node.types.io;
-        work = node.compute() == DataType_t::DOUBLE ? DataType_t::DOUBLE : DataType_t::FLOAT;
-        PortList const ports(node);
-        for (auto const& use : ports.uses) {
+        work = at_least_float(node.compute());
+        for (auto const& use : uses_of(node)) {
             if (*use.tensor && type_of(*use.tensor) == DataType_t::DOUBLE) work = DataType_t::DOUBLE;
         }
     }

@@ -75,7 +75,7 @@ private:
 
     void keep_callbacks(Node& node, Record& record) {
         PortList const ports(node);
-        Subgraph* const* body = ports.subgraphs;
+        auto body = ports.subgraphs.begin();
         for (Record& item : record.items) {
             if (item.kind != Record::RECORD || !item.find("nodes")) continue;
             if (!(*body)->output) {

@@ -30,8 +30,7 @@ private:
     void survey() {
         IndexMap fixed;
         for (auto const& node : nodes_) {
-            PortList const ports(*node);
-            for (auto const& use : ports.uses) {
+            for (auto const& use : uses_of(*node)) {
                 if (!*use.tensor) continue;
                 TensorData& t = data(*use.tensor);
                 if (use.port.type != Type::NOT_SET) fixed.set(*use.tensor, static_cast<size_t>(use.port.type));
@@ -310,8 +309,7 @@ private:
                 if (field.key != "tag" && field.key != "name" && field.kind != Record::RECORD)
                     leave_out(field.key, concat({" ", field.key, " "}));
             }
-            PortList const ports(*nodes_[i]);
-            for (auto const& use : ports.uses) {
+            for (auto const& use : uses_of(*nodes_[i])) {
                 if (!use.port.is_required()) leave_out(use.port.name, concat({" ", use.port.name, " "}));
             }
         }

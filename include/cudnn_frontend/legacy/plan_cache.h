@@ -21,20 +21,20 @@ public:
     void set_saturation_count(int count) { needed_ = count; }
 
     void add_plan_to_cache(Graph graph, Plan const& plan) {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         auto& kept = entries_[graph.getFeatureVector()].plan;
         if (!kept) kept = plan;
     }
 
     bool get_plan_from_cache(Graph graph, Plan const*& plan) const {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         auto const found = entries_.find(graph.getFeatureVector());
         return (plan = found != entries_.end() && found->second.plan ? &*found->second.plan : nullptr) != nullptr;
     }
 
     /// Counts a win of the plan with this tag. True once it has won as often as the saturation count.
     bool is_fastest_plan_stable(Graph graph, std::string const& tag) {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         return ++entries_[graph.getFeatureVector()].wins[tag] >= needed_;
     }
 

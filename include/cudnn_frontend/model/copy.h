@@ -10,9 +10,7 @@ CUDNN_FRONTEND_OUTLINED inline Nodes copy_of(Nodes const& nodes) {
     for (auto const& node : nodes) {
         copies.push_back(own(node->clone()));
         PortList const ports(*copies.back());
-        for (Subgraph* body : ports.subgraphs) {
-            if (body) body->nodes = copy_of(body->nodes);
-        }
+        for (Subgraph* body : ports.subgraphs) body->nodes = copy_of(body->nodes);
     }
     return copies;
 }
@@ -22,7 +20,6 @@ CUDNN_FRONTEND_OUTLINED inline void rebind(Nodes const& nodes, TensorIndex const
         PortList const ports(*node);
         for (auto const& use : ports.uses) *use.tensor = *use.tensor ? fresh[index.position(*use.tensor)] : nullptr;
         for (Subgraph* body : ports.subgraphs) {
-            if (!body) continue;
             for (Tensor* end : {&body->input, &body->output}) *end = fresh[index.position(*end)];
             rebind(body->nodes, index, fresh);
         }
@@ -44,17 +41,15 @@ CUDNN_FRONTEND_OUTLINED inline Tensors detach(Nodes const& nodes, TensorIndex co
 /// Puts `fresh` into every port that has `old`. Neither may itself be such a port.
 CUDNN_FRONTEND_COLD inline void substitute(Nodes const& nodes, Tensor const& old, Tensor const& fresh) {
     for (auto const& node : nodes) {
-        PortList const ports(*node);
-        for (auto const& use : ports.uses) {
+        for (auto const& use : uses_of(*node)) {
             if (*use.tensor == old) *use.tensor = fresh;
         }
     }
 }
 
 inline Tensors results_of(Node& node) {
-    PortList const ports(node);
     Tensors found;
-    for (auto const& use : ports.uses) {
+    for (auto const& use : uses_of(node)) {
         if (*use.tensor && !use.port.is_input()) found.push_back(*use.tensor);
     }
     return found;

@@ -82,8 +82,7 @@ class Expansion {
 public:
     CUDNN_FRONTEND_OUTLINED Expansion(Settings const& graph_settings, Nodes const& nodes) : settings(graph_settings) {
         for (auto const& node : nodes) {
-            PortList const ports(*node);
-            for (auto const& use : ports.uses) {
+            for (auto const& use : uses_of(*node)) {
                 bool const seen = uses_.has(*use.tensor);
                 if (!use.port.is_input()) {
                     uses_.set(*use.tensor, WRITTEN);

@@ -26,8 +26,7 @@ public:
     /// An operation descriptor with the tensors of the node's ports, under the attributes that `describe` gives.
     CUDNN_FRONTEND_OUTLINED Descriptor operation(Gated type, Node const& node) {
         Descriptor op(type, "operation");
-        PortList const ports(const_cast<Node&>(node));
-        for (auto const& use : ports.uses) {
+        for (auto const& use : uses_of(const_cast<Node&>(node))) {
             if (*use.tensor && use.port.attribute.id != UNBOUND.id) op.set(use.port.attribute, descriptor(*use.tensor));
         }
         return op;

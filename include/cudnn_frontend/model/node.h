@@ -162,15 +162,17 @@ public:
     CUDNN_FRONTEND_OUTLINED ~PortList() = default;
 
     std::vector<PortUse> uses;
-    Subgraph* subgraphs[2] = {};
+    std::vector<Subgraph*> subgraphs;  ///< Those that are set.
 
 private:
     void port(Port const& entry, Tensor& tensor) override { uses.push_back({entry, &tensor}); }
 
     void subgraph(char const*, Subgraph& body) override {
-        if (body) subgraphs[subgraphs[0] ? 1 : 0] = &body;
+        if (body) subgraphs.push_back(&body);
     }
 };
+
+CUDNN_FRONTEND_OUTLINED inline std::vector<PortUse> uses_of(Node& node) { return std::move(PortList(node).uses); }
 
 }  // namespace detail
 }  // namespace cudnn_frontend

@@ -14,8 +14,7 @@ struct Structure {
         if (node->name.empty()) node->name = concat({nodes.size()});
         node->types = settings.types;
         Tensors results;
-        PortList const ports(*node);
-        for (auto const& use : ports.uses) {
+        for (auto const& use : uses_of(*node)) {
             Tensor& tensor = *use.tensor;
             bool const is_result = use.port.role == Port::RESULT || use.port.role == Port::UNWANTED_RESULT;
             if (is_result) {
@@ -50,7 +49,7 @@ struct Structure {
         for (auto const& node : nodes) {
             PortList const ports(*node);
             for (Subgraph const* body : ports.subgraphs) {
-                if (body && !body->output) return true;
+                if (!body->output) return true;
             }
         }
         return false;
@@ -70,7 +69,7 @@ CUDNN_FRONTEND_OUTLINED inline error_t check_support(Nodes const& nodes, Setting
         error_t result = node->check_support(settings);
         PortList const ports(*node);
         for (Subgraph const* body : ports.subgraphs) {
-            if (body && result.is_good()) result = check_support(body->nodes, settings);
+            if (result.is_good()) result = check_support(body->nodes, settings);
         }
         if (result.is_bad()) return node->blame(result);
     }
@@ -122,8 +121,7 @@ CUDNN_FRONTEND_OUTLINED inline error_t validate(Structure const& structure, Sett
         Tensor const empty = find_empty({node});
         if (!empty) filled.push_back(node);
         if (!empty || node->of_nothing()) continue;
-        PortList const ports(*node);
-        for (auto const& use : ports.uses) {
+        for (auto const& use : uses_of(*node)) {
             CUDNN_FRONTEND_REQUIRE(use.port.is_input() || !*use.tensor || (*use.tensor)->get_volume() == 0,
                                    GRAPH_NOT_SUPPORTED, node->label(), ": tensor ", empty,
                                    " has no elements, but its result ", *use.tensor,

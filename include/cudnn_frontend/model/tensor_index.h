@@ -57,7 +57,6 @@ public:
             PortList const ports(*node);
             for (auto const& use : ports.uses) add(*use.tensor);
             for (Subgraph const* body : ports.subgraphs) {
-                if (!body) continue;
                 add(body->input);
                 add(body->nodes);
                 add(body->output);

@@ -81,7 +81,6 @@ private:
         if (node.is("pointwise") && !old(y).dim_inferred) follow_broadcast(ports, y);
         if (node.is("custom_reduction")) return {};
         for (Subgraph* body : ports.subgraphs) {
-            if (!body) continue;
             Dims scores = data(x).dim;
             scores.back() = data(static_cast<AttentionNode&>(node).port(AttentionInput::K)).dim[2];
             body->callback = nullptr;

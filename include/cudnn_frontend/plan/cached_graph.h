@@ -38,7 +38,7 @@ public:
         if (key_.empty()) return OperationGraph::suggest(modes, out, most);
         PlanCache& cache = PlanCache::instance();
         auto const entry = cache.entry(concat({"candidates ", modes, "\n", key_}), 0);
-        std::lock_guard<std::mutex> const lock(entry->mutex);
+        Lock const lock(entry->mutex);
         // A refusal with all its reasons is for people, and is always made afresh.
         bool const is_short = most == Refusals::SHORT;
         if (entry->text.empty() && entry->refusal.empty()) entry->text = read(entry->key);
@@ -73,7 +73,7 @@ public:
         auto const entry = cache.entry(concat({"plan ", candidate.name(), " ", candidate.workspace,
                                                retention_ ? Piece(*retention_) : Piece(""), "\n", key_}),
                                        current_context());
-        std::lock_guard<std::mutex> const lock(entry->mutex);
+        Lock const lock(entry->mutex);
         if (entry->plan)
             return cache.count(&plan_cache::Statistics::memory_hits), adopt(entry->plan, candidate, entry->uids);
         if (!entry->refusal.empty()) return refusal(*entry);
@@ -104,7 +104,7 @@ public:
     /// Gives a candidate from the cache its configuration: the heuristics' own, if they offered it.
     CUDNN_FRONTEND_COLD error_t complete(Candidate& candidate) const {
         if (candidate.config) return {};
-        std::lock_guard<std::mutex> const lock(offered_->mutex);
+        Lock const lock(offered_->mutex);
         std::vector<Candidate>& offered = offered_->candidates;
         if (candidate.mode >= 0 && !contains(offered_->modes, candidate.mode)) {
             offered_->modes.push_back(candidate.mode);
@@ -123,7 +123,7 @@ public:
     CUDNN_FRONTEND_COLD void remember(std::string const& request, Candidate const& winner) const {
         if (key_.empty()) return;
         auto const entry = PlanCache::instance().entry(concat({"winner ", request, "\n", key_}), 0);
-        std::lock_guard<std::mutex> const lock(entry->mutex);
+        Lock const lock(entry->mutex);
         entry->text.clear();
         encode(winner, entry->text);
         PlanCache::instance().write(entry->key, entry->text);
@@ -133,7 +133,7 @@ public:
     CUDNN_FRONTEND_OUTLINED bool recall(std::string const& request, std::vector<Candidate>& out) const {
         if (key_.empty()) return false;
         auto const entry = PlanCache::instance().entry(concat({"winner ", request, "\n", key_}), 0, false);
-        std::lock_guard<std::mutex> const lock(entry->mutex);
+        Lock const lock(entry->mutex);
         return decode_sound(entry->text.empty() ? read(entry->key) : entry->text, out);
     }
 

@@ -8,7 +8,7 @@ namespace cudnn_frontend::detail {
 
 /// cuDNN writes the JSON into the plan, which graphs and threads share.
 inline error_t plan_to_json(Descriptor const& plan, std::string& text) {
-    std::lock_guard<std::mutex> const lock(plan.mutex());
+    Lock const lock(plan.mutex());
     CHECK_CUDNN_FRONTEND_ERROR(plan.get(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, text));
     renumber_kernel(text);  // Here too, so that a plan that is loaded and saved keeps its bytes.
     return {};

@@ -328,7 +328,7 @@ private:
         VariantPack const pack(layout_->uids, pointers.data(),
                                static_cast<char*>(bases.workspace) + layout_->scratch_bytes, overrides);
         // cuDNN does not promise that two threads may launch one plan at once.
-        std::lock_guard<std::mutex> lock(plan_.mutex());
+        Lock const lock(plan_.mutex());
         return use(pack);
     }
 

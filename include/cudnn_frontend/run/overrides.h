@@ -31,31 +31,7 @@ public:
             // Like extra pointers, overrides of tensors that the plan does not use are ignored.
             if (argument < 0) continue;
             Tensor const& tensor = layout.arguments[static_cast<size_t>(argument)].built;
-            size_t const rank = data(tensor).rank();
-            CUDNN_FRONTEND_REQUIRE(
-                given.shapes[i].size() == rank && given.strides[i].size() == rank && volume(given.shapes[i]) > 0,
-                INVALID_VALUE, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i], " and strides ",
-                given.strides[i], "; both need rank ", rank, " and dims above 0");
-            CHECK_CUDNN_FRONTEND_ERROR(check_strides(layout, tensor, given.shapes[i], given.strides[i]));
-            CUDNN_FRONTEND_REQUIRE(!contains(layout.limits.queries, given.uids[i]) || rank < 3 ||
-                                       (given.shapes[i][2] == 1) == (data(tensor).dim[2] == 1),
-                                   GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ",
-                                   given.shapes[i],
-                                   ": a plan of attention is for one query or for several; build one for each");
-            Dims batched = data(tensor).dim;
-            batched[0] = given.shapes[i][0];
-            CUDNN_FRONTEND_REQUIRE(
-                !contains(layout.limits.batch_only, given.uids[i]) ||
-                    (given.shapes[i] == batched && same_layout(batched, given.strides[i], data(tensor).stride)),
-                GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ", given.shapes[i],
-                " and strides ", given.strides[i],
-                ": on SM90, attention follows only a new batch size unless its tensors are ragged");
-            CUDNN_FRONTEND_REQUIRE(!contains(layout.limits.fixed, given.uids[i]) ||
-                                       (given.shapes[i] == data(tensor).dim &&
-                                        same_layout(batched, given.strides[i], data(tensor).stride)),
-                                   GRAPH_NOT_SUPPORTED, "tensor ", tensor, " cannot be overridden with dims ",
-                                   given.shapes[i], " and strides ", given.strides[i], ": the cures of this graph (",
-                                   layout.cured, ") depend on its own");
+            CHECK_CUDNN_FRONTEND_ERROR(check(layout, tensor, given.shapes[i], given.strides[i]));
             entries_[static_cast<size_t>(argument)] = static_cast<int64_t>(i);
             for (size_t at = 0; at < layout.slots.size(); ++at) {
                 Slot const& slot = layout.slots[at];
@@ -112,24 +88,37 @@ private:
         return {};
     }
 
-    CUDNN_FRONTEND_OUTLINED static error_t check_strides(Layout const& layout, Tensor const& tensor, Dims const& dims,
-                                                         Dims const& strides) {
+    CUDNN_FRONTEND_OUTLINED static error_t check(Layout const& layout, Tensor const& tensor, Dims const& dims,
+                                                 Dims const& strides) {
         TensorData const& t = data(tensor);
-        char const* fault = nullptr;
-        if (contains(layout.aligned, t.uid) && t.has_aligned_rows() && !t.has_aligned_rows(dims, strides))
-            fault = "they must stay multiples of 16 bytes";
+        auto code = error_code_t::INVALID_VALUE;
+        auto const refuse = [&](std::string const& why) {
+            return fail(code, {"tensor ", tensor, " cannot be overridden with dims ", dims, " and strides ", strides,
+                               ": ", why});
+        };
+        if (dims.size() != t.rank() || strides.size() != t.rank() || volume(dims) <= 0)
+            return refuse(concat({"both need rank ", t.rank(), " and dims above 0"}));
+        for (int64_t stride : strides) {
+            if (stride < 0) return refuse("they cannot be negative");
+        }
+        if (!t.ragged_offset && contains(layout.written, t.uid) && overlaps(dims, strides))
+            return refuse("its elements would overlap");
         for (size_t i = 0; i < strides.size(); ++i) {
-            if (strides[i] == 0 && dims[i] > 1 && t.stride[i] != 0) fault = "kernels follow no new stride of 0";
+            if (strides[i] == 0 && dims[i] > 1 && t.stride[i] != 0) return refuse("kernels follow no new stride of 0");
         }
-        bool is_negative = false;
-        for (int64_t stride : strides) is_negative = is_negative || stride < 0;
-        if (is_negative) {
-            fault = "they cannot be negative";
-        } else if (!t.ragged_offset && contains(layout.written, t.uid) && overlaps(dims, strides)) {
-            fault = "its elements would overlap";
-        }
-        CUDNN_FRONTEND_REQUIRE(!fault, INVALID_VALUE, "tensor ", tensor, " cannot be overridden with dims ", dims,
-                               " and strides ", strides, ": ", fault);
+        if (contains(layout.aligned, t.uid) && t.has_aligned_rows() && !t.has_aligned_rows(dims, strides))
+            return refuse("they must stay multiples of 16 bytes");
+
+        code = error_code_t::GRAPH_NOT_SUPPORTED;
+        if (contains(layout.limits.queries, t.uid) && t.rank() > 2 && (dims[2] == 1) != (t.dim[2] == 1))
+            return refuse("a plan of attention is for one query or for several; build one for each");
+        Dims batched = t.dim;
+        batched[0] = dims[0];
+        bool const is_alike = dims == batched && same_layout(dims, strides, t.stride);
+        if (contains(layout.limits.batch_only, t.uid) && !is_alike)
+            return refuse("on SM90, attention follows only a new batch size unless its tensors are ragged");
+        if (contains(layout.limits.fixed, t.uid) && (!is_alike || dims != t.dim))
+            return refuse(concat({"the cures of this graph (", layout.cured, ") depend on its own"}));
         return {};
     }
 

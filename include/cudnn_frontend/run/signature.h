@@ -92,9 +92,7 @@ CUDNN_FRONTEND_OUTLINED inline void add_written_uids(Nodes const& nodes, Dims& u
         for (auto const& use : ports.uses) {
             if (!use.port.is_input() && is_real(*use.tensor)) uids.push_back(data(*use.tensor).uid);
         }
-        for (Subgraph const* body : ports.subgraphs) {
-            if (body) add_written_uids(body->nodes, uids);
-        }
+        for (Subgraph const* body : ports.subgraphs) add_written_uids(body->nodes, uids);
     }
 }
 

@@ -51,7 +51,7 @@ public:
                                                           bool keep_new = true) {
         std::shared_ptr<CacheEntry> found;
         {
-            std::lock_guard<std::mutex> const lock(mutex_);
+            Lock const lock(mutex_);
             std::shared_ptr<CacheEntry>& link = link_to(key, context);
             found = link;
             if (!found) {
@@ -84,22 +84,22 @@ public:
         CacheFolder folder;
         int64_t limit = 0;
         if (!writes() || !open(folder, limit) || note(folder.write(key, contents, limit))) return;
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         gave_up_writing_ = is_default_;
     }
 
     bool writes() {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         return !path_.empty() && !gave_up_writing_;
     }
 
     std::string path() {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         return path_;
     }
 
     CUDNN_FRONTEND_COLD void count(int64_t plan_cache::Statistics::*counter) {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         ++(counts_.*counter);
     }
 
@@ -107,7 +107,7 @@ public:
     /// warning on stderr.
     CUDNN_FRONTEND_COLD bool note(error_t const& result) {
         if (result.is_good()) return true;
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         ++counts_.disk_errors;
         std::string const text =
             concat({"WARNING: plan cache '", path_, "': ", result.err_msg, ". Plans are built anew"});
@@ -118,14 +118,14 @@ public:
 
     void set_capacity(int64_t entries) {
         {
-            std::lock_guard<std::mutex> const lock(mutex_);
+            Lock const lock(mutex_);
             capacity_ = entries;
         }
         shrink();
     }
 
     void set_folder(std::string const& path, int64_t limit) {
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         path_ = absolute(path);
         limit_ = limit;
         warned_ = is_default_ = gave_up_writing_ = false;
@@ -136,7 +136,7 @@ public:
         CacheFolder folder;
         int64_t limit = 0;
         if (folder_too && open(folder, limit)) folder.trim(-1);
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         counts_ = {0, 0, 0, 0, counts_.memory_entries, 0, 0};
     }
 
@@ -144,7 +144,7 @@ public:
         CacheFolder folder;
         int64_t limit = 0;
         FolderUse const use = open(folder, limit) ? folder.trim(INT64_MAX) : FolderUse{};
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         plan_cache::Statistics all = counts_;
         all.disk_entries = use.files;
         all.disk_bytes = use.bytes;
@@ -183,13 +183,13 @@ private:
     bool open(CacheFolder& folder, int64_t& limit) {
         std::string path;
         {
-            std::lock_guard<std::mutex> const lock(mutex_);
+            Lock const lock(mutex_);
             path = path_;
             limit = limit_;
         }
         if (path.empty()) return false;
         if (note(folder.open(path))) return true;
-        std::lock_guard<std::mutex> const lock(mutex_);
+        Lock const lock(mutex_);
         if (is_default_) path_.clear();
         return false;
     }
@@ -209,7 +209,7 @@ private:
     /// Drops the least recently used entries. Destroying a plan can wait for the GPU, so that happens outside the lock.
     CUDNN_FRONTEND_COLD void shrink(bool to_nothing = false) {
         for (std::shared_ptr<CacheEntry> oldest;; oldest = nullptr) {
-            std::lock_guard<std::mutex> const lock(mutex_);
+            Lock const lock(mutex_);
             if (counts_.memory_entries <= (to_nothing ? 0 : capacity_)) return;
             std::shared_ptr<CacheEntry>& link = link_to(ring_.newer->key, ring_.newer->context);
             oldest.swap(link);

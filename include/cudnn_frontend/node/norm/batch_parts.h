@@ -19,19 +19,17 @@ public:
     }
 
     error_t infer(Inference&) override {
-        Dims const& channels = statistics_;
         CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X)));
-        return expect_small_results(channels, channels_last(channels));
+        return expect_small_results(statistics_, channels_last(statistics_));
     }
 
     bool compose(Recipe& r) const override { return compose_by(&NormRecipe::sums, r); }
 
     Descriptor lower(Lowering& lowering) const override {
         cudnnGenStatsMode_t const mode = CUDNN_GENSTATS_SUM_SQSUM;
-        bool const wide = data(port(In::X)).type == DataType_t::DOUBLE;
         return lowering.operation(CUDNN_BACKEND_OPERATION_GEN_STATS_DESCRIPTOR, *this)
             .set(CUDNN_ATTR_OPERATION_GENSTATS_MODE, CUDNN_TYPE_GENSTATS_MODE, 1, &mode)
-            .set(CUDNN_ATTR_OPERATION_GENSTATS_MATH_PREC, wide ? DataType_t::DOUBLE : DataType_t::FLOAT);
+            .set(CUDNN_ATTR_OPERATION_GENSTATS_MATH_PREC, at_least_float(data(port(In::X)).type));
     }
 };
 
@@ -66,24 +64,22 @@ public:
     }
 
     error_t infer(Inference&) override {
-        Dims const& channels = statistics_;
         CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::SUM)));
-        CHECK_CUDNN_FRONTEND_ERROR(check_dims("SUM", port(In::SUM), channels, port(In::SCALE)));
-        CHECK_CUDNN_FRONTEND_ERROR(check_dims("SQ_SUM", port(In::SQ_SUM), channels, port(In::SUM)));
+        CHECK_CUDNN_FRONTEND_ERROR(check_dims("SUM", port(In::SUM), statistics_, port(In::SCALE)));
+        CHECK_CUDNN_FRONTEND_ERROR(check_dims("SQ_SUM", port(In::SQ_SUM), statistics_, port(In::SUM)));
         CHECK_CUDNN_FRONTEND_ERROR(check_type("ACCUM_COUNT", port(In::ACCUM_COUNT), DataType_t::INT64));
         CUDNN_FRONTEND_REQUIRE(has_running_stats(), ATTRIBUTE_NOT_SET,
                                "cuDNN needs the running statistics; call set_previous_running_stats");
-        return expect_small_results(channels, channels_last(channels));
+        return expect_small_results(statistics_, channels_last(statistics_));
     }
 
     bool compose(Recipe& r) const override { return compose_by(&NormRecipe::from_sums, r); }
 
     Descriptor lower(Lowering& lowering) const override {
         cudnnBnFinalizeStatsMode_t const mode = CUDNN_BN_FINALIZE_STATISTICS_TRAINING;
-        bool const wide = data(port(In::SUM)).type == DataType_t::DOUBLE;
         return lowering.operation(CUDNN_BACKEND_OPERATION_BN_FINALIZE_STATISTICS_DESCRIPTOR, *this)
             .set(CUDNN_ATTR_OPERATION_BN_FINALIZE_STATS_MODE, CUDNN_TYPE_BN_FINALIZE_STATS_MODE, 1, &mode)
-            .set(CUDNN_ATTR_OPERATION_BN_FINALIZE_MATH_PREC, wide ? DataType_t::DOUBLE : DataType_t::FLOAT);
+            .set(CUDNN_ATTR_OPERATION_BN_FINALIZE_MATH_PREC, at_least_float(data(port(In::SUM)).type));
     }
 };
 
@@ -110,14 +106,12 @@ public:
 
     error_t infer(Inference&) override {
         // cuDNN writes only floats here, so the results do not take a narrower type of the graph's.
-        bool const is_double = data(port(In::X)).type == DataType_t::DOUBLE;
         for (auto& result : a.outputs) {
             if (data(result.second).type == DataType_t::NOT_SET)
-                result.second->set_data_type(is_double ? DataType_t::DOUBLE : DataType_t::FLOAT);
+                result.second->set_data_type(at_least_float(data(port(In::X)).type));
         }
-        Dims const& channels = statistics_;
         CHECK_CUDNN_FRONTEND_ERROR(check_parameters(port(In::X)));
-        return expect_small_results(channels, channels_last(channels));
+        return expect_small_results(statistics_, channels_last(statistics_));
     }
 
     bool compose(Recipe& r) const override { return compose_by(&NormRecipe::weight_gradients, r); }

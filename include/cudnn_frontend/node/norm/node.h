@@ -114,8 +114,7 @@ protected:
 
     /// Gives these dims to every result but Y and DX.
     CUDNN_FRONTEND_OUTLINED error_t expect_small_results(Dims const& dims, Dims const& strides) {
-        PortList const ports(*this);
-        for (auto const& use : ports.uses) {
+        for (auto const& use : uses_of(*this)) {
             if (use.port.is_input() || !*use.tensor || use.tensor == &port(Out::Y) || use.tensor == &port(Out::DX))
                 continue;
             CHECK_CUDNN_FRONTEND_ERROR(expect_shape(use.port.name, *use.tensor, dims, strides));

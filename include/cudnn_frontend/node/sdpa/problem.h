@@ -227,8 +227,7 @@ private:
             if (mode_of(*part) == PointwiseMode_t::NOT_SET) continue;
             f.indices = f.indices || mode_of(*part) == PointwiseMode_t::GEN_INDEX;
             f.activation_gradient = f.activation_gradient || to_backend(mode_of(*part)) / 100 == 2;
-            PortList const ports(*part);
-            for (auto const& use : ports.uses) {
+            for (auto const& use : uses_of(*part)) {
                 Tensor const& tensor = *use.tensor;
                 if (!is_real(tensor) || data(tensor).by_value) continue;
                 f.operands = f.operands || tensor->get_volume() > 1;

@@ -226,8 +226,7 @@ private:
         TensorIndex found;
         for (Subgraph const* body : {&options.score_mod, &options.score_mod_bprop}) {
             for (auto const& part : body->nodes) {
-                PortList const ports(*part);
-                for (auto const& use : ports.uses) {
+                for (auto const& use : uses_of(*part)) {
                     if (AttentionProblem::mode_of(*part) != PointwiseMode_t::NOT_SET && use.port.is_input() &&
                         is_real(*use.tensor) && !data(*use.tensor).by_value)
                         found.add(*use.tensor);
@@ -265,9 +264,8 @@ private:
         for (Subgraph* body : {&options.score_mod, &options.score_mod_bprop}) {
             if (body->input) widen(body->input, problem().scores());
             for (auto const& part : body->nodes) {
-                PortList const ports(*part);
                 Dims dims;
-                for (auto const& use : ports.uses) {
+                for (auto const& use : uses_of(*part)) {
                     if (!*use.tensor) continue;
                     broadcast_into(dims, data(*use.tensor).dim);
                     if (!use.port.is_input()) widen(*use.tensor, dims);

@@ -13,9 +13,8 @@ CUDNN_FRONTEND_COLD inline void note_results(Nodes const& nodes, IndexMap& resul
         for (auto const& use : ports.uses) {
             if (*use.tensor && !use.port.is_input()) results.set(*use.tensor, mark);
         }
-        for (Subgraph const* body : ports.subgraphs) {
-            if (body) results.set(body->input, mark), note_results(body->nodes, results, mark);
-        }
+        for (Subgraph const* body : ports.subgraphs)
+            results.set(body->input, mark), note_results(body->nodes, results, mark);
     }
 }
 
@@ -137,8 +136,7 @@ public:
                 return {};
             chain.insert(chain.begin(), position);
             operand = nullptr;
-            PortList const ports(at(position));
-            for (auto const& use : ports.uses) {
+            for (auto const& use : uses_of(at(position))) {
                 if (!use.port.is_input() || !*use.tensor || recipe[recipe.of(*use.tensor)].kind == Term::MEMORY)
                     continue;
                 if (operand && operand != *use.tensor) return {};

@@ -148,8 +148,7 @@ private:
 
     CUDNN_FRONTEND_COLD error_t absorb(int64_t position, Space const& space) {
         NodePtr const node = own(flow_.at(position).clone());
-        PortList const ports(*node);
-        for (auto const& use : ports.uses) {
+        for (auto const& use : uses_of(*node)) {
             Tensor& port = *use.tensor;
             if (!port) continue;
             if (positions_.has(port)) {
