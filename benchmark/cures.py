@@ -14,6 +14,7 @@ from contest import in_turn, require_optimized
 import cudnn
 
 Run = Callable[[], None]
+LOWEST = torch.finfo(torch.bfloat16).min
 WORK: dict[str, dict[str, Any]] = {
     "Padded, forward": {},
     "Padded, causal forward": {"causal": True},
@@ -21,6 +22,11 @@ WORK: dict[str, dict[str, Any]] = {
     "Paged prefill, causal, pages of 16": {"causal": True, "page": 16},
     "Paged prefill, causal, pages of 128": {"causal": True, "page": 128},
     "With a bias, forward": {"bias": True},
+    "The same, causal": {"bias": True, "causal": True},
+    "The same with dropout": {"bias": True, "causal": True, "dropout": True},
+    "With 128 rows under the lowest value, forward": {"bias": True, "covered": 128, "mask": LOWEST},
+    "With 512 such rows": {"bias": True, "covered": 512, "mask": LOWEST},
+    "With 512 rows under -inf": {"bias": True, "covered": 512, "mask": -torch.inf},
     "With a bias, backward": {"bias": True, "backward": True},
     "The same, with 128 rows under -1e9": {"bias": True, "backward": True, "covered": 128},
     "With a bias, 32 x 512 at head dim 64, forward": {"bias": True, "batch": 32, "length": 512, "width": 64},
@@ -38,6 +44,8 @@ def attention(
     page: int = 0,
     bias: bool = False,
     covered: int = 0,
+    mask: float = -1e9,
+    dropout: bool = False,
 ) -> tuple[Run, list[str]]:
     """16 heads in bfloat16. With no bias, each sequence is 40 tokens short. Gives a call of it, and its cures."""
     float32 = cudnn.data_type.FLOAT
@@ -54,7 +62,9 @@ def attention(
     options: dict[str, Any] = {"attn_scale": width**-0.5, "use_causal_mask": causal, "use_padding_mask": not bias}
     if bias:
         options["bias"] = given(torch.randn(1, 16, length, length, dtype=torch.bfloat16, device="cuda"))
-        buffers[options["bias"]][:, :, :covered] = -1e9
+        buffers[options["bias"]][:, :, :covered] = mask
+    if dropout:
+        options["dropout"] = 0.1, *(given(torch.ones(1, 1, 1, 1, dtype=torch.int64, device="cuda")) for _ in range(2))
     for name in () if bias else ("seq_len_q", "seq_len_kv"):
         options[name] = given(torch.full((batch, 1, 1, 1), length - 40, dtype=torch.int32, device="cuda"))
     q, k, v = given(rows()), *(given(rows(batch * length // page, page) if page else rows()) for _ in range(2))

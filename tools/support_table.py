@@ -110,7 +110,7 @@ CURES = {
     "SEPARATE_SCALE": "Applies the scale as an operation of its own",
     "SHORT_STRIDE": "Declares a short stride, which a ragged tensor does not use",
     "RESTRIDE": "Describes that axis with the usual stride",
-    "RAISE_LOWEST": "Raises such scores in their order, and lowers Stats and Max again",
+    "RAISE_LOWEST": "Our kernel writes such rows again, or else cuDNN raises their scores in their order",
     "REWEIGH_ROWS": "Copies Stats and dO, and scales such a row of dO by the sum of its weights",
     "NATURAL_MAX": "Multiplies Max by ln 2",
     "BROADCAST": "Describes those axes with size 1",

@@ -39,7 +39,7 @@ inline unsigned to_fp8(float x, int exponent) {
     static constexpr char const* GLUE =
 #include "glue.inc"
         ;
-    // From SM90 on, an errand may be launched while the kernel before it ends, and waits for that itself.
+    // From SM90 on, a kernel may be launched while the one before it ends, and waits for that itself.
     static constexpr char const* EARLY = R"(
 #if __CUDA_ARCH__ >= 900
 #define cudnn_frontend_step cudnn_frontend_step_early
@@ -49,12 +49,12 @@ inline unsigned to_fp8(float x, int exponent) {
 #endif
 )";
     bool const is_errand = kernel[0] != '{';
-    return concat({GPU_ONLY, is_errand ? ERRANDS : GLUE, is_errand ? EARLY : "", "struct Parameters { char* p[",
+    return concat({GPU_ONLY, is_errand ? ERRANDS : GLUE, EARLY, "struct Parameters { char* p[",
                    pointers, "]; i64 w[", is_errand ? std::max(words, Parameters::WORDS) : words,
                    "]; };\nextern \"C\" __global__ void __launch_bounds__(256", is_errand ? ", 4" : "",
                    ") cudnn_frontend_step(",
-                   "const __grid_constant__ Parameters a) { char* const* p = a.p; const i64* w = a.w;\n",
-                   is_errand ? "WAIT " : "", kernel, is_errand ? "(p, w, {blockIdx.x, gridDim.x});" : "", "}\n"});
+                   "const __grid_constant__ Parameters a) { char* const* p = a.p; const i64* w = a.w;\nWAIT ",
+                   kernel, is_errand ? "(p, w, {blockIdx.x, gridDim.x});" : "", "}\n"});
 }
 
 #undef CUDNN_FRONTEND_DEVICE_CODE

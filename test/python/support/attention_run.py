@@ -95,7 +95,7 @@ class AttentionRun:
             view[...] = np.reshape(value, spec.dim)[i, :, : view.shape[1]].astype(flat.dtype)
         return flat
 
-    def _unpack(self, spec, flat):
+    def unpack(self, spec, flat):
         value = np.zeros(spec.dim)
         for i, view in self._views(spec, flat):
             value[i, :, : view.shape[1]] = view.astype(np.float64)
@@ -151,7 +151,7 @@ class AttentionRun:
         execute(host | {specs[name].uid: b.address for name, b in buffers.items()}, workspace.address)
         workspace.read()
         return {
-            name: self._unpack(spec, buffers[name].read(gpu.DTYPES[spec.dtype])) / self.scales.get(name, 1)
+            name: self.unpack(spec, buffers[name].read(gpu.DTYPES[spec.dtype])) / self.scales.get(name, 1)
             for name, spec in specs.items()
             if spec.is_output
         }

@@ -78,6 +78,10 @@ protected:
         options.max_seq_len_kv.reset();
     }
 
+    CUDNN_FRONTEND_COLD Tensor floats(Dims const& dims, DataType_t type = DataType_t::FLOAT) {
+        return staging.scratch(make_tensor(), dims, row_major(dims), type);
+    }
+
 private:
     static constexpr DataType_t WIDE = DataType_t::BFLOAT16;
 
@@ -86,10 +90,6 @@ private:
 
     CUDNN_FRONTEND_COLD bool usable(Tensor const& tensor, bool written = false) {
         return staging.fix(expansion.origin(tensor)), staging.admit(tensor, written, true);
-    }
-
-    CUDNN_FRONTEND_COLD Tensor floats(Dims const& dims, DataType_t type = DataType_t::FLOAT) {
-        return staging.scratch(make_tensor(), dims, row_major(dims), type);
     }
 
     CUDNN_FRONTEND_COLD Tensor zeros(Dims const& dims, DataType_t type) {

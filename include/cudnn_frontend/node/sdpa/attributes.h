@@ -54,6 +54,7 @@ struct AttentionOptions {
     bool stats_log2 = false;
     bool unfuse_fma = false;
     bool deterministic = false;
+    bool raises_lowest = false;  ///< Set only by a cure.
     Subgraph score_mod;
     Subgraph score_mod_bprop;
 };

@@ -38,11 +38,7 @@ public:
         if (due(Cure::COPY_DO)) repack(in(In::O)), repack(in(In::dO));
         if (due(Cure::SHORT_STRIDE)) shorten_strides();
         if (due(Cure::NATURAL_MAX)) convert_rows(out(Out::Max), errands::TIMES_LN_2);
-        if (due(Cure::RAISE_LOWEST)) {
-            double const knee = -errands::LOWEST_KEPT;
-            convert_rows(out(Out::Stats), errands::LOWER_AGAIN, options.stats_log2 ? knee / std::log(2.0) : knee);
-            convert_rows(out(Out::Max), errands::LOWER_AGAIN, knee);
-        }
+        bool const mends = due(Cure::RAISE_LOWEST) && !raise_lowest();
         if (!has_own_lengths) {
             if (due(Cure::FILL_EMPTY)) fill_empty();
             if (due(Cure::CLEAR_PADDING)) clear_results();
@@ -52,7 +48,11 @@ public:
             if (due(Cure::COPY_LAST_PAGES)) copy_last_pages();
             if (due(Cure::ONE_KEY)) one_key();
         }
-        if (Nodes parts; reweighs && staging.error.is_good()) DeepRows(problem(), staging, parts).run();
+        if (Tensor& stats = out(Out::Stats); mends && !expansion.has_memory(stats)) {
+            options.stats = true;
+            expansion.note_written(stats = floats(problem().rows()));
+        }
+        if (Nodes parts; (reweighs || mends) && staging.error.is_good()) DeepRows(problem(), staging, parts).run();
         if (due(Cure::SPLIT_LAUNCH)) split();
         if (has_detour) mark_detour();
         // The expansion applies these.
@@ -93,7 +93,7 @@ private:
     /// the scores, dQ and dK are 0 either way.
     CUDNN_FRONTEND_COLD void move_scale(std::initializer_list<In> keys, int64_t signs) {
         Tensor const given = f_.device_scale ? in(In::Attn_scale) : nullptr;
-        Tensor const rest = staging.scratch(make_tensor(), Dims(4, 1), Dims(4, 1), DataType_t::FLOAT);
+        Tensor const rest = floats(Dims(4, 1));
         for (In key : keys) {
             Matrix const matrix{&in(key), false, key == In::K, false};
             Dims const dims = data(in(key)).dim;
@@ -142,6 +142,20 @@ private:
                 detour.take_stride(i * Role::WORDS + 8 + axis, i, axis);
             }
         }
+    }
+
+    /// Has cuDNN raise each score, which costs it up to 15%. False where a kernel of ours can follow it instead, and
+    /// mend the rows that overflowed. That kernel needs the weights to follow from the bias alone, and hidden scores
+    /// to be -inf. For a small graph with no Stats to lower again, its launch would cost more than it saves.
+    CUDNN_FRONTEND_COLD bool raise_lowest() {
+        options.raises_lowest = f_.score_mod || f_.dropout || f_.paged || f_.block_mask || f_.max || f_.sum_exp ||
+                                f_.stats_log2 || f_.sq == 1 || !f_.is_tried() || expansion.settings.override_shapes ||
+                                !expansion.has_memory(in(In::Bias)) || (!f_.stats && volume(problem().scores()) < 1 << 25);
+        if (!options.raises_lowest) return false;
+        double const knee = -errands::LOWEST_KEPT;
+        convert_rows(out(Out::Stats), errands::LOWER_AGAIN, options.stats_log2 ? knee / std::log(2.0) : knee);
+        convert_rows(out(Out::Max), errands::LOWER_AGAIN, knee);
+        return true;
     }
 
     /// Applies a function to a statistic. It goes through a copy, unless it is dense and its padding would stay as it

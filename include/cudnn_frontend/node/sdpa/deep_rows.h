@@ -1,8 +1,9 @@
-// The kernel that cures rows whose scores are all huge, as under a mask of -1e9 on all of their keys.
+// Writes the kernels that cure rows whose scores are all huge, as under a mask of -1e9 on all of their keys.
 //
-// The backward pass takes each weight to be exp(score - Stats). FLOAT rounds the Stats of such a row so coarsely that
-// its weights may add up to 0, to the number of keys or to infinity. So the kernel computes that row's scores again,
-// gives it the nearest Stats, and divides its dO by what the weights then add up to. Every gradient is linear in dO.
+// Each is a body over kernel/glue.inc. It starts with the type T, the head dims D and DV, IS_PLAIN, a sequence's
+// `queries` and `keys`, and `score`, which is what the softmax gets for a product of Q and K. p[0] to p[3] are four
+// matrices, and p[4] to p[7] their ragged offsets. The words are the batch, the heads, those of a group, the queries
+// and the threads; and then for each matrix, three strides and whether its offsets are INT64.
 #pragma once
 
 #include "steps.h"
@@ -14,21 +15,33 @@ public:
     CUDNN_FRONTEND_COLD DeepRows(AttentionProblem const& problem, Staging& staging, Nodes& parts)
         : AttentionSteps(problem, staging.expansion, parts), staging_(staging) {}
 
-    /// The node's Stats and dO must be copies, since the kernel changes them.
+    /// In a backward pass, the node's Stats and dO must be copies, since the kernel changes them.
     CUDNN_FRONTEND_COLD void run() {
 #define CUDNN_FRONTEND_DEVICE_CODE(...) #__VA_ARGS__
-        static constexpr char const* LOOP =
+        static constexpr char const* ROWS = R"(
+auto visit = [&](i64 i) { return q = i % w[3], h = i / w[3] % w[1], b = i / w[3] / w[1], b < w[0] && q < queries(); };
+auto row = [&](int m, i64 head, i64 token) {
+    const i64* s = w + 5 + 4 * m;
+    char* starts = p[4 + m];
+    i64 start = !starts ? b : s[3] ? ((i64*)starts)[b] : ((int*)starts)[b];
+    return p[m] + (m ? 2 : 4) * (s[0] * start + s[1] * head + s[2] * token);
+};
+)";
+        char const* const loop = backward ?
 #include "deep_rows.inc"
+            :
+#include "lowest_rows.inc"
             ;
 #undef CUDNN_FRONTEND_DEVICE_CODE
-        e_.blocks = errands::blocks_for(4 * b * hq * sq);
-        e_.words = {b, hq, hq / hk, sq, e_.blocks * Module::THREADS};
-        e_.operands = {in(In::Stats), in(In::dO), in(In::Q), in(In::K)};
+        e_.blocks = divide_up(b * hq * sq, int64_t{Module::THREADS});
+        e_.words = {b, hq, hq / (backward ? hk : hv), sq, e_.blocks * Module::THREADS};
+        e_.operands = {stats(), backward ? in(In::dO) : out(Out::O), in(backward ? In::Q : In::V),
+                       in(backward ? In::K : In::V)};
         for (size_t i = 0; i < 4; ++i) {
             Tensor const x = e_.operands[i];
             Dims const& s = data(x).stride;
             int64_t const code = errands::offsets_code(x);
-            staging_.admit(x, false, true);
+            staging_.admit(x, !backward && i < 2, true);
             staging_.fix(expansion.origin(x));
             e_.words.insert(e_.words.end(), {code ? code >> 5 : s[0], s[1], s[2], code & 8});
             e_.operands.push_back(errands::offsets_of(x));
@@ -38,12 +51,12 @@ public:
         write_length("queries", lengths.q, 2);
         write_length("keys", lengths.kv, 3);
         write_score();
-        append(e_.kernel, {LOOP, "}"});
+        append(e_.kernel, {ROWS, loop, "}"});
         if (!can_ || e_.operands.size() + std::max(e_.words.size(), Parameters::WORDS) > Parameters::MOST)
             staging_.error =
                 fail(error_code_t::GRAPH_NOT_SUPPORTED,
                      {"its score_mod is not elementwise or has too many operands for the cure [deep-rows]"});
-        expansion.before.push_back(e_);
+        (backward ? expansion.before : expansion.after).push_back(e_);
     }
 
 private:

@@ -66,7 +66,7 @@ protected:
 
     CUDNN_FRONTEND_OUTLINED Tensor add_biases(Tensor x) {
         if (in(In::Bias)) x = make.apply(Mode::ADD, x, in(In::Bias));
-        if (applies(Cure::RAISE_LOWEST, known)) {
+        if (options.raises_lowest) {
             // Below -LOWEST_KEPT, scores keep their order at a quarter of the slope.
             Tensor const quarter = make.apply(Mode::MUL, x, make.f32(0.25));
             x = make.apply(Mode::MAX, x, make.apply(Mode::ADD, quarter, make.f32(-0.75 * errands::LOWEST_KEPT)));

@@ -38,7 +38,7 @@ def _folder():
 def _compiled(kernels):
     lines = ['#include "on_cpu.h"']
     for i, body in enumerate(kernels):
-        meets = int("Total<" in body)
+        meets = int("Total<" in body or "_sync(" in body)
         lines.append(f"static void body{i}(char* const* p, const i64* w) {body}")
         lines.append(f'extern "C" void run{i}(i64 n, char** p, i64* w) {{ launch(body{i}, {meets}, n, p, w); }}')
     target = tempfile.mkstemp(".so", dir=_folder().name)[1]

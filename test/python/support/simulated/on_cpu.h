@@ -25,6 +25,8 @@ struct alignas(16) uint4 {
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 #define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
 #define __expf expf
+#define __ffs __builtin_ffs
+#define __popc __builtin_popcount
 #define __fdividef(a, b) ((a) / (b))
 #define rsqrt(x) (1 / sqrt(x))
 #define atomicAnd(p, x) (*(p) &= (x))
@@ -41,23 +43,52 @@ inline unsigned short to_bfloat16(float x) {
 
 using Kernel = void (*)(char* const*, long long const*);
 static ucontext_t scheduler, fibers[256];
-static unsigned running;
+static unsigned running, progress;
 
-inline void __syncthreads() { swapcontext(&fibers[threadIdx.x], &scheduler); }
+/// Waits for the SIZE threads of the caller's block or warp.
+template <unsigned SIZE>
+void meet() {
+    static unsigned long long arrivals[256 / SIZE];
+    unsigned long long& count = arrivals[threadIdx.x / SIZE];
+    ++progress;
+    for (auto const round = count++ / SIZE; count / SIZE == round;) swapcontext(&fibers[threadIdx.x], &scheduler);
+}
 
-template <class T>
-T __shfl_xor_sync(unsigned, T x, int mask) {
+inline void __syncthreads() { meet<256>(); }
+
+/// What `use` makes of the values that the lanes of a warp give.
+template <class T, class Use>
+auto exchange(T x, Use use) {
     static T all[256];
     all[threadIdx.x] = x;
-    __syncthreads();
-    x = all[threadIdx.x ^ mask];
-    __syncthreads();
-    return x;
+    meet<32>();
+    auto const result = use(all + threadIdx.x / 32 * 32);
+    meet<32>();
+    return result;
+}
+
+template <class T>
+T __shfl_sync(unsigned, T x, int lane) {
+    return exchange(x, [&](T const* all) { return all[lane]; });
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned lanes, T x, int mask) {
+    return __shfl_sync(lanes, x, threadIdx.x % 32 ^ mask);
+}
+
+inline unsigned __ballot_sync(unsigned, bool vote) {
+    return exchange(vote, [](bool const* all) {
+        unsigned bits = 0;
+        for (int i = 0; i < 32; ++i) bits |= unsigned{all[i]} << i;
+        return bits;
+    });
 }
 
 /// Blocks and threads go from the last to the first, so that nothing can count on their natural order.
 inline void launch(Kernel kernel, bool meets, long long blocks, char* const* p, long long const* w) {
     static char stacks[256][1 << 16];
+    static bool has_ended[256];
     static struct {
         Kernel kernel;
         char* const* p;
@@ -74,12 +105,16 @@ inline void launch(Kernel kernel, bool meets, long long blocks, char* const* p, 
             getcontext(&fiber);
             fiber.uc_stack = {stacks[threadIdx.x], 0, sizeof stacks[0]};
             fiber.uc_link = &scheduler;
+            has_ended[threadIdx.x] = false;
             makecontext(
-                &fiber, [] { call.kernel(call.p, call.w), --running; }, 0);
+                &fiber, [] { call.kernel(call.p, call.w), has_ended[threadIdx.x] = true, --running, ++progress; }, 0);
         }
         while (meets && running) {
-            for (threadIdx.x = 256; threadIdx.x-- > 0;) swapcontext(&scheduler, &fibers[threadIdx.x]);
-            if (running % 256) __builtin_trap();  // Some threads missed a barrier.
+            progress = 0;
+            for (threadIdx.x = 256; threadIdx.x-- > 0;) {
+                if (!has_ended[threadIdx.x]) swapcontext(&scheduler, &fibers[threadIdx.x]);
+            }
+            if (!progress) __builtin_trap();  // Some threads missed a barrier.
         }
     }
 }

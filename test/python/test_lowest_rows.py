@@ -1,0 +1,112 @@
+"""Rows whose scores overflow in cuDNN's kernel on SM90, which a kernel of ours then mends."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import cudnn
+from support import simulated
+from support.attention_case import AttentionGraph, Case
+from support.attention_reference import attention
+from support.attention_run import AttentionRun
+from support.planning import new_graph, plan, plan_attention
+from support.simulated import blob
+
+pytestmark = pytest.mark.per_version
+LOWEST = float(ml_dtypes.finfo(ml_dtypes.bfloat16).min)
+SMALL = {
+    "plain": {},
+    "causal": {"right": 0, "hk": 2, "hv": 1, "layout": "bshd", "bias": "b11s"},
+    "window": {"left": 20, "right": 3, "bottom_right": True, "padding": True, "d": 72, "bias": "1hss"},
+    "ragged": {"ragged": "i64", "ragged_stats": True, "totals": True, "d": 128},
+}
+ON_A_GPU = SMALL | {
+    "no Stats": {"stats": False, "b": 4, "hq": 8, "sq": 1024, "skv": 1024, "d": 16, "right": 0},
+    "no Stats, padded": {"stats": False, "b": 4, "hq": 8, "sq": 1024, "skv": 1024, "d": 16, "padding": True},
+    "trained": {"training": True, "dbias": True, "right": 0},
+    "padded head dim": {"d": 20, "layout": "gaps", "scale": "device"},
+    "wide": {"d": 256, "scale": "host", "layout": "sbhd"},
+    "narrower V": {"d": 192, "dv": 128, "ragged": "i32"},
+    "ALiBi": {"alibi": True, "right": 0},
+    "one column": {"bias": "b1s1"},
+    "one key": {"skv": 1, "bias": "bhss"},
+    "two queries": {"sq": 2, "skv": 1000, "hk": 1, "bias": "bhss"},
+}
+
+
+def case_of(**options):
+    return Case(**{"b": 3, "sq": 150, "skv": 200, "bias": "b1ss", "stats": True} | options)
+
+
+def covered(case):
+    """Stretches of rows that are alike, that differ in their highest keys, that are -inf, and that are ordinary."""
+    rng = np.random.default_rng(0)
+    shape = [n if full != "1" else 1 for n, full in zip(case.scores, case.bias)]
+    kind = (np.arange(shape[2]) // 5 + rng.integers(4, size=(*shape[:2], 1)))[..., None] % 4
+    uneven = rng.choice([LOWEST, -3e38, -np.inf], shape, p=[0.6, 0.2, 0.2])
+    bias = np.select([kind == 0, kind == 1, kind == 2], [LOWEST, uneven, -np.inf], rng.standard_normal(shape))
+    if shape[2] == 1:  # Padding on the left, as in a batch of prompts.
+        bias = np.where(np.arange(case.skv) < rng.integers(5, case.sq, (case.b, 1, 1, 1)), LOWEST, 0.0)
+    return AttentionRun(case, bias=bias)
+
+
+def generated_steps(graph):
+    record = blob.fields(graph.serialize())
+    return record, [x for x in blob.steps(record) if x.kernel.startswith("{")]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ON_A_GPU)
+def test_the_results_are_right(name):
+    run = covered(case_of(**ON_A_GPU[name]))
+    assert generated_steps(plan_attention(cudnn, run.case).graph)[1]
+    run.check()
+
+
+@pytest.mark.gpu
+def test_a_nan_among_the_scores_stays():
+    run = covered(case_of())
+    run.values["bias"][...] = LOWEST
+    run.values["q"][0, 0, 3, 0] = run.values["k"][1, 1, 170, 0] = run.values["bias"][2, 0, 9, 4] = np.nan
+    wanted = np.zeros((3, 4, 150, 64), bool)
+    wanted[0, 0, 3] = wanted[1, 1] = wanted[2, :, 9] = True
+    np.testing.assert_array_equal(np.isnan(run.forward()["o"]), wanted)
+
+
+@pytest.mark.parametrize(
+    ("options", "mends"),
+    [
+        ({}, True),
+        (ON_A_GPU["no Stats"], True),
+        ({"stats": False}, False),
+        ({"dropout": "philox"}, False),
+        ({"softcap": True}, False),
+        ({"page": 16, "skv": 208}, False),
+    ],
+)
+def test_cudnn_raises_the_scores_only_where_no_kernel_follows(options, mends):
+    record, steps = generated_steps(plan_attention(cudnn, case_of(**options)).graph)
+    assert (len(steps), b"POINTWISE_MAX" in record["plan"]) == (mends, not mends)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_the_kernel_writes_the_rows_that_overflowed_and_no_others(name):
+    run = covered(case_of(b=2, sq=21, skv=45, **{"hq": 2, "hk": 1} | SMALL[name]))
+    exact = attention(run.case, run.values, run.lengths["q"], run.lengths["kv"])
+    inside = np.arange(21)[:, None] < run.lengths["q"][:, None, None, None]
+    overflows = inside & np.isfinite(exact["max"]) & (exact["max"] < -2.4e38)
+    run.values["o"] = np.full_like(exact["o"], 7)
+    run.values["stats"] = np.where(inside & (exact["max"] > -2.4e38), 7, -np.inf)
+
+    described = AttentionGraph(cudnn, new_graph(cudnn), run.case)
+    described.graph.waive_cures(["padded-tail"])  # Its offsets come from another kernel.
+    record, (step,) = generated_steps(plan(cudnn, described.graph))
+    arrays = run.packed(described.specs)
+    simulated.run_kernel(step, simulated.addresses(step, [arrays[x].ctypes.data for x in record["argument_uids"]], 0))
+
+    assert overflows.sum() > 5
+    for result in ("o", "stats"):
+        spec = described.specs[result]
+        found, wanted = run.unpack(spec, arrays[spec.uid]), np.where(overflows, exact[result], run.values[result])
+        counts = np.broadcast_to(inside | (not spec.offsets), found.shape)
+        np.testing.assert_allclose(found[counts], wanted[counts], rtol=2**-8 if result == "o" else 2**-23, atol=1e-6)
