@@ -28,6 +28,7 @@ TRAINED = {
     "one query": {"sq": 1, "b": 13},
     "soft cap": {"softcap": True, "d": 20, "do_layout": "gaps"},
     "dropout": {"dropout": "philox", "seed": 1, "scale": "device"},
+    "dropout behind masks": {"dropout": "philox", "seed": 1, "d": 128, "left": 40, "right": 0, "padding": True},
     "dBias with a scale on the device": {"dbias": True, "scale": "device"},
     "fp8": {"dtype": "e4m3", "d": 128},
 }
@@ -36,6 +37,8 @@ INFERRED = {
     "Max": {"max_sum": True, "padding": True},
     "Max and Stats": {"max_sum": True, "stats": True},
     "paged": {"page": 16, "skv": 208},
+    "paged, behind masks": {"page": 16, "skv": 208, "d": 128, "right": 0, "bottom_right": True},
+    "decoding, behind masks": {"sq": 1, "b": 13, "d": 128, "padding": True, "stats": True},
     "decoding": {"sq": 1, "b": 13, "skv": 1024, "hk": 1, "stats": True},
 }
 

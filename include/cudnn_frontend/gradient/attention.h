@@ -147,11 +147,10 @@ private:
 
     /// A tensor is written once, so each node needs its own copy of those that callbacks write.
     static void separate_callbacks(NodePtr const& node) {
-        PortList const ports(*node);
         TensorIndex const index(Nodes{node});
         Tensors fresh = index.all();
         auto const renew = [&](Tensor const& x) { (fresh[index.position(x)] = make_tensor(*x))->clear_uid(); };
-        for (Subgraph* body : ports.subgraphs) {
+        for (Subgraph* body : PortList(*node).subgraphs) {
             body->nodes = copy_of(body->nodes);
             renew(body->input);
             for (auto const& step : body->nodes) {

@@ -46,8 +46,7 @@ public:
         for (auto const& x : copies_) data(x).dim_inferred = data(x).stride_inferred = false;
         for (auto const& node : forward_) {
             for (auto const& y : results_of(*node)) results_.add(y);
-            PortList const ports(*node);
-            for (Subgraph* body : ports.subgraphs) body->callback = nullptr;
+            for (Subgraph* body : PortList(*node).subgraphs) body->callback = nullptr;
         }
     }
 

@@ -12,7 +12,14 @@ namespace cudnn_frontend::detail {
 
 /// `kernel` is a function of device.inc, or a body in braces over glue.inc. Nothing of the user's enters the text.
 CUDNN_FRONTEND_COLD inline std::string kernel_source(std::string const& kernel, size_t pointers, size_t words) {
+    // From SM90 on, a kernel may be launched while the one before it ends, and waits for that itself.
     static constexpr char const* GPU_ONLY = R"(
+#if __CUDA_ARCH__ >= 900
+#define cudnn_frontend_step cudnn_frontend_step_early
+#define WAIT asm volatile("griddepcontrol.wait;" ::: "memory");
+#else
+#define WAIT
+#endif
 #define UNROLLED _Pragma("unroll")
 inline float from_half(unsigned short h) { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h)); return x; }
 inline unsigned short to_half(float x) { unsigned short h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); return h; }
@@ -39,22 +46,13 @@ inline unsigned to_fp8(float x, int exponent) {
     static constexpr char const* GLUE =
 #include "glue.inc"
         ;
-    // From SM90 on, a kernel may be launched while the one before it ends, and waits for that itself.
-    static constexpr char const* EARLY = R"(
-#if __CUDA_ARCH__ >= 900
-#define cudnn_frontend_step cudnn_frontend_step_early
-#define WAIT asm volatile("griddepcontrol.wait;" ::: "memory");
-#else
-#define WAIT
-#endif
-)";
     bool const is_errand = kernel[0] != '{';
-    return concat({GPU_ONLY, is_errand ? ERRANDS : GLUE, EARLY, "struct Parameters { char* p[",
-                   pointers, "]; i64 w[", is_errand ? std::max(words, Parameters::WORDS) : words,
+    return concat({GPU_ONLY, is_errand ? ERRANDS : GLUE, "struct Parameters { char* p[", pointers, "]; i64 w[",
+                   is_errand ? std::max(words, Parameters::WORDS) : words,
                    "]; };\nextern \"C\" __global__ void __launch_bounds__(256", is_errand ? ", 4" : "",
                    ") cudnn_frontend_step(",
-                   "const __grid_constant__ Parameters a) { char* const* p = a.p; const i64* w = a.w;\nWAIT ",
-                   kernel, is_errand ? "(p, w, {blockIdx.x, gridDim.x});" : "", "}\n"});
+                   "const __grid_constant__ Parameters a) { char* const* p = a.p; const i64* w = a.w;\nWAIT ", kernel,
+                   is_errand ? "(p, w, {blockIdx.x, gridDim.x});" : "", "}\n"});
 }
 
 #undef CUDNN_FRONTEND_DEVICE_CODE

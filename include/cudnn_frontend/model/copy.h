@@ -9,8 +9,7 @@ CUDNN_FRONTEND_OUTLINED inline Nodes copy_of(Nodes const& nodes) {
     Nodes copies;
     for (auto const& node : nodes) {
         copies.push_back(own(node->clone()));
-        PortList const ports(*copies.back());
-        for (Subgraph* body : ports.subgraphs) body->nodes = copy_of(body->nodes);
+        for (Subgraph* body : PortList(*copies.back()).subgraphs) body->nodes = copy_of(body->nodes);
     }
     return copies;
 }

@@ -47,8 +47,7 @@ struct Structure {
 
     bool has_untraced_callback() const {
         for (auto const& node : nodes) {
-            PortList const ports(*node);
-            for (Subgraph const* body : ports.subgraphs) {
+            for (Subgraph const* body : PortList(*node).subgraphs) {
                 if (!body->output) return true;
             }
         }
@@ -67,8 +66,7 @@ struct Verdict {
 CUDNN_FRONTEND_OUTLINED inline error_t check_support(Nodes const& nodes, Settings const& settings) {
     for (auto const& node : nodes) {
         error_t result = node->check_support(settings);
-        PortList const ports(*node);
-        for (Subgraph const* body : ports.subgraphs) {
+        for (Subgraph const* body : PortList(*node).subgraphs) {
             if (result.is_good()) result = check_support(body->nodes, settings);
         }
         if (result.is_bad()) return node->blame(result);

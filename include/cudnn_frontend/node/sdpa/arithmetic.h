@@ -6,9 +6,10 @@
 namespace cudnn_frontend::detail {
 
 class AttentionArithmetic : protected AttentionReshaping {
-protected:
+public:
     using AttentionReshaping::AttentionReshaping;
 
+protected:
     /// Stats has the sink in it, so the backward kernels need it for nothing else.
     CUDNN_FRONTEND_COLD void own_sink_gradient(AttentionFacts const& f) {
         Tensor const sink = take(In::SINK_TOKEN), gradient = take(Out::DSINK_TOKEN);

@@ -9,8 +9,7 @@ namespace cudnn_frontend::detail {
 
 class AttentionCures : AttentionArithmetic {
 public:
-    AttentionCures(Node& attention, AttentionData& attributes, Pass pass, Precision& precision, Staging& tools)
-        : AttentionArithmetic(attention, attributes, pass, precision, tools) {}
+    using AttentionArithmetic::AttentionArithmetic;
 
     CUDNN_FRONTEND_COLD void run() {
         if (due(Cure::OWN_DSINK)) own_sink_gradient(f_);
@@ -38,7 +37,7 @@ public:
         if (due(Cure::COPY_DO)) repack(in(In::O)), repack(in(In::dO));
         if (due(Cure::SHORT_STRIDE)) shorten_strides();
         if (due(Cure::NATURAL_MAX)) convert_rows(out(Out::Max), errands::TIMES_LN_2);
-        bool const mends = due(Cure::RAISE_LOWEST) && !raise_lowest();
+        bool const mends = due(Cure::RAISE_LOWEST) && !raises_lowest();
         if (!has_own_lengths) {
             if (due(Cure::FILL_EMPTY)) fill_empty();
             if (due(Cure::CLEAR_PADDING)) clear_results();
@@ -147,10 +146,11 @@ private:
     /// Has cuDNN raise each score, which costs it up to 15%. False where a kernel of ours can follow it instead, and
     /// mend the rows that overflowed. That kernel needs the weights to follow from the bias alone, and hidden scores
     /// to be -inf. For a small graph with no Stats to lower again, its launch would cost more than it saves.
-    CUDNN_FRONTEND_COLD bool raise_lowest() {
+    CUDNN_FRONTEND_COLD bool raises_lowest() {
         options.raises_lowest = f_.score_mod || f_.dropout || f_.paged || f_.block_mask || f_.max || f_.sum_exp ||
                                 f_.stats_log2 || f_.sq == 1 || !f_.is_tried() || expansion.settings.override_shapes ||
-                                !expansion.has_memory(in(In::Bias)) || (!f_.stats && volume(problem().scores()) < 1 << 25);
+                                !expansion.has_memory(in(In::Bias)) ||
+                                (!f_.stats && volume(problem().scores()) < 1 << 25);
         if (!options.raises_lowest) return false;
         double const knee = -errands::LOWEST_KEPT;
         convert_rows(out(Out::Stats), errands::LOWER_AGAIN, options.stats_log2 ? knee / std::log(2.0) : knee);

@@ -29,7 +29,7 @@ auto row = [&](int m, i64 head, i64 token) {
 )";
         char const* const loop = backward ?
 #include "deep_rows.inc"
-            :
+                                          :
 #include "lowest_rows.inc"
             ;
 #undef CUDNN_FRONTEND_DEVICE_CODE

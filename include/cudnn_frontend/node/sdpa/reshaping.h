@@ -10,11 +10,7 @@ namespace cudnn_frontend::detail {
 
 /// It changes the attributes of a node that is a copy.
 class AttentionReshaping {
-protected:
-    using In = AttentionInput;
-    using Out = AttentionOutput;
-    using Counts = Staging::Counts;
-
+public:
     CUDNN_FRONTEND_COLD AttentionReshaping(Node& attention, AttentionData& attributes, Pass pass, Precision& precision,
                                            Staging& tools)
         : node(attention),
@@ -24,6 +20,11 @@ protected:
           expansion(tools.expansion),
           pass_(pass),
           precision_(precision) {}
+
+protected:
+    using In = AttentionInput;
+    using Out = AttentionOutput;
+    using Counts = Staging::Counts;
 
     CUDNN_FRONTEND_COLD AttentionProblem problem() const { return {node, a, pass_, precision_}; }
     Tensor& in(In key) { return a.inputs[key]; }

@@ -66,11 +66,6 @@ protected:
 
     CUDNN_FRONTEND_OUTLINED Tensor add_biases(Tensor x) {
         if (in(In::Bias)) x = make.apply(Mode::ADD, x, in(In::Bias));
-        if (options.raises_lowest) {
-            // Below -LOWEST_KEPT, scores keep their order at a quarter of the slope.
-            Tensor const quarter = make.apply(Mode::MUL, x, make.f32(0.25));
-            x = make.apply(Mode::MAX, x, make.apply(Mode::ADD, quarter, make.f32(-0.75 * errands::LOWEST_KEPT)));
-        }
         if (!options.alibi) return x;
         std::string slopes;
         for (int64_t head = 0; head < hq; ++head) {
@@ -79,6 +74,13 @@ protected:
         }
         return add_alibi(make, x,
                          Staging(expansion).constant(make.temporary({1, hq, 1, 1}, DataType_t::FLOAT), slopes));
+    }
+
+    /// Below -LOWEST_KEPT, scores keep their order at a quarter of the slope.
+    CUDNN_FRONTEND_OUTLINED Tensor raise_lowest(Tensor const& x, bool here = true) {
+        if (!here || !options.raises_lowest) return x;
+        Tensor const quarter = make.apply(Mode::MUL, x, make.f32(0.25));
+        return make.apply(Mode::MAX, x, make.apply(Mode::ADD, quarter, make.f32(-0.75 * errands::LOWEST_KEPT)));
     }
 
     Tensor mask_bounds(Tensor const& x) {

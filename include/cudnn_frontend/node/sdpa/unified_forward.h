@@ -95,8 +95,8 @@ public:
         // The modifiers form a graph of their own. The operation itself scales, and masks by the lengths.
         Subgraph& modifiers = a._options.score_mod;
         modifiers.input = options.score_mod ? options.score_mod.input : make.temporary(scores());
-        modifiers.output =
-            mask_bounds(add_biases(through(options.score_mod, [&](Tensor const&) { return modifiers.input; })));
+        modifiers.output = mask_bounds(
+            raise_lowest(add_biases(through(options.score_mod, [&](Tensor const&) { return modifiers.input; }))));
         expansion.flatten(nodes, modifiers.nodes);
         nodes.clear();
         nodes.push_back(owned);
