@@ -21,8 +21,12 @@ for (i64 i = blockIdx.x * 256LL + threadIdx.x; i < w[0] * w[1] * w[3]; i += w[4]
         // With no score_mod, no product brings a key near that the bias leaves far off, or outlasts 2^48.
         if (!IS_PLAIN || (size < 0x1p48f && fabsf(x - stats) < size / 2)) {
             transfer<2 * D, false>(key, row(3, group, k));
-            UNROLLED for (int j = 0; j < D / 2; ++j)
-                dot += T::get(query[j] & 0xFFFF) * T::get(key[j] & 0xFFFF) + T::get(query[j] >> 16) * T::get(key[j] >> 16);
+            // Loads are made in this order, so first comes one half of each 32 bytes, and the other is then in the cache.
+            UNROLLED for (int i = 0; i < D; ++i) {
+                int j = i % (D / 2);
+                if (j / 4 % 2 == i * 2 / D)
+                    dot += T::get(query[j] & 0xFFFF) * T::get(key[j] & 0xFFFF) + T::get(query[j] >> 16) * T::get(key[j] >> 16);
+            }
             x = score(dot);
         }
         if (x > top) total *= expf(top - x), top = x;
