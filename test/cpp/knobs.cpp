@@ -45,6 +45,7 @@ TEST_CASE("every knob that an engine lists is accepted", "[knobs]") {
     std::set<KnobType> seen;
     for (Graph& graph : graphs_with_knobs()) {
         int64_t engines = 0;
+        REQUIRE_OK(graph.waive_cures({"cublaslt-gelu"}));  // With a GPU, the engine that it bars lists knobs too.
         REQUIRE_OK(graph.build_operation_graph());
         REQUIRE_OK(graph.get_engine_count(engines));
         for (int64_t engine = 0; engine < engines; ++engine) {
