@@ -1,5 +1,7 @@
 """Rows whose scores overflow in cuDNN's kernel on SM90, which a kernel of ours then mends."""
 
+import functools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ SMALL = {
     "plain": {},
     "causal": {"right": 0, "hk": 2, "hv": 1, "layout": "bshd", "bias": "b11s"},
     "window": {"left": 20, "right": 3, "bottom_right": True, "padding": True, "d": 72, "bias": "1hss"},
+    "HALF with a FLOAT bias": {"dtype": "half", "bias_type": "f32"},
     "ragged": {"ragged": "i64", "ragged_stats": True, "totals": True, "d": 128},
 }
 ON_A_GPU = SMALL | {
@@ -29,6 +32,7 @@ ON_A_GPU = SMALL | {
     "narrower V": {"d": 192, "dv": 128, "ragged": "i32"},
     "ALiBi": {"alibi": True, "right": 0},
     "one column": {"bias": "b1s1"},
+    "several launches": {"b": 66000, "hq": 1, "hk": 1, "sq": 2, "skv": 3, "d": 8},
     "one key": {"skv": 1, "bias": "bhss"},
     "two queries": {"sq": 2, "skv": 1000, "hk": 1, "bias": "bhss"},
 }
@@ -43,8 +47,9 @@ def covered(case):
     rng = np.random.default_rng(0)
     shape = [n if full != "1" else 1 for n, full in zip(case.scores, case.bias)]
     kind = (np.arange(shape[2]) // 5 + rng.integers(4, size=(*shape[:2], 1)))[..., None] % 4
-    uneven = rng.choice([LOWEST, -3e38, -np.inf], shape, p=[0.6, 0.2, 0.2])
-    bias = np.select([kind == 0, kind == 1, kind == 2], [LOWEST, uneven, -np.inf], rng.standard_normal(shape))
+    lowest = float(np.finfo(np.float32).min) if case.bias_type else LOWEST
+    uneven = rng.choice([lowest, -3e38, -np.inf], shape, p=[0.6, 0.2, 0.2])
+    bias = np.select([kind == 0, kind == 1, kind == 2], [lowest, uneven, -np.inf], rng.standard_normal(shape))
     if shape[2] == 1:  # Padding on the left, as in a batch of prompts.
         bias = np.where(np.arange(case.skv) < rng.integers(5, case.sq, (case.b, 1, 1, 1)), LOWEST, 0.0)
     return AttentionRun(case, bias=bias)
@@ -61,6 +66,26 @@ def test_the_results_are_right(name):
     run = covered(case_of(**ON_A_GPU[name]))
     assert generated_steps(plan_attention(cudnn, run.case).graph)[1]
     run.check()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["plain", "causal", "window"])
+def test_they_are_right_behind_every_engine(name):
+    run = covered(case_of(**ON_A_GPU[name]))
+    exact = attention(run.case, run.values, run.lengths["q"], run.lengths["kv"])
+    is_low = np.isfinite(exact["max"]) & (exact["max"] < -1e38)
+    described, engines = plan_attention(cudnn, run.case, None), set()
+    graph = described.graph
+    for index in range(graph.get_execution_plan_count()):
+        if graph.get_plan_name_at_index(index) == "split":
+            continue
+        engines.add(graph.get_engine_and_knobs_at_index(index)[0])
+        graph.build_plan_at_index(index)
+        found = run.launch(described, functools.partial(graph.execute_plan_at_index, index=index))
+        for result, step in (("o", 2**-8), ("stats", 2**-22)):
+            rows = np.broadcast_to(is_low, exact[result].shape)
+            np.testing.assert_allclose(found[result][rows], exact[result][rows], rtol=step, atol=1e-6)
+    assert len(engines) > 1
 
 
 @pytest.mark.gpu

@@ -39,6 +39,7 @@ class Case:
     cu_seq: bool = False
     page: int = 0
     bias: str = ""  # which of b, h, s, s are full: "1hss"
+    bias_type: str = ""  # if it is not that of Q
     dbias: bool = False
     alibi: bool = False
     dropout: str = ""  # philox, mask
@@ -242,7 +243,7 @@ class AttentionGraph:
                 name = f"{'cu_' * cumulative}seq_len_{side}"
                 options[name] = self._declare(name, (c.b + cumulative, 1, 1, 1), "i32")
         if c.bias:
-            options["bias"] = self._declare("bias", self._bias_dim(), "bf16" if c.fp8 else c.dtype)
+            options["bias"] = self._declare("bias", self._bias_dim(), c.bias_type or ("bf16" if c.fp8 else c.dtype))
         if c.alibi:
             options["use_alibi_mask"] = True
         if c.sink:

@@ -64,6 +64,8 @@ class AttentionRun:
             self._choose_scale(name, guess[name])
 
     def _round(self, name, value):
+        if name == "bias" and self.case.bias_type:
+            return value.astype(gpu.DTYPES[self.case.bias_type]).astype(np.float64)
         if self.case.fp8 and name not in self.scales:
             return value.astype(ml_dtypes.bfloat16).astype(np.float64)
         scale = self.scales.get(name, 1)

@@ -143,7 +143,7 @@ private:
         }
     }
 
-    /// Has cuDNN raise each score, which costs it up to 15%. False where a kernel of ours can follow it instead, and
+    /// Has cuDNN raise each score, which often costs it 5 to 10%. False where a kernel of ours can follow it instead, and
     /// mend the rows that overflowed. That kernel needs the weights to follow from the bias alone, and hidden scores
     /// to be -inf. For a small graph with no Stats to lower again, its launch would cost more than it saves.
     CUDNN_FRONTEND_COLD bool raises_lowest() {
