@@ -12,7 +12,7 @@ from . import routes
 from .project import prepend
 from .store import Store
 
-TESTS = ("pybind11>=2.13", "pytest>=7", "pytest-xdist>=3", "numpy>=1.23", "ml_dtypes>=0.5")
+TESTS = ("pybind11>=2.13", "pytest>=7", "pytest-xdist>=3.2", "numpy>=1.23", "ml_dtypes>=0.5")
 SETUPTOOLS = "setuptools>=77"
 MYPY = "mypy>=1.14"
 NVIDIA_FRONTEND = "nvidia-cudnn-frontend==1.35.1"

@@ -43,7 +43,7 @@ _NEAR_TORCH = (
 
 
 def _pytest(name: str, variables: dict[str, str], *arguments: str) -> Step:
-    command = [sys.executable, "-m", "pytest", "-q", "-n", str(CORES), *arguments]
+    command = [sys.executable, "-m", "pytest", "-q", "-n", str(CORES), "--dist", "worksteal", *arguments]
     # Each worker has one core. Without bytecode, every new process would compile torch and NumPy again.
     bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(FOLDER / "bytecode")}
     variables = variables | bytecode | {"OMP_NUM_THREADS": "1"}
