@@ -31,8 +31,10 @@ for (u32 rest = __ballot_sync(~0u, visit(own) && *(float*)row(0, h, q) == none);
             }
         }
     }
-    UNROLLED for (int j = 0; j < PAIRS; ++j) {
-        if (lane + 32 * j < DV / 2) ((u32*)row(1, h, q))[lane + 32 * j] = T::put(sum[2 * j] / count) | T::put(sum[2 * j + 1] / count) << 16;
+    // cuDNN 9.29 gives that Stats to a row with a NaN among its scores too. The NaN in its O stays.
+    auto o = (unsigned short*)row(1, h, q);
+    UNROLLED for (int j = 0; j < 2 * PAIRS; ++j) {
+        if (int c = j / 2 * 64 + 2 * lane + j % 2; c < DV) o[c] = T::put(sum[j] / count + 0 * T::get(o[c]));
     }
     *(float*)row(0, h, q) = old = top, before = q;
 }
