@@ -11,7 +11,7 @@ from support import simulated
 from support.attention_case import AttentionGraph, Case
 from support.attention_reference import attention
 from support.attention_run import AttentionRun
-from support.planning import new_graph, plan, plan_attention
+from support.planning import new_graph, plan, plan_attention, usable_version
 from support.simulated import blob
 
 pytestmark = pytest.mark.per_version
@@ -112,6 +112,18 @@ def test_a_nan_among_the_scores_stays():
 def test_cudnn_raises_the_scores_only_where_no_kernel_follows(options, mends):
     record, steps = generated_steps(plan_attention(cudnn, case_of(**options)).graph)
     assert (len(steps), b"POINTWISE_MAX" in record["plan"]) == (mends, not mends)
+
+
+@pytest.mark.parametrize("runs", [False, pytest.param(True, marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("options", [{}, {"ragged": "i32", "ragged_stats": True, "right": 0, "bottom_right": True}])
+def test_no_kernel_follows_where_the_lengths_are_prefix_sums(options, runs):
+    if usable_version(cudnn) < 92400:
+        pytest.skip("this cuDNN takes no prefix sums")
+    run = covered(case_of(cu_seq=True, **options))
+    record, steps = generated_steps(plan_attention(cudnn, run.case).graph)
+    assert not steps and b"POINTWISE_MAX" in record["plan"]
+    if runs:
+        run.check()
 
 
 @pytest.mark.parametrize("name", SMALL)

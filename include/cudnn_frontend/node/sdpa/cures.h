@@ -144,12 +144,13 @@ private:
     }
 
     /// Has cuDNN raise each score, which often costs it 5 to 10%. False where a kernel of ours can follow it instead,
-    /// and mend the rows that overflowed. That kernel needs the weights to follow from the bias alone, and hidden
-    /// scores to be -inf. For a small graph with no Stats to lower again, its launch would cost more than it saves.
+    /// and mend the rows that overflowed. That kernel needs the weights to follow from the bias and plain lengths
+    /// alone, and hidden scores to be -inf. For a small graph with no Stats to lower again, its launch would cost more
+    /// than it saves.
     CUDNN_FRONTEND_COLD bool raises_lowest() {
-        options.raises_lowest = f_.score_mod || f_.dropout || f_.paged || f_.block_mask || f_.max || f_.sum_exp ||
-                                f_.stats_log2 || f_.sq == 1 || !f_.is_tried() || expansion.settings.override_shapes ||
-                                !expansion.has_memory(in(In::Bias)) ||
+        options.raises_lowest = f_.score_mod || f_.dropout || f_.paged || f_.block_mask || f_.cumulative || f_.max ||
+                                f_.sum_exp || f_.stats_log2 || f_.sq == 1 || !f_.is_tried() ||
+                                expansion.settings.override_shapes || !expansion.has_memory(in(In::Bias)) ||
                                 (!f_.stats && volume(problem().scores()) < 1 << 25);
         if (!options.raises_lowest) return false;
         double const knee = -errands::LOWEST_KEPT;
