@@ -150,7 +150,7 @@ def on_the_cpu(run, stats):
     described = AttentionGraph(cudnn, new_graph(cudnn), run.case, True)
     described.graph.waive_cures(["padded-tail-backward"])  # Its offsets come from another kernel.
     record = blob.fields(plan(cudnn, described.graph).serialize())
-    (step,) = (x for x in blob.steps(record) if x.kernel.startswith("{"))
+    (step,) = blob.generated(record)
     arrays = run.packed(described.specs)
     copies = stats.astype(np.float32), run.values["do"].astype(ml_dtypes.bfloat16)
     arguments = [arrays[uid].ctypes.data if uid in arrays else 0 for uid in record["argument_uids"]]

@@ -45,7 +45,7 @@ def case_of(**options):
 def covered(case):
     """Stretches of rows that are alike, that differ in their highest keys, that are -inf, and that are ordinary."""
     rng = np.random.default_rng(0)
-    shape = [n if full != "1" else 1 for n, full in zip(case.scores, case.bias)]
+    shape = case.bias_dims
     kind = (np.arange(shape[2]) // 5 + rng.integers(4, size=(*shape[:2], 1)))[..., None] % 4
     lowest = float(np.finfo(np.float32).min) if case.bias_type else LOWEST
     uneven = rng.choice([lowest, -3e38, -np.inf], shape, p=[0.6, 0.2, 0.2])
@@ -57,7 +57,7 @@ def covered(case):
 
 def generated_steps(graph):
     record = blob.fields(graph.serialize())
-    return record, [x for x in blob.steps(record) if x.kernel.startswith("{")]
+    return record, blob.generated(record)
 
 
 @pytest.mark.gpu

@@ -85,6 +85,10 @@ class Case:
     def scores(self):
         return (self.b, self.hq, self.sq, self.skv)
 
+    @property
+    def bias_dims(self):
+        return [n if full != "1" else 1 for n, full in zip(self.scores, self.bias)]
+
     def query(self):
         """The arguments of attention_support, less the types."""
         return {
@@ -220,9 +224,6 @@ class AttentionGraph:
         )
         return self._declare(name, dim, "e8m0")
 
-    def _bias_dim(self):
-        return [n if full != "1" else 1 for n, full in zip(self.case.scores, self.case.bias)]
-
     def _options(self):
         c = self.case
         prefix = "" if c.fp8 and (self.backward or not c.mx) else "diagonal_band_"
@@ -243,7 +244,7 @@ class AttentionGraph:
                 name = f"{'cu_' * cumulative}seq_len_{side}"
                 options[name] = self._declare(name, (c.b + cumulative, 1, 1, 1), "i32")
         if c.bias:
-            options["bias"] = self._declare("bias", self._bias_dim(), c.bias_type or ("bf16" if c.fp8 else c.dtype))
+            options["bias"] = self._declare("bias", c.bias_dims, c.bias_type or ("bf16" if c.fp8 else c.dtype))
         if c.alibi:
             options["use_alibi_mask"] = True
         if c.sink:
@@ -325,7 +326,7 @@ class AttentionGraph:
         o, d_o = self._matrix("o", "o", dtype="bf16" if c.mx else c.result), self._matrix("do", "o", layout=c.do_layout)
         stats = self._rows("stats")
         if c.dbias:
-            options["dBias"] = self._declare("dbias", self._bias_dim(), c.dtype, is_output=True)
+            options["dBias"] = self._declare("dbias", c.bias_dims, c.dtype, is_output=True)
         if c.sink:
             options["dSink_token"] = self._declare("dsink", (1, c.hq, 1, 1), "f32", is_output=True)
         if c.totals:

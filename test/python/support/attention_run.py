@@ -36,9 +36,7 @@ class AttentionRun:
         shapes["do"] = (case.hq, case.sq, case.dv)
         self.values = {name: rng.standard_normal((case.b, *shape)) for name, shape in shapes.items()}
         if case.bias:
-            self.values["bias"] = rng.standard_normal(
-                [n if full != "1" else 1 for n, full in zip(case.scores, case.bias)]
-            )
+            self.values["bias"] = rng.standard_normal(case.bias_dims)
         if case.dropout == "mask":
             self.values["keep"] = (rng.random(case.scores) >= case.dropout_probability).astype(np.float64)
         for name, value in (self.values | given).items():

@@ -60,6 +60,11 @@ def steps(record):
         )
 
 
+def generated(record):
+    """The steps whose kernel was written for the graph."""
+    return [step for step in steps(record) if step.kernel.startswith("{")]
+
+
 def errands(record):
     """The steps, with each errand of a shared launch as a step of its own."""
     for step in steps(record):
