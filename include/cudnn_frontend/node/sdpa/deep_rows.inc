@@ -4,6 +4,7 @@
 // its weights may add up to 0, to the number of keys or to infinity. So a thread computes that row's scores again,
 // gives it the nearest Stats, and divides its dO by what the weights then add up to. Every gradient is linear in dO.
 CUDNN_FRONTEND_DEVICE_CODE(
+// There is a thread for each row. Yet without the loop, ptxas spreads out the loads of a key, which is far slower.
 for (i64 i = blockIdx.x * 256LL + threadIdx.x; i < w[0] * w[1] * w[3]; i += w[4]) {
     if (!visit(i)) continue;
     float &stats = *(float*)row(0, h, q), size = fabsf(stats), top = -0x1.FFFFFEp127f, total = 0;
